@@ -1,0 +1,30 @@
+"""Fast, pluggable gradient boosting for research."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that the command line starts without Numba or scikit-learn.
+_HOMES = {
+    "GBClassifier": "estimators",
+    "GBRanker": "estimators",
+    "GBRegressor": "estimators",
+    "load": "estimators",
+    "InputError": "errors",
+    "Loss": "losses.base",
+    "RankingLoss": "losses.base",
+    "Metric": "metrics",
+    "register": "registry",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gbbench' has no attribute {name!r}")
+    return getattr(import_module(f"gbbench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""XGBoost, LightGBM, CatBoost and scikit-learn behind our parameter names."""

@@ -1,0 +1,1 @@
+"""Configs, cross-validation, sweeps, comparisons, experiments and benchmarks."""
