@@ -1,0 +1,96 @@
+"""Means with their uncertainty."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate and its bounds. A format applies to all three: f"{gap:+.1%}"."""
+
+    mean: float
+    low: float
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        mean, low, high = (
+            format(value, spec) if spec else rounded(value)
+            for value in (self.mean, self.low, self.high)
+        )
+        return f"{mean} [{low}, {high}]" if math.isfinite(self.high - self.low) else mean
+
+
+def rounded(value: float, digits: int = 3) -> str:
+    """A number for reading: `digits` significant ones, and no exponent for thousands."""
+    return f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"
+
+
+def mean_interval(values: ArrayLike) -> Interval:
+    """The mean and its 95% Student interval. One value leaves the bounds infinite."""
+    sample = np.asarray(values, dtype=float)
+    if len(sample) < 2:
+        return Interval(float(sample[0]) if len(sample) else math.nan, -math.inf, math.inf)
+    mean = float(sample.mean())
+    error = sample.std(ddof=1) / math.sqrt(len(sample))
+    margin = float(stdtrit(len(sample) - 1, (1 + LEVEL) / 2) * error)
+    return Interval(mean, mean - margin, mean + margin)
+
+
+def bootstrap_interval(values: ArrayLike, resamples: int = 10_000, seed: int = 0) -> Interval:
+    """The mean and its 95% percentile-bootstrap interval. One value leaves the bounds infinite."""
+    sample = np.asarray(values, dtype=float)
+    if len(sample) < 2:
+        return mean_interval(sample)
+    means = np.random.default_rng(seed).choice(sample, (resamples, len(sample))).mean(axis=1)
+    low, high = np.quantile(means, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    return Interval(float(sample.mean()), float(low), float(high))
+
+
+def central_range(values: ArrayLike, share: float = 0.9) -> Interval:
+    """The median, and the range that holds the central `share` of the values."""
+    shares = [0.5, (1 - share) / 2, (1 + share) / 2]
+    return Interval(*np.quantile(np.asarray(values, dtype=float), shares).tolist())
+
+
+def exponent(size: ArrayLike, cost: ArrayLike) -> float:
+    """The k of cost ≈ c · size^k, by least squares on logarithms."""
+    return float(np.polyfit(np.log(np.asarray(size)), np.log(np.asarray(cost)), 1)[0])
+
+
+def summarise(table: pl.DataFrame, value: str, by: Sequence[str]) -> pl.DataFrame:
+    """One row a group, in order of appearance: the `by` columns, `value` (its mean), low, high."""
+    groups = table.drop_nulls(value).group_by(by, maintain_order=True).agg(value)
+    intervals = [mean_interval(sample) for sample in groups[value].to_list()]
+    return groups.with_columns(
+        pl.Series(name, [getattr(interval, part) for interval in intervals], dtype=pl.Float64)
+        for name, part in ((value, "mean"), ("low", "low"), ("high", "high"))
+    )
+
+
+def over_seeds(table: pl.DataFrame, value: str | pl.Expr) -> Interval:
+    """Rows of one seed are not independent, so average them first, then the seeds."""
+    column = pl.col(value) if isinstance(value, str) else value
+    return mean_interval(table.group_by("seed", maintain_order=True).agg(x=column.mean())["x"])
+
+
+def per_level(table: pl.DataFrame, value: str, by: str) -> dict[Any, Interval]:
+    """`over_seeds` for each level of the column `by`, in order of appearance."""
+    parts = table.group_by(by, maintain_order=True)
+    return {level: over_seeds(part, value) for (level,), part in parts}
+
+
+def relative(
+    table: pl.DataFrame, value: str, to: pl.Expr, within: Sequence[str] = ("seed", "dataset")
+) -> pl.DataFrame:
+    """Add `change`: by what share `value` exceeds that of the row that `to` picks in its group."""
+    reference = pl.col(value).filter(to).first().over(within)
+    return table.with_columns(change=pl.col(value) / reference - 1)
