@@ -1,0 +1,102 @@
+"""The one executor: this process, local worker processes, or a Dask cluster.
+
+Whichever runs a call, it finds the driver's plug-ins registered, and a fit that leaves `n_jobs`
+unset takes only its worker's share of the cores.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import islice
+from typing import Any, Self, TypeVar
+
+from gbbench.errors import InputError
+
+Result = TypeVar("Result")
+# Straight-line code that yields a future whenever it must wait for one.
+Job = Generator[Future[Any], None, Result]
+
+
+class WorkerDied(RuntimeError):
+    """Every worker that tried this call died."""
+
+
+class Executor:
+    """Runs each call at once, in this process. Its subclasses send calls elsewhere."""
+
+    @property
+    def capacity(self) -> int:
+        """How many calls can run at the same time."""
+        return 1
+
+    def share(self, value: Any) -> Any:
+        """Send a large value to each worker once. Pass what this returns in its place."""
+        return value
+
+    def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+        future: Future[Result] = Future()
+        try:
+            future.set_result(function(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
+        """`function` of each item, in order. The first error is raised, and ends the rest."""
+        futures: list[Future[Result]] = []
+        try:
+            for item in items:
+                futures.append(self.submit(function, item))
+                while futures and futures[0].done():
+                    yield futures.pop(0).result()
+            while futures:
+                yield futures.pop(0).result()
+        finally:
+            for future in futures:
+                future.cancel()
+
+    def drive(self, jobs: Iterable[Job[Any]]) -> None:
+        """Run jobs to their ends, enough of them at a time to keep every worker busy."""
+        unstarted = iter(jobs)
+        waiting: dict[Future[Any], Job[Any]] = {}
+        while True:
+            ready = list(islice(unstarted, int(len(waiting) < 2 * self.capacity)))
+            if not ready and not waiting:
+                return
+            if not ready:
+                done = wait(waiting, return_when=FIRST_COMPLETED).done
+                ready = [waiting.pop(future) for future in done]
+            for job in ready:
+                if (future := next(job, None)) is not None:
+                    waiting[future] = job
+
+    def close(self) -> None:
+        """Stop at once, dropping whatever is unfinished."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def open_executor(
+    workers: int | None = None, scheduler: str | None = None, most: int | None = None
+) -> Executor:
+    """Dask at `scheduler`, or `workers` local processes: by default one a core, up to `most`."""
+    if scheduler is not None:
+        if workers is not None:
+            raise InputError("Give either a number of workers or a scheduler, not both.")
+        try:
+            from gbbench.studies.workers.cluster import Cluster
+        except ModuleNotFoundError as error:
+            raise InputError("A scheduler needs Dask: pip install 'gbbench[cluster]'.") from error
+        return Cluster(scheduler)
+
+    from gbbench.studies.workers.local import LocalProcesses
+    from gbbench.threads import CORES
+
+    if workers is not None and workers < 1:
+        raise InputError(f"The number of workers must be at least 1, not {workers}.")
+    count = workers or CORES
+    count = min(count, most or count)
+    return Executor() if count == 1 else LocalProcesses(count, threads=max(1, CORES // count))

@@ -1,0 +1,1 @@
+"""The executor's back ends, and how code and data reach them."""

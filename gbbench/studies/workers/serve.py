@@ -1,0 +1,61 @@
+"""The program that a local worker runs."""
+
+import gc
+import os
+import pickle
+import sys
+import traceback
+from contextlib import suppress
+from importlib import import_module
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any, BinaryIO
+
+import cloudpickle
+
+from gbbench.studies.workers import shipping
+
+
+def main(preload: str) -> None:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a plug-in prints must stay out of the replies
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    inbox: SimpleQueue[Any] = SimpleQueue()
+    Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    gc.disable()  # imports make many objects and no garbage
+    with suppress(ImportError):  # the call that needs it will say so
+        import_module(preload)
+    gc.freeze()
+    gc.enable()
+    while True:
+        parcels, call = inbox.get()
+        try:
+            while parcels:
+                shipping.keep(*parcels.pop(0))
+            reply = True, shipping.run(call)
+        except Exception as error:
+            reply = False, _packed_error(error)
+        sys.stdout.flush()
+        pickle.dump(reply, replies)
+        replies.flush()
+
+
+def _listen(requests: BinaryIO, inbox: SimpleQueue[Any]) -> None:
+    """The input closes when the driver ends, however it ends. Then so does this worker."""
+    try:
+        while True:
+            inbox.put(pickle.load(requests))
+    finally:
+        os._exit(0)
+
+
+def _packed_error(error: Exception) -> bytes:
+    error.add_note(f"In a worker:\n{traceback.format_exc()}")
+    try:
+        return cloudpickle.dumps(error)
+    except (pickle.PicklingError, TypeError):
+        return cloudpickle.dumps(RuntimeError(f"{type(error).__name__}: {error}"))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

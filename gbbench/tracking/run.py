@@ -1,0 +1,39 @@
+"""What is recorded about a run, as plain data."""
+
+import hashlib
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import gbbench
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    params: Mapping[str, Any] = field(default_factory=dict)
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    # Values at steps 0, 1, 2..., or by step.
+    curves: Mapping[str, Sequence[float] | Mapping[int, float]] = field(default_factory=dict)
+    tags: Mapping[str, Any] = field(default_factory=dict)
+    artifacts: Sequence[Path] = ()  # files or folders, stored under their own names
+    status: Literal["RUNNING", "FINISHED", "FAILED", "KILLED"] = "FINISHED"
+    parent: str | None = None  # the key of a run that was logged earlier
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)  # one key is one MLflow run
+    started: float = field(default_factory=time.time)
+    ended: float | None = None  # by default, the time of logging
+
+
+@cache
+def code_version() -> str:
+    """The release and a hash of the package's source, which tells edited checkouts apart."""
+    digest = hashlib.sha256()
+    package = Path(gbbench.__file__).parent
+    for file in sorted(package.rglob("*.py")):
+        if file.relative_to(package).parts[0] != "bundled":
+            digest.update(file.read_bytes())
+    return f"{gbbench.__version__}+{digest.hexdigest()[:12]}"

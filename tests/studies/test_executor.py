@@ -1,0 +1,115 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import psutil
+import pytest
+
+from gbbench import InputError, registry, threads
+from gbbench.studies.executor import Executor, WorkerDied, open_executor
+from gbbench.studies.workers.local import LocalProcesses
+
+
+@pytest.fixture
+def pool():
+    with LocalProcesses(2, threads=1, preload="gbbench") as executor:
+        yield executor
+
+
+def square(number):
+    print("noise on standard output")
+    time.sleep(0.02 * (number == 0))
+    return number * number
+
+
+def die_once(marker):
+    if not marker.exists():
+        marker.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return "survived"
+
+
+def test_map_keeps_the_order(pool):
+    assert list(pool.map(square, range(6))) == list(Executor().map(square, range(6)))
+    assert list(pool.map(lambda number: -number, range(3))) == [0, -1, -2]
+
+
+def test_an_error_arrives_as_itself_and_the_worker_goes_on(pool):
+    with pytest.raises(ZeroDivisionError):
+        list(pool.map(lambda number: 1 / number, [1, 0]))
+    assert pool.submit(square, 3).result() == 9
+
+
+def test_a_killed_worker_is_replaced_and_gets_the_shared_values(pool, tmp_path):
+    assert pool.submit(die_once, pool.share(tmp_path / "marker")).result() == "survived"
+
+
+def test_a_call_that_kills_every_worker_fails_alone(pool):
+    fatal, others = pool.submit(os._exit, 7), pool.map(square, range(4))
+    assert list(others) == [0, 1, 4, 9]
+    with pytest.raises(WorkerDied, match="status 7"):
+        fatal.result()
+
+
+def test_a_worker_takes_only_its_share_of_the_cores(pool):
+    assert pool.submit(threads.thread_count, None).result() == 1
+
+
+def test_a_function_from_a_file_loaded_by_path_travels(pool, tmp_path):
+    file = tmp_path / "seeds.py"
+    file.write_text("OFFSET = 40\ndef measure(seed):\n    return OFFSET + seed\n")
+    registry.load_plugin(file)
+    (module,) = [m for m in list(sys.modules.values()) if vars(m).get("__file__") == str(file)]
+    assert list(pool.map(module.measure, [1, 2])) == [41, 42]
+    file.write_text("raise SystemExit")  # what was loaded travels, not what the file says now
+    assert list(pool.map(module.measure, [3])) == [43]
+
+
+def test_drive_interleaves_jobs_and_ends_them_all(pool):
+    totals = {}
+
+    def job(name):
+        totals[name] = 0
+        for number in range(3):
+            yield (future := pool.submit(square, number + name))
+            totals[name] += future.result()
+
+    pool.drive(job(name) for name in range(6))
+    assert totals == {name: sum((name + n) ** 2 for n in range(3)) for name in range(6)}
+
+
+def test_closing_does_not_wait_for_a_running_call():
+    before = threading.active_count()
+    with LocalProcesses(1, threads=1, preload="gbbench") as executor:
+        worker = executor.submit(os.getpid).result()
+        executor.submit(time.sleep, 600)
+    assert not psutil.pid_exists(worker)
+    assert threading.active_count() <= before
+
+
+def test_workers_end_with_a_driver_that_is_killed():
+    script = (
+        "import os, time\n"
+        "from gbbench.studies.workers.local import LocalProcesses\n"
+        "pool = LocalProcesses(1, threads=1, preload='gbbench')\n"
+        "print(pool.submit(os.getpid).result(), flush=True)\n"
+        "pool.submit(time.sleep, 600).result()\n"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as driver:
+        worker = psutil.Process(int(driver.stdout.readline()))
+        driver.kill()
+    deadline = time.monotonic() + 30
+    with pytest.raises(psutil.NoSuchProcess):
+        while time.monotonic() < deadline:
+            if worker.status() == psutil.STATUS_ZOMBIE:
+                raise psutil.NoSuchProcess(worker.pid)
+            time.sleep(0.02)
+
+
+@pytest.mark.parametrize("options", [{"workers": 0}, {"workers": 2, "scheduler": "somewhere"}])
+def test_senseless_options_are_refused(options):
+    with pytest.raises(InputError, match="workers"):
+        open_executor(**options)
