@@ -1,10 +1,21 @@
 """A table with its outcome, as users and studies hand it around."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
+from gbbench.data.columns import (
+    Numbers,
+    as_table,
+    is_instance,
+    is_sparse,
+    named_columns,
+    read_column,
+)
+from gbbench.data.matrix import Batches
+from gbbench.data.values import level_name
 from gbbench.registry import Component
 
 Task = Literal["regression", "binary", "multiclass", "ranking"]
@@ -12,12 +23,32 @@ Task = Literal["regression", "binary", "multiclass", "ranking"]
 
 @dataclass(frozen=True)
 class Dataset:
-    X: Any  # a NumPy array, a Polars frame or a SciPy sparse matrix
+    X: Any  # a NumPy array, a Polars frame, a SciPy sparse matrix or Batches
     y: np.ndarray  # numbers, or the original labels
     task: Task
     weight: np.ndarray | None = None
     groups: np.ndarray | None = None  # query or group ids, in any order
     name: str = ""
+    layout: dict[str, Any] = field(default_factory=dict)  # of its file, for `Schema.layout`
+    left_out: dict[str, str] = field(default_factory=dict)  # the file's other columns, and why
+
+    def take(self, rows: Any) -> "Dataset":
+        """The rows at some positions, in a slice or under a mask."""
+        return replace(
+            self,
+            X=take_rows(self.X, rows),
+            y=self.y[rows],
+            weight=None if self.weight is None else self.weight[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    def fingerprint(self) -> str:
+        """A hash of every value and column name. Where the data came from does not count."""
+        parts = [self.task, *_table_digests(self.X)]
+        for vector in (self.y, self.weight, self.groups):
+            parts += [] if vector is None else _table_digests(np.reshape(vector, (len(vector), -1)))
+            parts.append("")
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 class DatasetSource(Component):
@@ -25,3 +56,36 @@ class DatasetSource(Component):
 
     def load(self) -> Dataset:
         raise NotImplementedError
+
+
+def take_rows(X: Any, rows: Any) -> Any:
+    """Some rows of any X: those at given positions, in a slice or under a mask."""
+    table = X if isinstance(X, Batches) else as_table(X)
+    if isinstance(table, np.ndarray):
+        return table[rows]
+    positions = np.arange(table.shape[0])[rows]
+    if isinstance(table, Batches):
+        return table.take(positions)
+    if is_instance(table, "pandas", "DataFrame"):
+        return table.iloc[positions]
+    return table.tocsr()[positions] if is_sparse(table) else table[positions]
+
+
+def _table_digests(X: Any) -> list[str]:
+    """One digest a column, so that it does not matter how the rows are cut into batches."""
+    if is_sparse(X):
+        matrix = X.tocsr().sorted_indices()
+        parts = (matrix.shape, matrix.indptr, matrix.indices, matrix.data)
+        return [hashlib.sha256(np.array(part, float).data).hexdigest() for part in parts]
+    digests: dict[str, Any] = {}
+    for table in X.frames() if isinstance(X, Batches) else [as_table(X)]:
+        for name, values in named_columns(table):
+            column = read_column(values)
+            if isinstance(column, Numbers):
+                content = np.where(np.isnan(column.values), np.nan, column.values.astype(float))
+            else:
+                names = [level_name(value).encode() for value in column.values]
+                keys = [hashlib.sha256(name).digest()[:8] for name in names]
+                content = np.array([*keys, b""], "S8")[column.codes]
+            digests.setdefault(name, hashlib.sha256(name.encode())).update(content.data)
+    return [digest.hexdigest() for digest in digests.values()]

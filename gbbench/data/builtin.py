@@ -1,0 +1,52 @@
+"""Twelve real tables that need no network. Their credits are in tables/CREDITS.md."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import polars as pl
+
+from gbbench.data import generators  # noqa: F401  (registers the generated datasets)
+from gbbench.data.dataset import Dataset, DatasetSource, Task
+from gbbench.registry import register
+
+
+class BundledTable(DatasetSource):
+    task: ClassVar[Task]
+
+    def load(self) -> Dataset:
+        file = Path(__file__).parent / "tables" / f"{self.name}.parquet"
+        table = pl.read_parquet(file, glob=False)
+        return Dataset(table.drop("target"), table["target"].to_numpy(), self.task, name=self.name)
+
+
+class ScikitLearnTable(DatasetSource):
+    task: ClassVar[Task]
+
+    def load(self) -> Dataset:
+        from sklearn import datasets
+
+        table = getattr(datasets, f"load_{self.name}")()
+        X = pl.DataFrame(table.data, schema=list(map(str, table.feature_names)), orient="row")
+        return Dataset(X, table.target, self.task, name=self.name)
+
+
+_TABLES: dict[str, tuple[type[DatasetSource], Task, str]] = {
+    "ames": (BundledTable, "regression", "Sale prices of houses in Ames, Iowa."),
+    "breast_cancer": (ScikitLearnTable, "binary", "Whether a breast tumour is benign."),
+    "cells": (BundledTable, "binary", "Whether the image of a cell is well segmented."),
+    "concrete": (BundledTable, "regression", "Compressive strength of concrete."),
+    "credit": (BundledTable, "binary", "Bad credit, with missing values."),
+    "diabetes": (ScikitLearnTable, "regression", "Progress of diabetes after one year."),
+    "diamonds": (BundledTable, "regression", "Prices of diamonds."),
+    "digits": (ScikitLearnTable, "multiclass", "Handwritten digits, 8 x 8 pixels."),
+    "flights": (BundledTable, "binary", "Late flights, with categories of many levels."),
+    "hpc_jobs": (BundledTable, "multiclass", "Run times of computing jobs, in 4 classes."),
+    "leaves": (BundledTable, "multiclass", "Leaves of 32 species."),
+    "loans": (BundledTable, "binary", "Bad loans, 5% of the rows."),
+}
+REAL_TABLES = tuple(_TABLES)
+
+for _name, (_base, _task, _about) in _TABLES.items():
+    _facts = {"task": _task, "__doc__": _about, "__module__": __name__}
+    # Bound to its name in this module, so that a source can be sent to a worker.
+    globals()[_name] = register("dataset", _name)(type(_name, (_base,), _facts))

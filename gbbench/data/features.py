@@ -1,0 +1,159 @@
+"""One feature: how its type is learned from a column, and how later columns become its numbers."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gbbench.data.columns import Labels, Numbers, factorize
+from gbbench.data.values import Kind, level_name, measure, parse, plain_name
+from gbbench.errors import InputError
+
+MAX_LEVELS = 65_000
+# A column with more one-off values than this holds names or free text. A tree could only learn
+# such values by heart, so they count as missing, as they will when new ones arrive.
+MAX_ONE_OFFS = 20
+# Text with more than this share of numbers is a numeric column with mistakes in it.
+MOSTLY = 0.9
+ZERO_PADDED = r"^0\d+$"
+_MAX_TALLY = 1_000_000
+
+
+@dataclass(frozen=True)
+class Feature:
+    kind: Kind = "number"
+    levels: tuple[str, ...] = ()
+
+    def encode(self, column: Numbers | Labels) -> np.ndarray:
+        if self.kind == "category":
+            labels = column if isinstance(column, Labels) else _as_labels(column)
+            lookup = np.array([*map(self._code, labels.values), math.nan], np.float32)
+            return lookup[labels.codes]
+        if isinstance(column, Labels):
+            return np.array([*map(self._number, column.values), math.nan])[column.codes]
+        if not self._accepts(column.kind) and not np.isnan(column.values).all():
+            raise InputError(f"It holds {column.kind}s, but held {self.kind}s in training.")
+        return column.values
+
+    def _accepts(self, kind: Kind) -> bool:
+        return kind == self.kind or {kind, self.kind} == {"number", "boolean"}
+
+    def _number(self, value: Any) -> float:
+        kind, number = measure(value)
+        read = number if self._accepts(kind) else parse(level_name(value), self.kind)
+        if read is None:
+            raise InputError(f"It should hold {self.kind}s, but holds {value!r}.")
+        return read
+
+    def _code(self, value: Any) -> float:
+        name = level_name(value)
+        if name in self._codes:
+            return self._codes[name]
+        if isinstance(value, str):
+            return self._plain_codes.get(plain_name(name), math.nan) if self._plain else math.nan
+        if not self._plain_codes and measure(value)[0] in ("number", "boolean"):
+            raise InputError(
+                f"It holds {value!r}, but held text such as {self.levels[0]!r} in training."
+            )
+        if (code := self._plain_codes.get(name, math.nan)) < 0:
+            raise InputError(f"{value!r} could be several of its categories. Pass it as text.")
+        return code
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _plain_codes(self) -> dict[str | None, int]:
+        """The code of the level that spells each number, or -1 where several do."""
+        codes: dict[str | None, int] = {}
+        for code, name in enumerate(map(plain_name, self.levels)):
+            if name is not None:
+                codes[name] = -1 if name in codes else code
+        return codes
+
+    @cached_property
+    def _plain(self) -> bool:
+        """Whether the levels are simply numbers, so that "7.0" can only mean 7."""
+        return all(plain_name(level) == level for level in self.levels)
+
+
+def _as_labels(column: Numbers) -> Labels:
+    distinct, positions = np.unique(column.values, return_inverse=True)
+    if column.kind == "boolean":
+        distinct = np.where(np.isnan(distinct), None, distinct != 0)  # type: ignore[call-overload]
+    elif column.kind != "number":
+        distinct = (distinct * 1e6).round().astype("M8[us]" if column.kind == "date" else "m8[us]")
+    labels = factorize(distinct.tolist())
+    return Labels(labels.codes[positions], labels.values)
+
+
+class Tally:
+    """What a column has held so far, over one batch of rows or many."""
+
+    def __init__(self) -> None:
+        self.kind: Kind | None = None
+        self.counts: Counter[Any] = Counter()
+        self.declared = False
+
+    def add(self, column: Numbers | Labels) -> None:
+        if isinstance(column, Numbers):
+            self.kind = column.kind
+            return
+        self.declared = column.declared
+        if len(self.counts) > _MAX_TALLY:
+            self.counts = Counter(dict(self.counts.most_common(_MAX_TALLY // 4)))
+        counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:]
+        self.counts.update(dict(zip(column.values, counts.tolist(), strict=True)))
+
+    def feature(self) -> Feature:
+        if kind := self.kind or (None if self.declared else self._measured_kind()):
+            return Feature(kind)
+        counts: Counter[str] = Counter()
+        for value, count in self.counts.items():
+            counts[level_name(value)] += count
+        if not self.declared and _spells_quantities(counts):
+            return Feature()
+        fewest = 2 if _has_many_one_offs(counts) else 1
+        names = sorted(name for name, count in counts.items() if count >= fewest)
+        levels = sorted(sorted(names, key=lambda name: -counts[name])[:MAX_LEVELS])
+        return Feature("category", tuple(levels)) if levels else Feature("unused")
+
+    def _measured_kind(self) -> Kind | None:
+        """The kind of a column of Python objects that are not text, gaps such as "?" apart."""
+        kinds = set()
+        for value in self.counts:
+            if not isinstance(value, str):
+                kinds.add(measure(value)[0])
+            elif parse(value, "category") is None:
+                return None
+        if kinds == {"number", "boolean"}:
+            return "number"
+        return kinds.pop() if len(kinds) == 1 and kinds != {"category"} else None
+
+
+def _has_many_one_offs(counts: Counter[str]) -> bool:
+    return sum(count == 1 for count in counts.values()) > MAX_ONE_OFFS
+
+
+def _spells_quantities(counts: Counter[str]) -> bool:
+    """Whether text is really a numeric column. Recurring whole numbers, such as "7", are codes."""
+    allowance = (1 - MOSTLY) * counts.total()
+    words, fractions = [], False
+    for name, count in counts.items():
+        number = parse(name, "number")
+        if number is None or re.match(ZERO_PADDED, name):
+            words.append(name)
+            if (allowance := allowance - count) < 0:
+                return False
+        else:
+            fractions |= math.isfinite(number) and not number.is_integer()
+    if words and fractions:
+        raise InputError(
+            f"It holds numbers, but also {min(words)!r}. Correct that, or make it categorical."
+        )
+    return not words and (fractions or _has_many_one_offs(counts))

@@ -1,0 +1,55 @@
+"""The forms in which encoded features reach the engine.
+
+A dense matrix is C-contiguous, aligned, float32 or float64, and may be the caller's own read-only
+array. NaN is missing and a category is its code. A sparse one is canonical CSR of float64.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from gbbench.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+    from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True)
+class Batches:
+    """A table too large to hold. Each call of `frames` reads it again, in row order."""
+
+    shape: tuple[int, int]
+    frames: Callable[[], Iterator[pl.DataFrame]]
+
+    def take(self, rows: np.ndarray) -> Batches:
+        """The rows at these increasing positions, still unread."""
+        if np.any(rows[1:] <= rows[:-1]):
+            raise InputError("Rows of a streamed table can be taken only in the file's order.")
+        kept = np.zeros(self.shape[0], bool)
+        kept[rows] = True
+
+        def frames() -> Iterator[pl.DataFrame]:
+            start = 0
+            for frame in self.frames():
+                mask = kept[start : start + len(frame)]
+                start += len(frame)
+                if mask.any():
+                    yield frame.filter(mask)
+
+        return Batches((len(rows), self.shape[1]), frames)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Encoded `Batches`. Each call of `blocks` yields dense matrices, in row order."""
+
+    shape: tuple[int, int]
+    blocks: Callable[[], Iterator[np.ndarray]]
+
+
+Matrix: TypeAlias = "np.ndarray | csr_array | Stream"

@@ -1,0 +1,224 @@
+"""The features that a model was trained on, and the one door from users' tables to the engine."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, get_args
+
+import numpy as np
+
+from gbbench.data.columns import as_table, is_frame, is_sparse, named_columns, read_column
+from gbbench.data.features import MAX_LEVELS, Feature, Tally
+from gbbench.data.matrix import Batches, Matrix, Stream
+from gbbench.data.values import Kind
+from gbbench.errors import InputError
+
+MAX_FEATURES = 2**25
+_NUMBER = Feature()
+# Columns are interleaved this many rows at a time, so that the rows being written stay in cache.
+_TILE_ROWS = 4096
+
+
+@dataclass
+class Schema:
+    n_features: int
+    names: list[str] | None = None  # None for arrays, which are matched by position
+    typed: dict[int, Feature] = field(default_factory=dict)  # all but the plain numbers
+    layout: dict[str, Any] = field(default_factory=dict)  # of the training file, if there was one
+
+    @classmethod
+    def infer(cls, X: Any) -> Schema:
+        table = X if isinstance(X, Batches) else as_table(X)
+        for size, what in zip(table.shape, ("sample(s)", "feature(s)"), strict=True):
+            if size == 0:
+                raise InputError(
+                    f"X has 0 {what} (shape={table.shape}) while a minimum of 1 is required."
+                )
+        if table.shape[1] > MAX_FEATURES:
+            raise InputError(f"X has {table.shape[1]:,} features; the limit is {MAX_FEATURES:,}.")
+        if is_sparse(table) or _is_numeric_array(table):
+            return cls(table.shape[1])
+        features = _learn(table.frames() if isinstance(table, Batches) else [table])
+        typed = {at: feature for at, feature in enumerate(features.values()) if feature != _NUMBER}
+        return cls(len(features), None if isinstance(table, np.ndarray) else list(features), typed)
+
+    def feature(self, position: int) -> Feature:
+        return self.typed.get(position, _NUMBER)
+
+    @cached_property
+    def n_levels(self) -> np.ndarray:
+        """How many categories each feature has: 0 for a number."""
+        counts = np.zeros(self.n_features, np.int64)
+        for position, feature in self.typed.items():
+            counts[position] = len(feature.levels)
+        return counts
+
+    def encode(self, X: Any) -> Matrix:
+        if isinstance(X, Batches):
+            return Stream(
+                (X.shape[0], self.n_features), lambda: map(self._from_columns, X.frames())
+            )
+        table = X if type(X) is np.ndarray and _is_numeric_array(X) else as_table(X)
+        if _is_numeric_array(table) and self._is_numeric:
+            self._check_width(table)
+            floats = np.ascontiguousarray(table, _lossless_float([table.dtype]))
+            return floats if floats.flags.aligned else floats.copy()
+        return self._from_sparse(table) if is_sparse(table) else self._from_columns(table)
+
+    @cached_property
+    def _is_numeric(self) -> bool:
+        return all(feature.kind == "boolean" for feature in self.typed.values())
+
+    def _check_width(self, table: Any) -> None:
+        if table.shape[1] != self.n_features:
+            raise InputError(
+                f"X has {table.shape[1]} features, but gbbench is expecting {self.n_features} "
+                "features as input."
+            )
+
+    def _from_sparse(self, table: Any) -> Matrix:
+        from scipy.sparse import csr_array
+
+        self._check_width(table)
+        if not self._is_numeric:
+            raise InputError("The model has categories or dates, which a sparse X cannot hold.")
+        matrix = csr_array(table if table.dtype == np.float64 else table.copy().astype(np.float64))
+        try:
+            matrix.check_format()  # the kernels index with these arrays unchecked
+        except ValueError as error:
+            raise InputError(f"X is not a valid sparse matrix: {error}.") from None
+        parts = (matrix.data, matrix.indices, matrix.indptr)
+        if not (matrix.has_canonical_format and all(part.flags.c_contiguous for part in parts)):
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return matrix
+
+    def _from_columns(self, table: Any) -> np.ndarray:
+        n_rows = len(table)
+        encoded = []
+        for position, (name, column) in enumerate(self._matched(table)):
+            feature = self.feature(position)
+            if feature.kind == "unused":
+                encoded.append(np.broadcast_to(np.float32("nan"), n_rows))
+                continue
+            try:
+                encoded.append(feature.encode(read_column(column)))
+            except InputError as error:
+                raise _in_column(name, error) from None
+        dtype = _lossless_float({values.dtype for values in encoded})
+        matrix = np.empty((n_rows, self.n_features), dtype)
+        for start in range(0, n_rows, _TILE_ROWS):
+            rows = slice(start, start + _TILE_ROWS)
+            matrix[rows] = np.array([values[rows] for values in encoded], dtype).T
+        return matrix
+
+    def _matched(self, table: Any) -> list[tuple[str, Any]]:
+        """The table's columns in the order of the features."""
+        columns = named_columns(table)
+        if self.names is None or not is_frame(table):
+            self._check_width(table)
+            return columns
+        by_name = dict(columns)
+        if len(by_name) < len(columns):
+            _refuse_repeats(name for name, _ in columns if name in self.names)
+        missing = [
+            name
+            for position, name in enumerate(self.names)
+            if name not in by_name and self.feature(position).kind != "unused"
+        ]
+        if missing:
+            raise missing_columns(missing)
+        return [(name, by_name.get(name)) for name in self.names]
+
+    def to_dict(self) -> dict[str, Any]:
+        typed = [[at, feature.kind, list(feature.levels)] for at, feature in self.typed.items()]
+        return {
+            "n_features": self.n_features,
+            "names": self.names,
+            "typed": typed,
+            "layout": self.layout,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Any) -> Schema:
+        """The inverse of `to_dict`, for a dictionary that may have been tampered with."""
+        damaged = InputError("The description of the model's features is damaged.")
+        match stored:
+            case {
+                "n_features": int(width),
+                "names": names,
+                "typed": list(entries),
+                "layout": dict(layout),
+            } if type(width) is int and 0 < width <= MAX_FEATURES:
+                if names is not None and not (_are_names(names) and len(names) == width):
+                    raise damaged
+            case _:
+                raise damaged
+        typed = {}
+        for entry in entries:
+            match entry:
+                case [int(position), str(kind), levels] if (
+                    0 <= position < width
+                    and kind in get_args(Kind)
+                    and _are_names(levels)
+                    and (kind == "category") == bool(levels)
+                    and len(levels) <= MAX_LEVELS
+                ):
+                    typed[int(position)] = Feature(entry[1], tuple(levels))
+                case _:
+                    raise damaged
+        return cls(width, names, typed, layout)
+
+
+def missing_columns(names: list[str]) -> InputError:
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    listed = ", ".join(map(repr, names[:5]))
+    return InputError(f"The data lacks columns that the model needs: {listed}{more}.")
+
+
+def _learn(tables: Iterable[Any]) -> dict[str, Feature]:
+    tallies: dict[str, Tally] = {}
+    for table in tables:
+        columns = named_columns(table)
+        _refuse_repeats(name for name, _ in columns)
+        for name, column in columns:
+            try:
+                tallies.setdefault(name, Tally()).add(read_column(column))
+            except InputError as error:
+                raise _in_column(name, error) from None
+        if all(tally.kind for tally in tallies.values()):
+            break  # only categories need the remaining batches
+    features = {}
+    for name, tally in tallies.items():
+        try:
+            features[name] = tally.feature()
+        except InputError as error:
+            raise _in_column(name, error) from None
+    return features
+
+
+def _in_column(name: str, error: InputError) -> InputError:
+    return type(error)(f"Cannot use column {name!r}. {error}")
+
+
+def _refuse_repeats(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{count} columns are named {name!r}. Give each its own name.")
+
+
+def _are_names(names: Any) -> bool:
+    is_text = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    return is_text and len(set(names)) == len(names)
+
+
+def _is_numeric_array(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf"
+
+
+def _lossless_float(dtypes: Iterable[np.dtype]) -> type[np.floating]:
+    is_narrow = all(dtype.itemsize <= (4 if dtype.kind == "f" else 2) for dtype in dtypes)
+    return np.float32 if is_narrow else np.float64

@@ -1,0 +1,89 @@
+"""Where a dataset comes from and what its columns are for, as written in a config."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from gbbench.data.dataset import Task
+from gbbench.errors import InputError, unknown
+from gbbench.registry import components
+
+OPENML = "openml:"
+# A column's name, or its position: 0 is the first and -1 the last.
+Column = str | int
+Columns = Annotated[
+    tuple[Column, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, Column) else given),
+]
+
+
+class DataSpec(BaseModel):
+    """`credit`, `my.csv`, `openml:31`, `{name: moons, rows: 500}` or `{path: a.csv, target: y}`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str | None = None  # a registered dataset...
+    parameters: dict[str, Any] = {}  # ...and its parameters, which may also stand beside the name
+    path: str | None = None  # a file, or openml:ID
+
+    target: Column | None = None
+    weight: Column | None = None
+    query: Column | None = None  # rows ranked together
+    group: Column | None = None  # rows that validation keeps together
+    drop: Columns = ()
+    categorical: Columns = ()
+    task: Task | Literal["classification"] | None = None
+
+    # How a text file is written. Each is worked out from the file when it is not given.
+    header: bool | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    encoding: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_forms(cls, given: Any) -> Any:
+        if isinstance(given, str | os.PathLike):
+            given = _locate(given)
+        if not isinstance(given, Mapping):
+            return given
+        fields = {key: value for key, value in given.items() if key in cls.model_fields}
+        others = {key: value for key, value in given.items() if key not in cls.model_fields}
+        if (fields.get("name") is None) == (fields.get("path") is None):
+            raise InputError("A dataset needs either a name or a path.")
+        if fields.get("name") is not None:
+            return {**fields, "parameters": {**fields.get("parameters", {}), **others}}
+        if others:
+            raise unknown("data option", next(iter(others)), cls.model_fields)
+        path = fields["path"]
+        return {**fields, "path": os.fspath(path) if isinstance(path, os.PathLike) else path}
+
+    @classmethod
+    def of(cls, source: Any, **options: Any) -> "DataSpec":
+        """The spec of any source, with those of `options` that are not None laid over it."""
+        if isinstance(source, cls):
+            source = source.model_dump(exclude_defaults=True)
+        elif isinstance(source, str | os.PathLike):
+            source = _locate(source)
+        if not isinstance(source, Mapping):
+            raise InputError(f"A dataset is a name, a path or a mapping, not {source!r}.")
+        given = {key: value for key, value in options.items() if value is not None}
+        try:
+            return cls.model_validate({**source, **given})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            if not fault["loc"]:
+                raise InputError(str(fault["ctx"]["error"])) from None
+            raise InputError(f"Invalid data option {fault['loc'][0]}: {fault['msg']}.") from None
+
+
+def _locate(source: str | os.PathLike[str]) -> dict[str, str]:
+    text = os.fspath(source)
+    if not isinstance(source, str) or text.startswith(OPENML) or Path(text).is_file():
+        return {"path": text}
+    is_name = text.isidentifier() or text in components("dataset")
+    return {"name" if is_name else "path": text}

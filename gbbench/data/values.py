@@ -1,0 +1,112 @@
+"""What a single value means: as a number, and as the name of a category."""
+
+import datetime as dt
+import math
+import re
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from gbbench.errors import InputError
+
+Kind = Literal["number", "boolean", "date", "duration", "category", "unused"]
+
+# Lower case. In a column of text most of these are ordinary values: NA is Namibia.
+MISSING_WORDS = frozenset(
+    {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "nan", "-nan", "nat"}
+    | {"<na>", "null", "none", "\\n"}
+)
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
+
+
+class UnusableValueError(InputError, TypeError):
+    """A value of a type that no model can read. scikit-learn expects a TypeError."""
+
+
+def unusable(what: object) -> UnusableValueError:
+    return UnusableValueError(
+        f"Each value of the argument must be a string, a number or a date, not {what}."
+    )
+
+
+def is_missing(value: Any) -> bool:
+    # pandas.NA refuses to be compared, and importing pandas to recognise it would be slow.
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def seconds(times: np.ndarray) -> np.ndarray:
+    """Dates as seconds since 1970, and durations as seconds: the same floats in any unit."""
+    unit = np.datetime_data(times.dtype)[0]
+    if unit not in ("ms", "us", "ns"):
+        times, unit = times.astype(f"{times.dtype.kind}8[ms]"), "ms"
+    per_second = {"ms": 10**3, "us": 10**6, "ns": 10**9}[unit]
+    whole, part = np.divmod(times.view(np.int64), per_second)
+    return np.where(np.isnat(times), np.nan, whole + part / per_second)
+
+
+def measure(value: Any) -> tuple[Kind, float]:
+    """The kind of a value that is not missing, and its number. Text has none."""
+    if isinstance(value, str | bytes):
+        return "category", math.nan
+    if isinstance(value, bool | np.bool_):
+        return "boolean", float(value)
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return "date" if value.dtype.kind == "M" else "duration", seconds(np.array([value]))[0]
+    if isinstance(value, Real | Decimal):
+        return "number", float(value)
+    if isinstance(value, dt.datetime):
+        return "date", measure(value.replace(tzinfo=value.tzinfo or dt.UTC) - _EPOCH)[1]
+    if isinstance(value, dt.date):
+        return "date", (value - _EPOCH.date()).total_seconds()
+    if isinstance(value, dt.timedelta):
+        return "duration", value.days * 86_400 + value.seconds + value.microseconds / 10**6
+    if isinstance(value, dt.time):
+        whole = value.hour * 3600 + value.minute * 60 + value.second
+        return "duration", whole + value.microsecond / 10**6
+    if hasattr(value, "start_time"):  # a pandas Period
+        return measure(value.start_time)
+    if isinstance(value, complex | tuple | list | dict | set | np.ndarray):
+        raise unusable(type(value).__name__)
+    return "category", math.nan
+
+
+def parse(text: str, kind: Kind) -> float | None:
+    """The number that `text` plainly spells, NaN for a word that means missing, or else None."""
+    word = text.strip().lower()
+    if word in MISSING_WORDS:
+        return math.nan
+    if kind in ("number", "boolean"):
+        return float(word) if _NUMBER.fullmatch(word) else {"true": 1.0, "false": 0.0}.get(word)
+    try:
+        return measure(dt.datetime.fromisoformat(text.strip()))[1] if kind == "date" else None
+    except ValueError:
+        return None
+
+
+def level_name(value: Any) -> str:
+    """The name of a category: the same for 7, 7.0 and "7", and for a date in any unit."""
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    kind, number = measure(value)
+    if kind == "number":
+        return str(int(value)) if number.is_integer() else repr(number)
+    if kind == "date":
+        return (_EPOCH + dt.timedelta(seconds=number)).isoformat().removesuffix("T00:00:00+00:00")
+    return str(dt.timedelta(seconds=number) if kind == "duration" else value)
+
+
+def plain_name(name: str) -> str | None:
+    """The `level_name` of the number or truth value that `name` spells, if it spells one."""
+    word = name.strip().lower()
+    if word in ("true", "false"):
+        return word.title()
+    if not _NUMBER.fullmatch(word):
+        return None
+    # Long identifiers differ in digits that a float drops.
+    is_whole = word.lstrip("+-").isdecimal() and len(word) < 100
+    return level_name(int(word) if is_whole else float(word))
