@@ -1,0 +1,133 @@
+"""Single machine instructions that Numba does not offer.
+
+Each is an ordinary Python function, which runs when the JIT is off, and the LLVM that stands for it
+inside a kernel. The LLVM is portable: it names no processor.
+"""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from inspect import signature as python_signature
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import lower_builtin, type_callable
+
+CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+def native(result: Callable[..., Any], emit: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Give a function an LLVM form. `result` maps the types of its arguments to its own."""
+
+    def attach(function: Any) -> Any:
+        def typer(*kinds: Any) -> Any:
+            return result(*kinds)
+
+        typer.__signature__ = python_signature(function)  # type: ignore[attr-defined]
+        type_callable(function)(lambda context: typer)
+        lower_builtin(function, types.VarArg(types.Any))(emit)
+        return function
+
+    return attach
+
+
+def address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The address of `arguments[0][arguments[1]]`, for a pointer or a flattened array."""
+    kind, data = signature.args[0], arguments[0]
+    if isinstance(kind, types.Array):
+        data = context.make_array(kind)(context, builder, data).data
+    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.gep(data, [index], inbounds=True)
+
+
+@native(lambda array, start: types.CPointer(array.dtype), address)
+def flat(array: Any, start: Any) -> Any:
+    """A C-ordered array from one element on, indexed with no test for negative indices."""
+    return array.reshape(-1)[start:]
+
+
+def _emit_bits(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.bitcast(arguments[0], _INT64)
+
+
+@native(lambda number: types.int64, _emit_bits)
+def bits(number: Any) -> Any:
+    """A float64's bits, which order non-negative numbers and vectorise where floats do not."""
+    return int(np.float64(number).view(np.int64))
+
+
+def _emit_trailing_zeros(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+
+@native(lambda word: types.int64, _emit_trailing_zeros)
+def trailing_zeros(word: Any) -> Any:
+    return (int(word) & -int(word)).bit_length() - 1
+
+
+def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    target = address(context, builder, signature, arguments)
+    target = builder.bitcast(target, ir.IntType(8).as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [target.type, _INT32, _INT32, _INT32])
+    instruction = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(instruction, [target, _INT32(0), _INT32(3), _INT32(1)])
+    return context.get_dummy_value()
+
+
+@native(lambda array, index: types.none, _emit_prefetch)
+def prefetch(array: Any, index: Any) -> None:
+    """Start loading an element that will be needed soon."""
+
+
+def _atomic(operation: str) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target = address(context, builder, signature, arguments)
+        if operation == "load":
+            return builder.load_atomic(target, "acquire", 8, typ=_INT64)
+        return builder.atomic_rmw(operation, target, arguments[2], "acq_rel")
+
+    return native(lambda *kinds: types.int64, emit)
+
+
+@_atomic("load")
+def atomic_read(array: Any, index: Any) -> Any:
+    return array[index]
+
+
+@_atomic("xchg")
+def atomic_write(array: Any, index: Any, value: Any) -> Any:
+    array[index] = value
+
+
+@_atomic("add")
+def atomic_add(array: Any, index: Any, value: Any) -> Any:
+    """Returns the value before the addition."""
+    array[index] += value
+    return array[index] - value
+
+
+def _emit_give_way(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+    builder.call(get_or_insert_function(builder.module, ir.FunctionType(_INT32, []), name), [])
+    return context.get_dummy_value()
+
+
+@native(lambda: types.none, _emit_give_way)
+def give_way() -> None:
+    """Let another thread have this core, if one is waiting for it."""
+
+
+def _emit_call_back(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = ir.FunctionType(ir.VoidType(), [_INT64] * 3)
+    builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+    return context.get_dummy_value()
+
+
+@native(lambda *kinds: types.none, _emit_call_back)
+def call_back(function: Any, first: Any, second: Any, third: Any) -> None:
+    """Call a `CALLBACK` by its address, with three int64s."""
+    CALLBACK(int(function))(int(first), int(second), int(third))

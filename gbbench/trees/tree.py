@@ -1,0 +1,85 @@
+"""A fitted tree, as arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gbbench.jit import inlined
+
+
+def record(**fields: Any) -> np.dtype:
+    """A dtype whose fields are attributes, in kernels and in plain Python alike."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+NODE = record(
+    left=np.int32,  # the right child is left + 1; 0 at a leaf
+    feature=np.int32,
+    threshold=np.float64,  # x <= threshold goes left
+    cut=np.int32,  # the threshold as a bin of the training table; not stored
+    set_start=np.int32,  # where this node's set of levels starts in Tree.categories
+    set_size=np.int32,  # 0: numeric. n > 0: a bit set of n words. n < 0: a list of -n levels
+    missing_left=np.bool_,
+    gain=np.float64,  # before γ is subtracted
+    cover=np.float64,  # the sum of the Hessians or weights; exactly its children's sum
+)
+
+
+@dataclass(slots=True)
+class Tree:
+    """Nodes are in breadth-first order, so that a child comes after its parent.
+
+    At a categorical split, the levels in the node's set go against the missing direction. All
+    others, unseen ones included, go with it.
+    """
+
+    nodes: np.ndarray
+    categories: np.ndarray  # uint32
+    values: np.ndarray  # nodes x outputs; only those of leaves count
+    output: int = 0  # the first model output that the values add to
+
+    def depths(self) -> np.ndarray:
+        depths = np.zeros(len(self.nodes), np.int32)
+        for depth, parents in enumerate(self.levels(), start=1):
+            left = self.nodes["left"][parents]
+            depths[left] = depths[left + 1] = depth
+        return depths
+
+    def levels(self) -> list[np.ndarray]:
+        """The inner nodes of each depth."""
+        left, levels = self.nodes["left"], []
+        level = np.zeros(1, np.intp)
+        while len(level := level[left[level] > 0]):
+            levels.append(level)
+            level = np.concatenate([left[level], left[level] + 1])
+        return levels
+
+    def node_means(self, values: np.ndarray) -> np.ndarray:
+        """The leaves' values (nodes x outputs), with their cover-weighted means at inner nodes."""
+        means, cover = values.copy(), self.nodes["cover"][:, None]
+        for parents in reversed(self.levels()):
+            left = self.nodes["left"][parents]
+            share = cover[left] / cover[parents]
+            means[parents] = share * means[left] + (1 - share) * means[left + 1]
+        return means
+
+    def levels_in_set(self, node: int) -> np.ndarray:
+        start, size = self.nodes["set_start"][node], self.nodes["set_size"][node]
+        words = self.categories[start : start + abs(size)]
+        if size < 0:
+            return np.sort(words)
+        return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
+
+
+@inlined
+def in_set(node: Any, categories: Any, level: Any) -> Any:
+    if node.set_size > 0:
+        word = level >> 5
+        if word < 0 or word >= node.set_size:
+            return False
+        return (categories[node.set_start + word] >> (level & 31)) & 1 == 1
+    found = False
+    for at in range(node.set_start, node.set_start - node.set_size):
+        found |= categories[at] == level
+    return found
