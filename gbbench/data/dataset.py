@@ -19,6 +19,8 @@ from gbbench.data.values import level_name
 from gbbench.registry import Component
 
 Task = Literal["regression", "binary", "multiclass", "ranking"]
+# More consecutive whole numbers than this are taken for counts, not for the codes of classes.
+MAX_CODES = 10
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Dataset:
     groups: np.ndarray | None = None  # query or group ids, in any order
     name: str = ""
     layout: dict[str, Any] = field(default_factory=dict)  # of its file, for `Schema.layout`
+    form: str = ""  # how that file is stored, in words
     left_out: dict[str, str] = field(default_factory=dict)  # the file's other columns, and why
 
     def take(self, rows: Any) -> "Dataset":
@@ -56,6 +59,20 @@ class DatasetSource(Component):
 
     def load(self) -> Dataset:
         raise NotImplementedError
+
+
+def task_of(y: np.ndarray) -> Task:
+    """Classes for text, for two values, and for the codes 0..K-1 or 1..K. Else regression."""
+    is_numeric = y.dtype.kind in "iuf"
+    values = np.unique(y) if is_numeric else set(y.tolist())
+    if len(values) <= 2:
+        return "binary"
+    if not is_numeric:
+        return "multiclass"
+    codes = np.arange(len(values))
+    are_codes = any(np.array_equal(np.array(values), codes + first) for first in (0, 1))
+    is_few = len(values) <= min(MAX_CODES, len(y) / 2)
+    return "multiclass" if are_codes and is_few else "regression"
 
 
 def take_rows(X: Any, rows: Any) -> Any:

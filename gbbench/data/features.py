@@ -17,6 +17,7 @@ MAX_LEVELS = 65_000
 # A column with more one-off values than this holds names or free text. A tree could only learn
 # such values by heart, so they count as missing, as they will when new ones arrive.
 MAX_ONE_OFFS = 20
+NEVER_REPEATS = "an identifier or free text"
 # Text with more than this share of numbers is a numeric column with mistakes in it.
 MOSTLY = 0.9
 ZERO_PADDED = r"^0\d+$"

@@ -4,33 +4,102 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from gbbench.data.columns import as_table, is_frame, is_sparse
 from gbbench.data.dataset import Dataset, DatasetSource
-from gbbench.data.spec import DataSpec
-from gbbench.errors import unknown
-from gbbench.registry import resolve
+from gbbench.data.outcomes import with_task
+from gbbench.data.readers.libsvm import query_ids, read_libsvm
+from gbbench.data.readers.table import FrameTable, is_position, position_name
+from gbbench.data.readers.text import TextFile
+from gbbench.data.sources import open_source
+from gbbench.data.spec import DataSpec, Layout
+from gbbench.data.tabular import read_table
+from gbbench.errors import InputError
 
 __all__ = ["DataSpec", "load_dataset"]
 
+_COLUMN_OPTIONS = ("target", "weight", "query", "group", "drop", "categorical")
 
-def load_dataset(source: Any, target: str | int | None = None, **options: Any) -> Dataset:
-    """Load a name, a path, openml:ID or a `DataSpec`. The options are the fields of `DataSpec`."""
+
+def load_dataset(
+    source: Any, target: str | int | None = None, *, stream: bool | None = False, **options: Any
+) -> Dataset:
+    """Load a name, a path, openml:ID or a `DataSpec`. The options are the fields of `DataSpec`.
+
+    With `stream=True` the features of a CSV or Parquet file stay on disk, as `Batches`. With
+    `stream=None` they do so if the file is large.
+    """
     if isinstance(source, Dataset):
         return source
     if isinstance(source, DatasetSource):
         return source.load()
     spec = DataSpec.of(source, target=target, **options)
-    if spec.path is None:
-        dataset = resolve("dataset", {"name": spec.name, **spec.parameters}).load()
-        return replace(dataset, name=dataset.name or spec.name)
-    path = Path(spec.path)
-    read = pl.read_parquet if path.suffix == ".parquet" else pl.read_csv
-    table = read(path, glob=False)
-    if (name := str(spec.target or "target")) not in table.columns:
-        raise unknown("column", name, table.columns)
-    y = table[name]
-    task: Any = (
-        "binary" if y.n_unique() == 2 else "regression" if y.dtype.is_numeric() else "multiclass"
+    named = [spec.target, spec.weight, spec.query, spec.group, *spec.drop, *spec.categorical]
+    names = [str(column) for column in named if column is not None and not is_position(column)]
+    opened = open_source(spec, names)
+    if isinstance(opened, Dataset):
+        return _adapt(opened, spec)
+    if isinstance(opened, TextFile):
+        dataset, target_name = _load_libsvm(opened, spec), "label"
+        has_queries = dataset.groups is not None
+    else:
+        dataset = read_table(opened, spec, stream)
+        target_name, has_queries = dataset.layout["roles"]["target"], spec.query is not None
+    if (
+        dataset.groups is None
+        and (ids := query_ids(Path(dataset.name), len(dataset.y))) is not None
+    ):
+        dataset, has_queries = replace(dataset, groups=ids), True
+    dataset = with_task(dataset, spec, target_name, has_queries)
+    return replace(dataset, name=Path(dataset.name).name.partition(".")[0] or "data")
+
+
+def _load_libsvm(file: TextFile, spec: DataSpec) -> Dataset:
+    _refuse_column_options(spec, f"the LibSVM file {file.path}")
+    X, y, qid = read_libsvm(file)
+    for row in np.flatnonzero(~np.isfinite(y))[:1]:
+        raise InputError(f"{file.path}, row {row + 1}: the label is {y[row]}.")
+    layout = Layout(libsvm=True).model_dump()
+    groups = qid if len(qid) else None
+    return Dataset(X, y, "regression", None, groups, str(file.path), layout, "LibSVM")
+
+
+def _adapt(dataset: Dataset, spec: DataSpec) -> Dataset:
+    """A finished dataset, changed as the options ask."""
+    if is_sparse(dataset.X):
+        _refuse_column_options(spec, f"the sparse dataset {dataset.name}")
+    elif _column_options(spec):
+        dataset = _reread(dataset, spec)
+    elif spec.task is None:
+        return dataset
+    keeps_task = spec.task is None and spec.target in (None, "target") and spec.query is None
+    spec = spec.model_copy(update={"task": dataset.task}) if keeps_task else spec
+    return with_task(dataset, spec, str(spec.target or "target"), spec.query is not None)
+
+
+def _reread(dataset: Dataset, spec: DataSpec) -> Dataset:
+    X = as_table(dataset.X)
+    names = None if is_frame(X) else list(map(position_name, range(X.shape[1])))
+    frame = pl.DataFrame(X, schema=names, orient=None if is_frame(X) else "row")
+    frame = frame.with_columns(target=pl.Series(dataset.y.tolist()))
+    read = read_table(FrameTable(dataset.name, frame, "target"), spec, stream=False)
+    return replace(
+        read,
+        task=dataset.task,
+        weight=dataset.weight if read.weight is None else read.weight,
+        groups=dataset.groups if read.groups is None else read.groups,
     )
-    return Dataset(table.drop(name), y.to_numpy(), task, name=path.stem)
+
+
+def _column_options(spec: DataSpec) -> list[str]:
+    return [option for option in _COLUMN_OPTIONS if getattr(spec, option) not in (None, ())]
+
+
+def _refuse_column_options(spec: DataSpec, what: str) -> None:
+    for option in _column_options(spec):
+        if option != "target" or str(spec.target) not in ("0", "label", "target"):
+            raise InputError(
+                f"The option {option} names a column, but {what} has no named columns."
+            )

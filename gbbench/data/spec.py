@@ -5,18 +5,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from gbbench.data.dataset import Task
 from gbbench.errors import InputError, unknown
 from gbbench.registry import components
 
 OPENML = "openml:"
+Role = Literal["target", "weight", "query", "group"]
 # A column's name, or its position: 0 is the first and -1 the last.
 Column = str | int
 Columns = Annotated[
     tuple[Column, ...],
     BeforeValidator(lambda given: [given] if isinstance(given, Column) else given),
+]
+Separator = Annotated[
+    str,
+    BeforeValidator(lambda given: "\t" if given in ("tab", r"\t") else given),
+    Field(pattern=r'^[^"\r\n]$'),
 ]
 
 
@@ -39,7 +45,7 @@ class DataSpec(BaseModel):
 
     # How a text file is written. Each is worked out from the file when it is not given.
     header: bool | None = None
-    separator: str | None = None
+    separator: Separator | None = None
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     encoding: str | None = None
@@ -79,6 +85,27 @@ class DataSpec(BaseModel):
             if not fault["loc"]:
                 raise InputError(str(fault["ctx"]["error"])) from None
             raise InputError(f"Invalid data option {fault['loc'][0]}: {fault['msg']}.") from None
+
+
+class Layout(BaseModel):
+    """How the training file was written. The model keeps it, to read later files the same way."""
+
+    model_config = ConfigDict(frozen=True)
+
+    libsvm: bool = False
+    header: bool = True
+    columns: list[str] = []
+    roles: dict[Role, str] = {}
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> "Layout":
+        try:
+            return cls.model_validate(stored)
+        except ValidationError:
+            raise InputError("The model's record of its training file is damaged.") from None
 
 
 def _locate(source: str | os.PathLike[str]) -> dict[str, str]:

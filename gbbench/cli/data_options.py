@@ -1,0 +1,79 @@
+"""The options that say how to read a table, for every command that takes one."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+Command = Callable[..., None]
+
+
+def _option(kind: Any, help: str, *flags: str, panel: str, metavar: str | None = None) -> Any:
+    option = typer.Option(*flags, help=help, metavar=metavar, rich_help_panel=panel)
+    return Annotated[kind | None, option]
+
+
+def _column(help: str, kind: Any = str) -> Any:
+    panel = "Columns, by name or by position (0 is the first, -1 the last)"
+    return _option(kind, help, panel=panel, metavar="COLUMN")
+
+
+def _format(kind: Any, help: str, *flags: str) -> Any:
+    return _option(kind, help, *flags, panel="Text files (worked out when not given)")
+
+
+COLUMN_OPTIONS = {
+    "target": _column("What to predict."),
+    "weight": _column("The weight of each row."),
+    "query": _column("Rank the rows within each value of this column."),
+    "group": _column("Keep rows with the same value on one side of a validation split."),
+    "drop": _column("Leave it out. May be repeated.", list[str]),
+    "categorical": _column("Treat its values as categories. May be repeated.", list[str]),
+    "task": Annotated[
+        str | None,
+        typer.Option(
+            help="regression, classification, binary, multiclass or ranking.",
+            show_default="from the target",
+        ),
+    ],
+}
+FORMAT_OPTIONS = {
+    "header": _format(bool, "Whether the first row names the columns.", "--header/--no-header"),
+    "separator": _format(str, "One character, or 'tab'."),
+    "decimal": _format(str, "The decimal mark: . or ,"),
+    "day_first": _format(bool, "How to read 01/02/2024.", "--day-first/--month-first"),
+    "encoding": _format(str, "Needed beyond UTF-8, UTF-16 and Windows-1252."),
+}
+
+
+def _gathering(options: Mapping[str, Any]) -> Callable[[Command], Command]:
+    """A decorator that swaps a command's `data_options` parameter for `options`.
+
+    The command receives those that were given, ready for `DataSpec.of(data, **data_options)`.
+    """
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gathered(**arguments: Any) -> None:
+            values = {name: arguments.pop(name, None) for name in options}
+            given = {name: value for name, value in values.items() if value not in (None, [])}
+            command(**arguments, data_options=given)
+
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        own = inspect.signature(command).parameters.values()
+        parameters = [p.replace(kind=keyword) for p in own if p.name != "data_options"]
+        parameters += [
+            inspect.Parameter(name, keyword, default=None, annotation=annotation)
+            for name, annotation in options.items()
+        ]
+        gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        gathered.__annotations__ = {p.name: p.annotation for p in parameters}
+        return gathered
+
+    return decorate
+
+
+with_data_options = _gathering(COLUMN_OPTIONS | FORMAT_OPTIONS)
+with_format_options = _gathering(FORMAT_OPTIONS)

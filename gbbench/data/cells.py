@@ -1,0 +1,156 @@
+"""What the text in a file's cells means: the type of each column, and the file's conventions."""
+
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+
+from typing import Any, TypeVar
+
+import polars as pl
+
+from gbbench.data import spelling
+from gbbench.data.features import MAX_ONE_OFFS, MOSTLY, ZERO_PADDED
+from gbbench.data.readers.table import Table
+from gbbench.data.spec import DataSpec, Layout
+from gbbench.data.values import MISSING_WORDS, Kind, plain_name
+
+Choice = TypeVar("Choice")
+
+# Among words, "none" or "-" is a value like any other. These never are.
+_ALWAYS_MISSING = {"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"}
+_NOUNS = {"number": "a number", "boolean": "true or false", "date": "a date", "duration": "a time"}
+_WITNESSES = 5_000
+
+
+class Cells:
+    """Reads the text of a table, by the conventions that its first telling cells reveal."""
+
+    def __init__(self, table: Table, spec: DataSpec, usual: Layout | None = None) -> None:
+        self.table = table
+        self.decimal, self.day_first = spec.decimal, spec.day_first
+        # The training file's conventions break ties, but only for a file of the same make.
+        self.usual = usual if usual and usual.separator == table.separator else Layout()
+
+    def settle(self, batch: pl.DataFrame, kinds: Mapping[str, Kind | None]) -> None:
+        """Learn the decimal mark and the order of day and month, if they are still open."""
+
+        def columns(kind: Kind) -> list[pl.Series]:
+            return [c for c in batch if c.dtype == pl.String and kinds.get(c.name) == kind]
+
+        if self.decimal is None:
+            marked = [c.filter(c.str.contains("[.,]")).head(_WITNESSES) for c in columns("number")]
+            self.decimal, doubtful = _vote(marked, spelling.read_numbers, (".", ","))
+            if doubtful:
+                # 1.234 is in doubt only among semicolons, and 1,234 everywhere but among commas.
+                separator = self.table.separator
+                is_usual = separator != ";" if "." in doubtful[1] else separator == ","
+                self.decimal = self.usual.decimal or ("." if is_usual else None)
+                if self.decimal is None:
+                    self._refuse(batch, *doubtful, "--decimal . or --decimal ,")
+        if self.day_first is None:
+            dates = [column.unique(maintain_order=True) for column in columns("date")]
+            self.day_first, doubtful = _vote(dates, spelling.read_dates, (False, True))
+            if doubtful:
+                self.day_first = self.usual.day_first
+                if self.day_first is None:
+                    self._refuse(batch, *doubtful, "--day-first or --month-first")
+
+    def _refuse(self, batch: pl.DataFrame, name: str, cell: str, remedy: str) -> None:
+        problem = f", which can be read in two ways. Pass {remedy}."
+        self.table.refuse_first(batch, name, batch[name] == cell, problem)
+
+    def read(self, batch: pl.DataFrame, name: str, kind: Kind, advice: str = "") -> pl.Series:
+        """A column as numbers, truth values, dates or times. One that is not text stays as it is."""
+        text = batch[name]
+        if text.dtype != pl.String:
+            return text
+        if kind == "date":
+            values = spelling.read_dates(text, bool(self.day_first))
+        elif kind == "duration":
+            values = spelling.read_clock(text)
+        else:
+            values = spelling.read_numbers(text, self.decimal or ".")
+            if values.null_count() > text.null_count():
+                values = values.fill_null(spelling.read_booleans(text).cast(pl.Float64))
+        if values.null_count() > text.null_count():
+            is_bad = values.is_null() & _is_present(text)
+            self.table.refuse_first(batch, name, is_bad, f", which is not {_NOUNS[kind]}.{advice}")
+        if kind == "boolean" and values.is_in([0.0, 1.0]).all():
+            return values.cast(pl.Boolean)
+        return values
+
+
+def _vote(
+    columns: list[pl.Series],
+    read: Callable[[pl.Series, Any], pl.Series],
+    choices: tuple[Choice, Choice],
+) -> tuple[Choice | None, tuple[str, str] | None]:
+    """The choice that reads more cells. At a tie, a column and a cell on which the two differ."""
+    if not any(map(len, columns)):
+        return None, None
+    text = pl.concat(columns, rechunk=True)
+    first, second = (read(text, choice) for choice in choices)
+    if first.null_count() != second.null_count():
+        return choices[first.null_count() > second.null_count()], None
+    doubtful = text.filter(first != second).head(1)
+    return None, next(((c.name, cell) for cell in doubtful for c in columns if cell in c), None)
+
+
+def read_words(text: pl.Series, levels: Sequence[str] = ()) -> pl.Series:
+    """Text with its missing values null. Another spelling of one of `levels` becomes that level."""
+    words = text.str.normalize("NFC")
+    known = set(levels)
+    changes: dict[str, str | None] = dict.fromkeys(_ALWAYS_MISSING - known)
+    if levels:
+        new = [word for word in words.drop_nulls().unique() if word not in known]
+        spellings: dict[str, list[str]] = {}
+        for level in levels if new else ():
+            spellings.setdefault(_word_key(level), []).append(level)
+        matches = {word: spellings.get(_word_key(word), []) for word in new}
+        changes |= {word: found[0] for word, found in matches.items() if len(found) == 1}
+    return words.replace(changes)
+
+
+def _word_key(word: str) -> str:
+    """The same for "Oslo" and "OSLO", and for "007" and the "7" that a spreadsheet makes of it."""
+    return plain_name(word) or unicodedata.normalize("NFC", word).strip().casefold()
+
+
+def _is_present(text: pl.Series) -> pl.Series:
+    return ~text.str.to_lowercase().is_in(list(MISSING_WORDS)).fill_null(True)
+
+
+def kind_of(text: pl.Series) -> Kind:
+    """The kind that a column is meant to have, even if some of its cells are wrong."""
+    if text.cast(pl.Float64, strict=False).null_count() > text.null_count():
+        text = text.filter(_is_present(text))
+        if not (text.is_empty() or _is_meant(text, _is_number(text)) or _has_units(text)):
+            if _is_meant(text, text.str.contains(spelling.STAMP)):
+                return "date"
+            if (
+                text.str.contains(spelling.CLOCK).all()
+                and not spelling.read_clock(text).has_nulls()
+            ):
+                return "duration"
+            return "category" if spelling.read_booleans(text).has_nulls() else "boolean"
+    is_code = text.str.contains(ZERO_PADDED).any() and not text.str.contains(r"\d[.,]\d").any()
+    return "category" if is_code else "number"
+
+
+def _is_number(text: pl.Series) -> pl.Series:
+    if not text.str.contains(r"\d").any():
+        return text.is_null()
+    with_point, with_comma = (spelling.read_numbers(text, mark) for mark in ".,")
+    return with_point.is_not_null() | with_comma.is_not_null()
+
+
+def _is_meant(text: pl.Series, fits: pl.Series) -> bool:
+    """Whether the cells that do not fit are too few, or too alike, to make this a category."""
+    fitting, others = text.filter(fits), text.filter(~fits)
+    return len(fitting) > MOSTLY * len(text) or fitting.n_unique() >= 4 * others.n_unique()
+
+
+def _has_units(text: pl.Series) -> bool:
+    """Many amounts such as "12.5 kg". A few, such as "36 months", do well as categories."""
+    units = text.str.extract(r"^[-+]?[\d.,]+ ?([^\d.,]{1,10})$")
+    is_uniform = not units.has_nulls() and units.n_unique() <= 2
+    return is_uniform and text.n_unique() > MAX_ONE_OFFS

@@ -1,0 +1,183 @@
+"""A later file, read by the types that a model learned from its training file."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gbbench.data.cells import Cells, read_words
+from gbbench.data.dataset import Dataset
+from gbbench.data.features import Feature
+from gbbench.data.matrix import Batches
+from gbbench.data.outcomes import join_outcomes, numeric_roles, read_outcomes
+from gbbench.data.readers.libsvm import libsvm_batches, query_ids, read_libsvm
+from gbbench.data.readers.table import Table, match_names, position_name
+from gbbench.data.readers.text import TextFile
+from gbbench.data.schema import Schema, missing_columns
+from gbbench.data.sources import open_source
+from gbbench.data.spec import DataSpec, Layout
+from gbbench.data.tabular import spooled
+from gbbench.errors import InputError
+
+
+class LaterFile:
+    """New rows for a model with this schema."""
+
+    def __init__(self, spec: DataSpec, schema: Schema) -> None:
+        self.spec, self.schema, self.layout = spec, schema, Layout.of(schema.layout)
+        self.names = schema.names or list(map(position_name, range(schema.n_features)))
+        self.is_named = schema.names is not None and self.layout.header
+        self.unseen: Counter[str] = Counter()  # by feature, the rows whose category is new
+        if isinstance(source := open_source(spec, self.names, self.is_named), Table):
+            self.cells = Cells(source, spec, self.layout)
+        self.source = source
+
+    def batches(self) -> Iterator[Any]:
+        """The features, in row order, in batches that the model's `predict` takes."""
+        if isinstance(self.source, Dataset):
+            yield self.source.X
+        elif isinstance(self.source, TextFile) and self.layout.libsvm:
+            for rows in libsvm_batches(self.source):
+                yield self._widened(rows.X)
+        elif isinstance(self.source, TextFile):
+            yield self._widened(read_libsvm(self.source).X)
+        else:
+            yield from (X for X, _ in self._read(self.source, {}))
+
+    def labelled_like(self, training: Dataset) -> Dataset:
+        """The rows with their target, weights and queries, to validate a fit on `training`."""
+        source = self.source
+        if isinstance(source, Dataset):
+            valid = source
+        elif isinstance(source, TextFile):
+            X, y, qid = read_libsvm(source)
+            groups = qid if len(qid) else None
+            valid = Dataset(self._widened(X), y, training.task, None, groups, str(source.path))
+        else:
+            valid = self._labelled_table(source, training)
+        if training.task == "ranking" and valid.groups is None:
+            valid = replace(valid, groups=query_ids(Path(valid.name), len(valid.y)))
+            if valid.groups is None:
+                raise InputError(f"{valid.name} has no queries: no qid, and no .query file.")
+        if training.task in ("binary", "multiclass"):
+            return replace(valid, y=_known_labels(valid, training))
+        return valid
+
+    def _labelled_table(self, table: Table, training: Dataset) -> Dataset:
+        roles = {role: name for role, name in self.layout.roles.items() if role != "group"}
+        roles.setdefault("target", "target")
+        has_labels = training.y.dtype == object
+        labels = sorted(set(training.y.tolist())) if has_labels else []
+        outcomes = []
+
+        def frames() -> Iterator[pl.DataFrame]:
+            numeric = numeric_roles(roles, has_labels)
+            for X, batch in self._read(table, {name: numeric.get(name) for name in roles.values()}):
+                outcomes.append(read_outcomes(self.cells, batch, roles, has_labels, labels))
+                yield X
+
+        held = spooled(frames()) if isinstance(training.X, Batches) else list(frames())
+        if not outcomes:
+            raise InputError(f"{table.name} has column names but no rows.")
+        X = held if isinstance(held, Batches) else pl.concat(held, how="vertical_relaxed")
+        y, weight, groups = join_outcomes(outcomes)
+        return Dataset(X, y, training.task, weight, groups, table.name)
+
+    def _read(
+        self, table: Table, others: Mapping[str, Any]
+    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """Each batch's features, and the batch itself with `others` (name: kind) as text."""
+        features = {
+            name: feature
+            for position, name in enumerate(self.names)
+            if (feature := self.schema.feature(position)).kind != "unused"
+        }
+        found = self._locate(table, [*features, *others])
+        # In a file of features alone, bare separators may be a row whose values are all missing.
+        table.keeps_empty_rows = not others and len(table.columns) == len(features)
+        kinds = {name: feature.kind for name, feature in features.items()} | dict(others)
+        for batch in table.batches(list(found.values())):
+            batch = batch.rename({theirs: ours for ours, theirs in found.items()})
+            self.cells.settle(batch, kinds)
+            blank = pl.repeat(None, len(batch), eager=True)
+            columns = [
+                self._feature(batch, name, features[name])
+                if name in features
+                else blank.alias(name)
+                for name in self.names
+            ]
+            yield pl.DataFrame(columns), batch
+
+    def _feature(self, batch: pl.DataFrame, name: str, feature: Feature) -> pl.Series:
+        column = batch[name]
+        if feature.kind != "category":
+            return self.cells.read(batch, name, feature.kind)
+        if column.dtype.is_numeric() or column.dtype.is_nested():
+            return column
+        words = read_words(column.cast(pl.String), feature.levels)
+        self.unseen[name] += int((~words.is_in(feature.levels)).sum())
+        return words
+
+    def _locate(self, table: Table, wanted: Sequence[str]) -> dict[str, str]:
+        """The table's column for each wanted name."""
+        found = match_names(wanted, table.columns) if table.has_header else {}
+        if self.is_named and not table.has_header and self.spec.header is None:
+            raise InputError(
+                f"{table.name} has no header with the model's columns, such as {self.names[0]!r}. "
+                "Pass --no-header if its columns are in the order of the training file."
+            )
+        if not found and not (self.is_named and table.has_header):
+            found = dict(zip(self._order(table), table.columns, strict=True))
+        if missing := [name for name in wanted if name not in found]:
+            raise InputError(f"{table.name}: {missing_columns(missing)}")
+        return {name: found[name] for name in wanted}
+
+    def _order(self, table: Table) -> list[str]:
+        """The names of a table's columns by position: the training file's, or the part that fits."""
+        everything, roles = self.layout.columns, self.layout.roles
+        orders = [
+            everything,
+            [name for name in everything if name != roles.get("target")],
+            [name for name in everything if name not in roles.values()],
+            self.names,
+        ]
+        for order in orders:
+            if len(order) == len(table.columns):
+                return order
+        widths = " or ".join(map(str, sorted({len(order) for order in orders if order})))
+        raise InputError(
+            f"{table.name} has {len(table.columns)} columns; the model takes {widths}."
+        )
+
+    def _widened(self, X: Any) -> Any:
+        """A LibSVM matrix with the model's columns. Indices that training never had are dropped."""
+        width = self.schema.n_features
+        if not self.layout.libsvm and X.nnz and X.indices.min() > 0:
+            if X.shape[1] != width + 1:
+                raise InputError(
+                    f"The model was not trained from a LibSVM file, and {self.spec.path} does not "
+                    f"show whether its {width} features are counted from 0 or from 1."
+                )
+            return X[:, 1:]
+        X.resize(X.shape[0], width)
+        return X
+
+
+def _known_labels(valid: Dataset, training: Dataset) -> np.ndarray:
+    classes = set(training.y.tolist())
+    y = (
+        valid.y.astype(str).astype(object)
+        if training.y.dtype == object != valid.y.dtype
+        else valid.y
+    )
+    for label in sorted(set(y.tolist()) - classes):
+        shown = ", ".join(map(repr, sorted(classes)[:10]))
+        raise InputError(
+            f"{valid.name} has the label {label!r}, which the training data has not. "
+            f"Its labels are {shown}."
+        )
+    return y.astype(training.y.dtype)

@@ -1,0 +1,140 @@
+"""The columns that are not features: the target, the weights, and the queries or groups."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from gbbench.data.cells import Cells, read_words
+from gbbench.data.dataset import Dataset, task_of
+from gbbench.data.readers.table import Table
+from gbbench.data.spec import DataSpec, Role
+from gbbench.data.values import Kind
+from gbbench.errors import InputError
+
+MAX_CLASSES = 1_000
+_CLASSIFICATION = ("classification", "binary", "multiclass")
+
+
+def find_roles(table: Table, spec: DataSpec) -> dict[Role, str]:
+    target = spec.target
+    if target is None and (target := table.usual_target) not in table.columns:
+        shown = ", ".join(table.columns[:12]) + (", ..." if len(table.columns) > 12 else "")
+        choice = f"one of {shown}" if table.has_header else "0 for the first, -1 for the last"
+        raise InputError(f"Name the column of {table.name} to predict with --target: {choice}.")
+    if spec.query is not None and spec.group is not None:
+        raise InputError("Give a query column or a group column, not both.")
+    given: dict[Role, str | int | None] = {
+        "target": target,
+        "weight": spec.weight,
+        "query": spec.query,
+        "group": spec.group,
+    }
+    roles = {role: table.find(column) for role, column in given.items() if column is not None}
+    if len(set(roles.values())) < len(roles):
+        raise InputError(f"The {' and the '.join(roles)} must be different columns.")
+    return roles
+
+
+def numeric_roles(roles: Mapping[Role, str], has_labels: bool) -> dict[str, Kind]:
+    """The outcome columns that are read as numbers, as `Cells.settle` takes them."""
+    numeric = ("weight",) if has_labels else ("weight", "target")
+    return {name: "number" for role, name in roles.items() if role in numeric}
+
+
+def read_outcomes(
+    cells: Cells,
+    batch: pl.DataFrame,
+    roles: Mapping[Role, str],
+    has_labels: bool,
+    labels: Sequence[str] = (),
+) -> pl.DataFrame:
+    """One checked column a role. `labels` are the known spellings of a text target."""
+    table, columns = cells.table, {}
+    for role, name in roles.items():
+        if name in numeric_roles(roles, has_labels):
+            advice = " If these are classes, pass --task classification." * (role == "target")
+            column = cells.read(batch, name, "number", advice)
+            if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+                raise InputError(f"{table.name}: the {role} {name!r} holds {column.dtype} values.")
+            column = column.cast(pl.Float64) if column.dtype == pl.Decimal else column
+        elif batch[name].dtype.is_nested():
+            raise InputError(f"{table.name}: the {role} {name!r} holds {batch[name].dtype} values.")
+        else:
+            column = batch[name].cast(pl.String)
+            column = (
+                read_words(column, labels if role == "target" else ())
+                if table.separator
+                else column
+            )
+        is_bad = (
+            ~column.is_finite().fill_null(False) if column.dtype.is_float() else column.is_null()
+        )
+        table.refuse_first(batch, name, is_bad, f", but every row needs a {role}.")
+        if role == "weight":
+            column = column.cast(pl.Float64)
+            table.refuse_first(batch, name, column < 0, ", but a weight cannot be negative.")
+        columns[role] = column.cast(pl.Categorical) if column.dtype == pl.String else column
+    return pl.DataFrame(columns)
+
+
+def join_outcomes(
+    parts: Iterable[pl.DataFrame],
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+    """The target, weights and group codes of all the batches."""
+    whole = pl.concat(parts, how="vertical_relaxed")
+    target = whole["target"]
+    if target.dtype == pl.Categorical:
+        # Rows share one Python string a label, where `to_numpy` would make one a row.
+        names = target.unique().cast(pl.String)
+        y = np.array(names.to_list(), object)[target.cast(pl.Enum(names)).to_physical().to_numpy()]
+    else:
+        y = target.to_numpy()
+    ids = next((whole[role] for role in ("query", "group") if role in whole.columns), None)
+    groups = None if ids is None else ids.cast(pl.String).rank("dense").to_numpy().astype(np.int64)
+    return y, whole["weight"].to_numpy() if "weight" in whole.columns else None, groups
+
+
+def with_task(dataset: Dataset, spec: DataSpec, target: str, has_queries: bool) -> Dataset:
+    """The dataset with the task that was asked for or that its target suggests, if it suits."""
+    y, where = dataset.y, f"{dataset.name}: the target {target!r}"
+    task = spec.task or ("ranking" if has_queries else task_of(y))
+    if dataset.weight is not None and not dataset.weight.any():
+        raise InputError(f"{dataset.name}: every weight is zero.")
+    if task == "ranking" and dataset.groups is None:
+        raise InputError(f"Ranking needs queries, and {dataset.name} has none. Pass --query.")
+    if task not in _CLASSIFICATION:
+        if y.dtype.kind not in "biuf":
+            raise InputError(f"{where} holds text such as {y[0]!r}, but {task} needs numbers.")
+        return replace(dataset, y=y.astype(np.float64), task=task)  # type: ignore[arg-type]
+    y = as_labels(y)
+    classes = sorted(set(y.tolist())) if y.dtype == object else np.unique(y).tolist()
+    if len(classes) == 1:
+        raise InputError(
+            f"{where} has only one value, {classes[0]!r}, so there is nothing to learn."
+        )
+    if len(classes) > MAX_CLASSES or (task == "binary" and len(classes) > 2):
+        most = 2 if task == "binary" else MAX_CLASSES
+        raise InputError(f"{where} has {len(classes):,} different values; the limit is {most:,}.")
+    if y.dtype.kind == "f":
+        y = y.astype(str).astype(object)  # scikit-learn takes fractions for a regression target
+    elif spec.task is None:
+        _refuse_respellings(classes, where)
+    return replace(dataset, y=y, task="binary" if len(classes) == 2 else "multiclass")
+
+
+def as_labels(y: np.ndarray) -> np.ndarray:
+    """Whole numbers as integers, so that the label 1 is not predicted as 1.0."""
+    is_whole = y.dtype.kind == "f" and np.all((y == np.round(y)) & (np.abs(y) < 2**53))
+    return y.astype(np.int64) if is_whole else y
+
+
+def _refuse_respellings(classes: Iterable[object], where: str) -> None:
+    seen: dict[str, object] = {}
+    for label in classes:
+        if (other := seen.setdefault(str(label).casefold().removesuffix("."), label)) != label:
+            raise InputError(
+                f"{where} has the labels {other!r} and {label!r}. Spell them alike or, if they "
+                "really differ, pass --task classification."
+            )

@@ -1,0 +1,157 @@
+"""CSV and TSV as people save them. Every cell comes out as trimmed text, or null when empty."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import polars as pl
+from clevercsv import Detector
+
+from gbbench.data.readers.header import Record, locate_header
+from gbbench.data.readers.table import MAX_COLUMNS, PLACE, Table, position_name
+from gbbench.data.readers.text import TextFile
+from gbbench.errors import InputError
+
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_HEAD_LINES = 100
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+
+
+class DelimitedTable(Table):
+    """`names` are expected in the header. `assume_header` decides when the cells cannot."""
+
+    separator: str
+
+    def __init__(
+        self,
+        file: TextFile,
+        separator: str | None = None,
+        header: bool | None = None,
+        names: Sequence[str] = (),
+        assume_header: bool | None = None,
+    ) -> None:
+        self.file, self.name = file, str(file.path)
+        blocks = file.blocks()
+        lines = next(blocks, [])
+        self.separator = separator or _detect_separator(lines[:_HEAD_LINES])
+        records = islice(self._records(lines, blocks, 1), _HEAD_LINES)
+        head = [record._replace(cells=[c.strip() for c in record.cells]) for record in records]
+        head = [record for record in head if any(record.cells)]
+        if not head:
+            raise InputError(f"{self.name} is empty.")
+        top, self.has_header = locate_header(head, header, names, assume_header)
+        self.columns = self._names(top, head)
+        self._first_line = top.last_line + 1 if self.has_header else top.line
+        start = (
+            f"header on line {top.line}" if self.has_header else f"no header, from line {top.line}"
+        )
+        self.form = (
+            f"{_SEPARATORS.get(self.separator, repr(self.separator))}, {file.encoding}, {start}"
+        )
+
+    def _names(self, top: Record, head: list[Record]) -> list[str]:
+        cells = top.cells
+        if len(cells) > MAX_COLUMNS:
+            raise InputError(f"{self.name} has more than {MAX_COLUMNS:,} columns.")
+        if len(cells) == 1 and sum(cells[0].count(mark) for mark in _SEPARATORS) > 1:
+            raise self.fault(
+                top.line,
+                "the whole line is one cell, as when a spreadsheet opens a file with the wrong "
+                "separator and saves it again in quotes. Export it anew, with a value a cell.",
+            )
+        if not self.has_header:
+            return [position_name(position) for position in range(len(cells))]
+        width = max(at + 1 for record in head for at, cell in enumerate(record.cells) if cell)
+        return [cell or f"Unnamed: {at}" for at, cell in enumerate(cells[:width])]
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        positions = {name: position for position, name in enumerate(self.columns)}
+        cells = pl.col("cells").list.eval(pl.element().str.strip_chars())
+        for rows in self._rows():
+            rows = self._checked(rows.with_columns(cells))
+            if rows.is_empty():
+                continue
+            width = len(self.columns)
+            grid = rows["cells"].list.head(width).list.to_array(width)
+            yield pl.DataFrame(
+                [grid.arr.get(positions[name]).alias(name).replace("", None) for name in columns]
+                + [rows[PLACE]]
+            )
+
+    def _rows(self) -> Iterator[pl.DataFrame]:
+        """Frames of `cells`, a list a row, and PLACE."""
+        blocks = self.file.blocks()
+        line = 1
+        for lines in blocks:
+            if self.separator != " " and not any('"' in text for text in lines):
+                # Without quotes a line is a row, and Polars splits it several times faster.
+                cells = pl.Series("cells", lines, pl.String).str.split(self.separator)
+                rows = cells.to_frame().with_row_index(PLACE, line)
+            else:
+                records = list(self._records(lines, blocks, line))
+                rows = _frame_of(records)
+            line += len(lines)
+            yield rows.filter(pl.col(PLACE) >= self._first_line)
+
+    def _records(
+        self, lines: list[str], blocks: Iterator[list[str]], first: int
+    ) -> Iterator[Record]:
+        """Parse `lines`, extending the list from `blocks` while a quote is open at its end."""
+        mark = re.escape(self.separator)
+        padding = re.compile(f'(?<=") +(?={mark}|$)' if self.separator != " " else " +$")
+
+        def feed() -> Iterator[str]:
+            for number, text in enumerate(lines, 1):
+                yield (padding.sub("", text) if '" ' in text or text[-1:] == " " else text) + "\n"
+                if number == len(lines):
+                    lines.extend(next(blocks, []))
+
+        reader = csv.reader(feed(), delimiter=self.separator, skipinitialspace=True, strict=True)
+        while (done := reader.line_num) < len(lines):
+            try:
+                cells = next(reader)
+            except csv.Error as error:
+                problem = f"a quote is left open or out of place, or a cell is too long ({error})."
+                raise self.fault(first + done, problem) from None
+            yield Record(first + done, first + reader.line_num - 1, cells or [""])
+
+    def _checked(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows without blank lines. Ragged rows and totals are refused."""
+        width = len(self.columns)
+        cells = pl.col("cells")
+        odd = rows.filter(cells.list.len() != width)
+        if len(odd):
+            is_blank = cells.list.join("") == ""
+            is_padded = (cells.list.len() > width) & (cells.list.slice(width).list.join("") == "")
+            for place, ragged in (
+                odd.filter(~is_blank & ~is_padded).select(PLACE, cells).iter_rows()
+            ):
+                raise self.fault(
+                    place,
+                    f"the row has {len(ragged)} cells where the table has {width} columns. "
+                    f"It starts with {ragged[0]!r:.40}.",
+                )
+            rows = rows.filter(cells.list.len() >= width)
+        filled = rows.filter(cells.list.join("").str.contains("[^-]"))  # dashes alone are a rule
+        if len(filled) > 2:
+            leading = filled["cells"].list.first()
+            if _TOTAL.fullmatch(leading[-1]) and (leading == leading[-1]).sum() == 1:
+                raise self.fault(filled[PLACE][-1], "this looks like a row of totals. Delete it.")
+        return rows if self.keeps_empty_rows else filled
+
+
+def _detect_separator(lines: list[str]) -> str:
+    # Few lines, since some dialects that the detector tries take it long; NUL makes it give up.
+    sample = "\n".join(line[:5000] for line in lines[:40]).replace("\0", "")
+    dialect = Detector().detect(sample, delimiters=list(_SEPARATORS))
+    return (dialect and dialect.delimiter) or ","
+
+
+def _frame_of(records: list[Record]) -> pl.DataFrame:
+    # One flat column regrouped is much quicker to build than a column of Python lists.
+    flat = pl.Series("cells", [cell for record in records for cell in record.cells], pl.String)
+    sizes = pl.Series([len(record.cells) for record in records])
+    places = pl.Series(PLACE, [record.line for record in records], pl.UInt32)
+    frame = pl.DataFrame([flat, places.repeat_by(sizes).explode()])
+    return frame.group_by(PLACE, maintain_order=True).agg("cells")

@@ -1,0 +1,69 @@
+"""Where the table starts in a text file, and whether its first row names the columns."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gbbench.data.readers.table import name_key
+from gbbench.data.values import MISSING_WORDS
+
+_FIGURES = re.compile(r"[-+−(]?[\d.,]*\d[\d.,:/\- T]*([eE][-+]?\d+)?\)?")
+
+
+class Record(NamedTuple):
+    line: int
+    last_line: int  # a quoted cell may hold line breaks
+    cells: list[str]
+
+
+def locate_header(
+    head: list[Record], header: bool | None, names: Sequence[str], assume: bool | None
+) -> tuple[Record, bool]:
+    """The table's first row among the file's first non-empty ones, and whether it is a header."""
+    # Counted from the end, so that the table wins a tie against the lines above it.
+    width = Counter(len(record.cells) for record in reversed(head)).most_common(1)[0][0]
+    start = next((at for at, record in enumerate(head) if not _is_title(record.cells, width)), 0)
+    if header is not False and names:
+        keys = set(map(name_key, names))
+        found = [
+            len(keys.intersection(map(name_key, record.cells))) for record in head[: start + 2]
+        ]
+        if best := max(found):
+            rows = [at for at, count in enumerate(found) if count == best]
+            return head[start if start in rows else rows[-1]], True
+    if header is None:
+        rest = [record.cells for record in head[start + 1 :] if len(record.cells) >= width]
+        header = _is_header(head[start].cells, rest, assume)
+    return head[start], header
+
+
+def _is_title(cells: list[str], width: int) -> bool:
+    """A heading, a comment or a `key: value` line. A row of data that is short is none of them."""
+    filled = [cell for cell in cells if cell]
+    if filled[0].startswith(("# ", "sep=")) or filled[0].endswith(":"):
+        return len(filled) < width
+    if any(map(_FIGURES.fullmatch, filled[: 1 if len(cells) < width else None])):
+        return False
+    return len(filled) < width and len(filled) <= max(width // 3, 2 if len(cells) < width else 1)
+
+
+def _is_header(top: list[str], rest: list[list[str]], assume: bool | None) -> bool:
+    if len(top) > 2 and top[1:] in ([*map(str, range(k, len(top) - 1 + k))] for k in (0, 1)):
+        return top[0] in ("", "0") and assume is not False  # pandas' names for unnamed columns
+    columns = list(zip(top, zip(*rest, strict=False), strict=False))
+    votes = [
+        not _FIGURES.fullmatch(first)
+        for first, below in columns
+        if first.lower() not in MISSING_WORDS and _are_figures(below)
+    ]
+    if votes:
+        return sum(votes) * 2 > len(votes)
+    if any(map(_FIGURES.fullmatch, top)):
+        return False
+    return not any(first in below for first, below in columns) if assume is None else assume
+
+
+def _are_figures(cells: Sequence[str]) -> bool:
+    present = [cell for cell in cells if cell.lower() not in MISSING_WORDS]
+    return sum(bool(_FIGURES.fullmatch(cell)) for cell in present) * 2 > len(present)

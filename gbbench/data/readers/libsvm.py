@@ -1,0 +1,85 @@
+"""LibSVM: a label, perhaps `qid:N`, then `index:value` pairs. Index i is column i."""
+
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gbbench.data.readers.text import TextFile
+from gbbench.errors import InputError
+
+_LINE = re.compile(r"[-+.\deE]+([ \t]+(qid|\d+):[^\s:,;]+)*")
+
+
+class SparseRows(NamedTuple):
+    X: Any
+    y: np.ndarray
+    qid: np.ndarray  # empty when the file has none
+
+
+def is_libsvm(file: TextFile) -> bool:
+    lines = [*filter(None, map(_content, next(file.blocks(2**16), [])))]
+    first = next((line for line in lines if not _LINE.fullmatch(line) or ":" in line), "")
+    return bool(_LINE.fullmatch(first))
+
+
+def libsvm_batches(file: TextFile) -> Iterator[SparseRows]:
+    """Batches of rows, each only as wide as its own largest index needs."""
+    first = 1
+    for lines in file.blocks():
+        try:
+            yield _parse(lines)
+        except (ValueError, OverflowError):
+            for number, line in enumerate(lines, first):
+                try:
+                    _parse([line])
+                except (ValueError, OverflowError) as error:
+                    problem = f"not a LibSVM row ({str(error).rstrip('.'):.100})"
+                    raise InputError(f"{file.path}, line {number}: {problem}.") from None
+            raise
+        first += len(lines)
+
+
+def read_libsvm(file: TextFile) -> SparseRows:
+    from scipy.sparse import csr_array, vstack
+
+    matrices, labels, queries = zip(*libsvm_batches(file), strict=True)
+    width = max(matrix.shape[1] for matrix in matrices)
+    for matrix in matrices:
+        matrix.resize(matrix.shape[0], width)
+    y, qid = np.concatenate(labels), np.concatenate(queries)
+    if 0 < len(qid) < len(y):
+        raise InputError(f"{file.path} has a qid on {len(qid):,} of its {len(y):,} rows.")
+    return SparseRows(csr_array(vstack(matrices)), y, qid)
+
+
+def query_ids(data: Path, n_rows: int) -> np.ndarray | None:
+    """Ids from the file DATA.query, which has the size of each query in turn, if it exists."""
+    names = (f"{data.name}.query", f"{data.name.removesuffix('.gz')}.query")
+    path = next((data.with_name(name) for name in names if data.with_name(name).is_file()), None)
+    if path is None:
+        return None
+    words = [word for lines in TextFile(path).blocks() for line in lines for word in line.split()]
+    for word in words:
+        if not re.fullmatch(r"[0-9]{1,12}", word):
+            raise InputError(f"{path} should hold the size of each query, but holds {word!r:.40}.")
+    sizes = list(map(int, words))
+    if sum(sizes) != n_rows:
+        raise InputError(f"The queries in {path} have {sum(sizes):,} rows; {data} has {n_rows:,}.")
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def _content(line: str) -> str:
+    return line.partition("#")[0].strip()
+
+
+def _parse(lines: list[str]) -> SparseRows:
+    from sklearn.datasets import load_svmlight_file
+
+    # The parser appends each qid to an array by copying it, which is quadratic in the rows.
+    qid = [int(found[1]) for line in lines if (found := re.match(r"\s*[^\s#]+\s+qid:(\S+)", line))]
+    X, y = load_svmlight_file(io.BytesIO("\n".join(lines).encode()), zero_based=True)
+    return SparseRows(X, y, np.array(qid, np.int64))

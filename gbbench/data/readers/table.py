@@ -1,0 +1,88 @@
+"""What every tabular source has in common: named columns, and rows that come in batches."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from gbbench.errors import InputError, unknown
+
+BATCH_CELLS = 2**21
+MAX_COLUMNS = 100_000
+# The extra column that numbers each batch's rows as the user would. Headers are never padded.
+PLACE = " place "
+
+
+class Table:
+    name: str
+    columns: list[str]
+    form = ""  # how it is stored, in words
+    separator: str | None = None  # only text files have one, and their cells are all text
+    has_header = True
+    keeps_empty_rows = False  # whether a line of bare separators is a row of missing values
+    usual_target: str | None = "target"
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """These columns and PLACE, in row order."""
+        raise NotImplementedError
+
+    def fault(self, place: int, problem: str) -> InputError:
+        return InputError(f"{self.name}, {'line' if self.separator else 'row'} {place}: {problem}")
+
+    def refuse_first(self, batch: pl.DataFrame, column: str, bad: pl.Series, problem: str) -> None:
+        """Raise for the first bad cell of a column, if it has one."""
+        if bad.any():
+            place, cell = batch.filter(bad).select(PLACE, column).row(0)
+            content = "is empty" if cell is None else f"holds {cell!r:.60}"
+            raise self.fault(place, f"column {column!r} {content}{problem}")
+
+    def find(self, column: str | int) -> str:
+        """The name of a column, given by position or by a name that may be spelt loosely."""
+        if name := match_names([str(column)], self.columns).get(str(column)):
+            return name
+        width = len(self.columns)
+        if is_position(column) and -width <= int(column) < width:
+            return self.columns[int(column)]
+        if is_position(column) or not self.has_header:
+            raise InputError(
+                f"{self.name} has no column {column!r}. Its columns are numbered 0 to {width - 1}"
+                f"{'' if self.has_header else ', and it has no header'}."
+            )
+        error = unknown("column", column, self.columns[:50])
+        raise InputError(f"{self.name}: {error}")
+
+
+class FrameTable(Table):
+    """A table that is already in memory."""
+
+    def __init__(self, name: str, frame: pl.DataFrame, usual_target: str | None) -> None:
+        self.name, self.frame, self.columns = name, frame, frame.columns
+        self.usual_target = usual_target
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        yield self.frame.with_row_index(PLACE, 1)[[*columns, PLACE]]
+
+
+def is_position(column: str | int) -> bool:
+    return re.fullmatch(r"-?[0-9]{1,9}", str(column)) is not None
+
+
+def position_name(position: int) -> str:
+    return f"column_{position}"
+
+
+def name_key(name: str) -> str:
+    """What is left of a name whatever its letter case, spaces and underscores."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def match_names(wanted: Sequence[str], present: Sequence[str]) -> dict[str, str]:
+    """For each wanted name, the same name or else the only other spelling of it."""
+    matches = {name: name for name in set(wanted) & set(present)}
+    spellings: dict[str, tuple[list[str], list[str]]] = {}
+    for side, names in enumerate((wanted, present)):
+        for name in names:
+            if name not in matches:
+                spellings.setdefault(name_key(name), ([], []))[side].append(name)
+    return matches | {a[0]: b[0] for a, b in spellings.values() if len(a) == len(b) == 1}

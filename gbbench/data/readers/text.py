@@ -1,0 +1,59 @@
+"""A text file, gzipped or not, as lines."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from charset_normalizer import from_bytes
+
+from gbbench.errors import InputError
+
+BLOCK_CHARACTERS = 2**23
+MAX_LINE = 2**24
+# Beyond these, guesses go wrong often enough that it is better to be told.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+class TextFile:
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
+        self.path = path
+        with self._bytes() as file:
+            head = file.read(BLOCK_CHARACTERS)
+        if len(head) == BLOCK_CHARACTERS:
+            head = head.rpartition(b"\n")[0] or head  # never half a character
+        if encoding is None:
+            guess = from_bytes(head, cp_isolation=_ENCODINGS, threshold=float("inf")).best()
+            if guess is None:
+                raise InputError(f"{path} is not text in a usual encoding. Set --encoding.")
+            encoding = guess.encoding
+        self.encoding = encoding
+
+    def blocks(self, size: int = BLOCK_CHARACTERS) -> Iterator[list[str]]:
+        """Lists of whole lines of about `size` characters in all, without their line ends."""
+        with self._bytes() as file:
+            try:
+                text = io.TextIOWrapper(file, self.encoding)  # type: ignore[type-var]
+            except LookupError:
+                raise InputError(f"Unknown encoding {self.encoding!r}.") from None
+            block = text.read(size).removeprefix("\ufeff")
+            while block:
+                block += (end := text.readline(MAX_LINE))
+                if len(end) == MAX_LINE:
+                    raise InputError(f"{self.path} has a line of over {MAX_LINE:,} characters.")
+                following = text.read(size)
+                yield (block.removesuffix("\n") if following else block.rstrip("\n")).split("\n")
+                block = following
+
+    @contextmanager
+    def _bytes(self) -> Iterator[IO[bytes] | gzip.GzipFile]:
+        try:
+            with self.path.open("rb") as file:
+                yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{self.path} is a damaged gzip file: {error}.") from None
+        except UnicodeError:
+            raise InputError(f"{self.path} is not all {self.encoding}. Set --encoding.") from None

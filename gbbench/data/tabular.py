@@ -1,0 +1,168 @@
+"""A table to train on: which columns are features, of what kind, and held where."""
+
+import math
+import re
+import shutil
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from tempfile import mkdtemp
+
+import polars as pl
+
+from gbbench.data.cells import Cells, kind_of, read_words
+from gbbench.data.dataset import Dataset
+from gbbench.data.features import MAX_ONE_OFFS, NEVER_REPEATS
+from gbbench.data.matrix import Batches
+from gbbench.data.outcomes import find_roles, join_outcomes, numeric_roles, read_outcomes
+from gbbench.data.readers.table import BATCH_CELLS, PLACE, Table
+from gbbench.data.spec import DataSpec, Layout, Role
+from gbbench.data.values import Kind
+from gbbench.errors import InputError
+
+# A larger file is streamed where that is allowed, and this much of it decides the column types.
+STREAM_CELLS = 2**24
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|idx|index|key|no|nr|uid)\.?|row.?(id|num|number)?|number|serial|#"
+    r"|unnamed: \d+|__index_level_\d+__|id[\W_].*)|.*[a-z](Id|ID|No)|"
+)
+_ADVICE = " Correct it, or name the column with --categorical or --drop."
+
+
+def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
+    """The table as a Dataset whose task is still to be decided."""
+    roles = find_roles(table, spec)
+    dropped = {table.find(column) for column in spec.drop} - set(roles.values())
+    declared = {table.find(column) for column in spec.categorical}
+    batches = table.batches([name for name in table.columns if name not in dropped])
+    sample, is_whole = _sample(table, batches, math.inf if stream is False else STREAM_CELLS)
+    kinds, left_out = _choose_features(table, sample.drop(PLACE), roles, declared, is_whole)
+    has_labels = _has_labels(sample[roles["target"]], spec, roles["target"] in declared)
+    cells, outcomes = Cells(table, spec), []
+
+    def noted(batch: pl.DataFrame) -> pl.DataFrame:
+        cells.settle(batch, kinds | numeric_roles(roles, has_labels))
+        outcomes.append(read_outcomes(cells, batch, roles, has_labels))
+        return batch
+
+    def features(batch: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame([_feature(cells, batch, name, kind) for name, kind in kinds.items()])
+
+    X: pl.DataFrame | Batches
+    if is_whole and not stream:
+        X = features(noted(sample))
+    elif table.separator:  # parsing is slow, so text is parsed only once
+        X = spooled(features(noted(batch)) for batch in chain([sample], batches))
+    else:
+        n_rows = sum(len(noted(batch)) for batch in table.batches(list(roles.values())))
+        X = Batches((n_rows, len(kinds)), lambda: map(features, table.batches(list(kinds))))
+    y, weight, groups = join_outcomes(outcomes)
+    outcomes.clear()
+    layout = Layout(
+        header=table.has_header,
+        columns=table.columns,
+        roles=roles,
+        separator=table.separator,
+        decimal=cells.decimal,
+        day_first=cells.day_first,
+    ).model_dump()
+    left_out = dict.fromkeys(sorted(dropped), "dropped") | left_out
+    return Dataset(X, y, "regression", weight, groups, table.name, layout, table.form, left_out)
+
+
+def spooled(frames: Iterable[pl.DataFrame]) -> Batches:
+    """The frames, kept in temporary files for as long as the result is in use."""
+    folder = Path(mkdtemp(prefix="gbbench-"))
+    files: list[Path] = []
+
+    def read() -> Iterator[pl.DataFrame]:
+        for file in files:
+            yield from pl.read_ipc(file.read_bytes()).iter_slices(max(1, BATCH_CELLS // width))
+
+    weakref.finalize(read, shutil.rmtree, folder, ignore_errors=True)
+    n_rows = width = 0
+    for frame in frames:
+        files.append(folder / f"{len(files)}.arrow")
+        frame.write_ipc(files[-1])
+        n_rows, width = n_rows + frame.height, frame.width
+    return Batches((n_rows, width), read)
+
+
+def _sample(
+    table: Table, batches: Iterator[pl.DataFrame], cells: float
+) -> tuple[pl.DataFrame, bool]:
+    """The first batches, up to about `cells` cells, and whether they are the whole table."""
+    taken = []
+    for batch in batches:
+        taken.append(batch)
+        if (cells := cells - batch.height * batch.width) < 0:
+            break
+    if not any(map(len, taken)):
+        raise InputError(f"{table.name} has column names but no rows.")
+    return pl.concat(taken), cells >= 0
+
+
+def _choose_features(
+    table: Table,
+    sample: pl.DataFrame,
+    roles: Mapping[Role, str],
+    declared: set[str],
+    is_whole: bool,
+) -> tuple[dict[str, Kind | None], dict[str, str]]:
+    """The kind to read each feature as (None if it has a type already), and why each other column is left out."""
+    kinds: dict[str, Kind | None] = {}
+    left_out = {}
+    for column in sample:
+        if (name := column.name) in roles.values():
+            continue
+        if column.dtype.is_nested() or column.dtype == pl.Binary:
+            left_out[name] = "not single values"
+        elif is_whole and column.null_count() == len(column):
+            left_out[name] = "empty"
+        elif _ID_NAME.fullmatch(name) and _is_distinct(column) and _has_no_fractions(column):
+            left_out[name] = "an identifier"
+        elif name not in declared and not table.separator:
+            kinds[name] = None
+        elif (kind := "category" if name in declared else kind_of(column)) != "category":
+            kinds[name] = kind
+        elif _is_distinct(column):
+            left_out[name] = NEVER_REPEATS
+        else:
+            kinds[name] = kind
+    if not kinds:
+        reasons = "".join(f"; {name!r}: {why}" for name, why in list(left_out.items())[:5])
+        raise InputError(f"{table.name} has no columns to learn from{reasons}.")
+    return kinds, left_out
+
+
+def _is_distinct(column: pl.Series) -> bool:
+    present = column.drop_nulls()
+    return len(present) > MAX_ONE_OFFS and present.n_unique() == len(present)
+
+
+def _has_no_fractions(column: pl.Series) -> bool:
+    if column.dtype.is_numeric() or column.dtype == pl.String:
+        return (column.cast(pl.Float64, strict=False) % 1 == 0).fill_null(
+            False
+        ).sum() == column.count()
+    return False
+
+
+def _has_labels(target: pl.Series, spec: DataSpec, is_declared: bool) -> bool:
+    """Whether the target is read as words rather than as numbers."""
+    if target.dtype != pl.String:
+        return target.dtype in (pl.Categorical, pl.Enum)
+    if spec.task in ("regression", "ranking"):
+        return False
+    is_mixed = spec.task is not None and target.cast(pl.Float64, strict=False).has_nulls()
+    return is_declared or is_mixed or kind_of(target) != "number"
+
+
+def _feature(cells: Cells, batch: pl.DataFrame, name: str, kind: Kind | None) -> pl.Series:
+    if kind is None:
+        return batch[name]
+    if kind != "category":
+        return cells.read(batch, name, kind, _ADVICE)
+    text = batch[name].cast(pl.String)
+    return (read_words(text) if cells.table.separator else text).cast(pl.Categorical)
