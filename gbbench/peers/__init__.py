@@ -1,1 +1,30 @@
-"""XGBoost, LightGBM, CatBoost and scikit-learn behind our parameter names."""
+"""XGBoost, LightGBM, CatBoost and scikit-learn behind the face of our estimators."""
+
+from typing import Any
+
+from gbbench.data.dataset import Task
+from gbbench.errors import unknown
+from gbbench.peers.base import Peer, Unsupported
+from gbbench.peers.catboost import CatBoost
+from gbbench.peers.lightgbm import LightGBM
+from gbbench.peers.sklearn import ScikitLearn
+from gbbench.peers.xgboost import XGBoost
+
+__all__ = ["PEERS", "Peer", "Unsupported", "make_peer"]
+
+PEERS: dict[str, type[Peer]] = {
+    peer.module: peer for peer in (XGBoost, LightGBM, CatBoost, ScikitLearn)
+}
+
+
+def make_peer(name: str, task: Task, **parameters: Any) -> Peer:
+    """Another library's model, set up with our parameter names.
+
+    What is not set stays at that library's default. `native={...}`, or a dotted key such as
+    `native.extra_trees`, hands the library one of its own options untouched.
+    """
+    if name not in PEERS:
+        raise unknown("peer", name, PEERS)
+    peer = PEERS[name](task).set_params(**parameters)
+    peer.check_parameters()
+    return peer

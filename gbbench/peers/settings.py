@@ -1,0 +1,138 @@
+"""Our parameters, for a peer to take one by one. Whatever it leaves is refused, never ignored."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from gbbench.data.dataset import Task
+from gbbench.data.schema import Schema
+from gbbench.errors import InputError, unknown
+from gbbench.registry import Component, resolve
+from gbbench.threads import thread_count
+
+DEFAULT_LOSSES = {
+    "regression": "squared",
+    "binary": "logistic",
+    "multiclass": "softmax",
+    "ranking": "lambdamart",
+}
+# Values that ask for nothing, so that a library without the parameter obeys them anyway.
+_IDLE = {
+    "subsample": 1,
+    "colsample_bytree": 1,
+    "colsample_bylevel": 1,
+    "colsample_bynode": 1,
+    "reg_alpha": 0,
+    "gamma": 0,
+    "min_child_weight": 0,
+    "min_samples_leaf": 1,
+    "max_leaves": 0,
+    "warm_start": False,
+    "splitter.bins": "quantile",
+}
+
+
+class Unsupported(InputError):
+    """Something that gbbench can do and this library cannot."""
+
+
+class Settings:
+    """Parameters under flat, dotted keys: `booster`, `booster.rate_drop`, `loss.delta`."""
+
+    def __init__(
+        self, title: str, task: Task, parameters: Mapping[str, Any], schema: Schema | None
+    ) -> None:
+        self.title, self.task, self.schema = title, task, schema
+        self._left: dict[str, Any] = {}
+        for key in sorted(parameters):  # `loss.delta` comes after `loss`, and so overrides it
+            value = parameters[key]
+            value = value.spec if isinstance(value, Component) else value
+            if key in ("booster", "splitter", "loss") and isinstance(value, Mapping):
+                self._left |= {f"{key}.{its}".removesuffix(".name"): value[its] for its in value}
+            elif key.startswith("native."):
+                own = {key.removeprefix("native."): value}
+                self._left["native"] = {**self._left.get("native", {}), **own}
+            elif value is not None:
+                self._left[key] = value
+
+    def take(self, key: str, default: Any = None) -> Any:
+        return self._left.pop(key, default)
+
+    def renamed(self, names: Mapping[str, str]) -> dict[str, Any]:
+        """Parameters that mean the same there: our name -> theirs."""
+        return {theirs: self.take(ours) for ours, theirs in names.items()}
+
+    def choice(self, key: str, default: Any, offered: Collection[Any]) -> Any:
+        value = self.take(key, default)
+        if value not in offered:
+            raise self.cannot(f"{key}={value!r}")
+        return value
+
+    def cannot(self, what: str) -> Unsupported:
+        return Unsupported(f"{self.title} has no counterpart of {what}.")
+
+    def refuse_the_rest(self) -> None:
+        for key, value in self._left.items():
+            if value is not None and (key not in _IDLE or value != _IDLE[key]):
+                raise self.cannot(f"{key}={value!r}")
+
+    def threads(self) -> int:
+        return thread_count(self.take("n_jobs"))
+
+    def doubled_gamma(self) -> float | None:
+        """Our gain has the textbook's ½, which XGBoost and LightGBM leave out."""
+        gamma = self.take("gamma")
+        return None if gamma is None else 2 * gamma
+
+    def loss(self, offered: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+        """The options for our loss. In them, `"{delta}"` stands for that parameter's value."""
+        name = self.choice("loss", DEFAULT_LOSSES[self.task], offered)
+        wanted = [key for key in list(self._left) if key.startswith("loss.")]
+        given = {key.removeprefix("loss."): self.take(key) for key in wanted}
+        loss = resolve("loss", {"name": name, **given})
+        if loss.task != self.task and (loss.task, self.task) != ("multiclass", "binary"):
+            raise InputError(f"The loss {name!r} is for {loss.task}, and the task is {self.task}.")
+        for key, value in given.items():
+            if f"{{{key}}}" not in str(offered[name]) and value != getattr(type(loss), key):
+                raise self.cannot(f"loss.{key}={value!r}")
+        return {key: _filled(option, loss.parameters) for key, option in offered[name].items()}
+
+    def metric(self, offered: Mapping[str, str]) -> str | None:
+        """The library's name for the metric that early stopping watches."""
+        spec = self.take("eval_metric")
+        if spec is None:
+            return None
+        metric = resolve("metric", spec[0] if isinstance(spec, list | tuple) else spec)
+        name = offered.get(f"{self.task} {metric.label}", offered.get(metric.label))
+        if name is None:
+            raise self.cannot(f"eval_metric={metric.label!r}")
+        # With no cut-off, a ranking metric covers the whole of any query.
+        return name.format(k=metric.parameters.get("k") or 10_000)
+
+    def monotone(self) -> list[int] | None:
+        signs = self.take("monotone_constraints")
+        if signs is None or self.schema is None:
+            return None
+        if not isinstance(signs, Mapping):
+            return [int(sign) for sign in signs]
+        by_column = {self._column(key): int(sign) for key, sign in signs.items()}
+        return [by_column.get(column, 0) for column in range(self.schema.n_features)]
+
+    def interactions(self) -> list[list[int]] | None:
+        groups = self.take("interaction_constraints")
+        if groups is None or self.schema is None:
+            return None
+        return [[self._column(key) for key in group] for group in groups]
+
+    def _column(self, key: int | str) -> int:
+        if not isinstance(key, str):
+            return int(key)
+        names = list((self.schema and self.schema.names) or [])
+        if key not in names:
+            raise unknown("column", key, names)
+        return names.index(key)
+
+
+def _filled(option: Any, parameters: Mapping[str, Any]) -> Any:
+    if not isinstance(option, str):
+        return option
+    return parameters[option[1:-1]] if option.startswith("{") else option.format(**parameters)
