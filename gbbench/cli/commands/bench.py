@@ -1,0 +1,54 @@
+"""gbbench bench"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gbbench.cli.options import Plugins
+
+
+def command(
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Cases or groups. Default: all.", show_default=False)
+    ] = None,
+    threads: Annotated[
+        list[int] | None, typer.Option(min=1, help="May be repeated. Default: 1 and 2.")
+    ] = None,
+    repeats: Annotated[int, typer.Option(min=1, help="Timings behind each median.")] = 3,
+    peers: Annotated[
+        str | None,
+        typer.Option(help="Time only these, with commas between, or `none` for gbbench alone."),
+    ] = None,
+    out: Annotated[Path, typer.Option(help="Folder for the tables.")] = Path("results/bench"),
+    config: Annotated[Path | None, typer.Option(help="Your own file of cases.")] = None,
+    show: Annotated[bool, typer.Option("--list", help="Name the groups and cases.")] = False,
+    plugin: Plugins = None,
+) -> None:
+    """Time fits and predictions beside XGBoost, LightGBM, CatBoost and scikit-learn."""
+    from gbbench.files import bundled
+    from gbbench.studies.bench.cases import Bench
+    from gbbench.studies.bench.runner import Runner
+    from gbbench.studies.bench.summary import headlines, one_line
+    from gbbench.studies.config import read_config
+    from gbbench.threads import CORES
+
+    config = config or bundled("configs") / "bench.yaml"
+    bench = read_config(config, Bench)
+    if show:
+        for title, group in bench.groups.items():
+            typer.echo(f"{title}: {' '.join(group.cases)}")
+        return
+    plugins = [*bench.plugins, *(str(path.resolve()) for path in plugin or [])]
+    bench = bench.model_copy(update={"plugins": plugins})
+    cases = bench.select(names or [])
+    chosen = None if peers is None else [name for name in peers.split(",") if name != "none"]
+    runner = Runner(bench, config.parent, out, repeats, chosen)
+    for row in runner.run(cases, sorted(set(threads or [1, min(2, CORES)]))):
+        typer.echo(one_line(row))
+    for line in headlines(runner.summary()):
+        typer.echo(line)
+    typer.echo(f"Tables: {out / 'bench.md'}")
+    for each in runner.failures:
+        typer.echo(f"{each.contestant} failed on {each.case}: {each.failed}", err=True)
+    raise typer.Exit(1 if runner.failures else 0)

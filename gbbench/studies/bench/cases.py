@@ -1,0 +1,119 @@
+"""What the benchmark measures: its cases, and the peers that stand beside us."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt, model_validator
+
+from gbbench.data.dataset import Dataset
+from gbbench.data.generators import Generator
+from gbbench.errors import unknown
+from gbbench.registry import resolve
+from gbbench.studies.config import Config, validated
+
+OURS = "gbbench"
+FORMAT_VERSION = 1
+
+
+class Entrant(Config):
+    """A library at its fastest settings. A case's own parameters override these."""
+
+    library: str
+    model: dict[str, Any] = {}
+    by_task: dict[str, dict[str, Any]] = {}
+
+
+class Case(Config):
+    name: str
+    group: str
+    timed: Literal["fit", "predict", "one row", "contributions", "process"] = "fit"
+    data: str | dict[str, Any]
+    held_out: PositiveInt = 10_000  # rows drawn from a generator; a real table gives a fifth
+    missing: float = Field(0, ge=0, lt=1)  # share of a generator's values to blank
+    metric: str | dict[str, Any] | None = None
+    model: dict[str, Any] = {}
+    ours: dict[str, Any] = {}  # parameters for gbbench alone
+    peers: list[str] = []
+    repeats: PositiveInt | None = None  # a cap, for the longest cases
+    relative_to: str | None = None  # another case, whose time ours is also divided by
+    # A whole process: the arguments to Python for each contestant.
+    commands: dict[str, str] = {}
+    setup: str | None = None
+    environment: dict[str, str] = {}
+    per: PositiveInt = 1  # divides the time, as by a number of trials
+
+    def draw(self) -> tuple[Dataset, Dataset]:
+        """The training rows and the held-out rows."""
+        source = resolve("dataset", self.data)
+        data, rng = source.load(), np.random.default_rng(0)
+        if not isinstance(source, Generator):
+            held_out, training = np.split(rng.permutation(len(data.y)), [len(data.y) // 5])
+            return data.take(training), data.take(held_out)
+        others = source.spec | {"rows": self.held_out, "seed": source.seed + 1}
+        test = resolve("dataset", others).load()
+        return self._blanked(data, rng), self._blanked(test, rng)
+
+    def _blanked(self, data: Dataset, rng: np.random.Generator) -> Dataset:
+        if not self.missing:
+            return data
+        return replace(data, X=np.where(rng.random(data.X.shape) < self.missing, np.nan, data.X))
+
+
+class Group(Config):
+    shared: dict[str, Any] = {}
+    cases: dict[str, dict[str, Any]]
+
+
+class Bench(Config):
+    plugins: list[str] = []  # files beside the config
+    peers: dict[str, Entrant] = {}
+    default_peers: list[str] = []
+    groups: dict[str, Group]
+
+    @property
+    def cases(self) -> list[Case]:
+        return [
+            validated(
+                self._completed(case, group.shared) | {"name": name, "group": title}, Case, name
+            )
+            for title, group in self.groups.items()
+            for name, case in group.cases.items()
+        ]
+
+    def _completed(self, case: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
+        merged = {
+            key: value | case[key]
+            for key, value in shared.items()
+            if isinstance(value, dict) and isinstance(case.get(key), dict)
+        }
+        return {"peers": self.default_peers} | shared | case | merged
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        cases = self.cases
+        names = [case.name for case in cases]
+        for case in cases:
+            if names.count(case.name) > 1:
+                raise ValueError(f"two cases are named {case.name!r}")
+            if case.relative_to not in (None, *names):
+                raise unknown("case", case.relative_to, names)
+            for peer in set(case.peers) - set(self.peers):
+                raise unknown("peer", peer, self.peers)
+        return self
+
+    def select(self, names: Sequence[str]) -> list[Case]:
+        """The cases with these names or in these groups; with no names, all."""
+        cases = self.cases
+        known = {name for case in cases for name in (case.name, case.group)}
+        for name in set(names) - known:
+            raise unknown("case or group", name, known)
+        return [case for case in cases if not names or {case.name, case.group} & set(names)]
+
+    def fingerprint(self, case: Case, contestant: str) -> str:
+        """Changes when an earlier measurement no longer describes this case and contestant."""
+        stated = case.model_dump(exclude={"group", "peers", "repeats", "relative_to"})
+        parts = (FORMAT_VERSION, stated, self.peers.get(contestant))
+        return "v" + hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
