@@ -236,7 +236,7 @@ class MeanAveragePrecision(RankingMetric):
 
     def _per_query(self, y: Array, ranked: _Ranked) -> tuple[Array, Array]:
         k, relevant = self.k or len(y), y > 0
-        found = np.cumsum(relevant)
+        found: Array = np.cumsum(relevant)
         found -= (found - relevant)[ranked.starts][ranked.query]
         last_of_tie = (np.cumsum(np.bincount(ranked.tie)) - 1)[ranked.tie]
         precision = (found / (ranked.position + 1))[last_of_tie]

@@ -1,0 +1,233 @@
+"""How far each leaf steps, for any loss.
+
+A leaf takes the Newton step where curvature describes the loss, and otherwise goes to its least
+loss. A step that would raise the loss is halved.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gbbench.errors import InputError
+from gbbench.losses.base import Array
+from gbbench.losses.differences import typical_size
+from gbbench.losses.kernels import add_steps, newton_steps, sum_pairs, sum_terms
+from gbbench.losses.objective import Objective, Statistics
+from gbbench.losses.rows import LeafRows, as_seen, chunks, part, total_loss
+from gbbench.losses.safeguard import best_multiple, proven_safe, safe_fraction, shorten_leaves
+from gbbench.losses.search import minimise_leaves
+from gbbench.threads import thread_map
+
+__all__ = ["Descent", "Leaves", "Statistics"]
+
+# A leaf of one class has its least loss at infinity. This much takes even odds to 2e-9.
+LARGEST_LOGIT_STEP = 20.0
+
+
+class Leaves(NamedTuple):
+    """A grown tree, as the loss sees it."""
+
+    of_row: Array  # uint16 or uint32: the node id of every row
+    n_nodes: int
+    constrain: Callable[[Array], Array] | None = None  # restores monotone order
+    newton: Callable[[Array, Array], Array] | None = None  # a criterion's value from (G, H)
+
+
+class Descent(Objective):
+    @property
+    def damping(self) -> float:
+        """K class scores have K - 1 degrees of freedom, so their diagonal Newton steps overlap."""
+        return 1 - 1 / self.n_outputs if self.loss.task == "multiclass" else 1.0
+
+    def step(
+        self,
+        raw: Array,
+        leaves: Sequence[Leaves],
+        rate: float,
+        sampled: Array | None = None,
+        reg_lambda: float = 0.0,
+        reg_alpha: float = 0.0,
+    ) -> list[Array]:
+        """Add each output's leaf values to `raw`, and return them by node, times the rate.
+
+        Call it after `statistics(raw)`. Only the sampled rows decide the values.
+        """
+        rate, penalties = rate * self.damping, (float(reg_lambda), float(reg_alpha))
+        steps, slopes, safe = [], [], True
+        for k, tree in enumerate(leaves):
+            values, slope, is_safe = self._propose(raw, k, tree, rate, sampled, *penalties)
+            steps.append(values)
+            slopes.append(slope)
+            safe = safe and is_safe
+        if not safe and not self._queries:
+            steps = self._restrain(raw, leaves, steps, slopes, sampled)
+        for k, tree in enumerate(leaves):
+            if tree.constrain:
+                steps[k] = np.ascontiguousarray(tree.constrain(steps[k]), dtype=float)
+        self._add(raw, leaves, steps, raw)
+        return steps
+
+    def _propose(
+        self,
+        raw: Array,
+        k: int,
+        tree: Leaves,
+        rate: float,
+        sampled: Array | None,
+        reg_lambda: float,
+        reg_alpha: float,
+    ) -> tuple[Array, Array, bool]:
+        """One tree's steps, each leaf's gradient, and whether the steps are known to descend."""
+        authors = self.loss.defines("leaf_value")
+        if authors or not self.newton[k]:
+            steps = rate * self._minimisers(raw, k, tree, sampled, reg_lambda, reg_alpha)
+            return self._capped(steps), -steps, bool(authors or self._pinball) and rate <= 1
+
+        sums, steps = self._leaf_sums(k, tree, sampled), np.empty(tree.n_nodes)
+        largest = newton_steps(sums, reg_lambda, reg_alpha, rate, steps)
+        if tree.newton:
+            used, largest = sums.any(axis=1), math.inf
+            steps[used] = rate * np.asarray(tree.newton(sums[used, 0], sums[used, 1]))
+        if largest == math.inf and (flat := ~np.isfinite(steps)).any():
+            found = self._minimisers(raw, k, tree, sampled, reg_lambda, reg_alpha)
+            steps[flat] = rate * found[flat]
+        if largest > LARGEST_LOGIT_STEP:
+            steps = self._capped(steps)
+        # Outputs that move together can add up: a softmax's Hessian is at most twice its diagonal.
+        overlap = 2 if self.loss.task == "multiclass" else self.n_outputs
+        return steps, sums[:, 0], proven_safe(self.loss, rate * overlap, largest)
+
+    def _capped(self, steps: Array) -> Array:
+        if self.loss.task == "regression":
+            return steps
+        return steps.clip(-LARGEST_LOGIT_STEP, LARGEST_LOGIT_STEP)
+
+    def _minimisers(
+        self,
+        raw: Array,
+        k: int,
+        tree: Leaves,
+        sampled: Array | None,
+        reg_lambda: float,
+        reg_alpha: float,
+    ) -> Array:
+        rows = self._rows(raw, k, tree, sampled)
+        if self.loss.defines("leaf_value"):
+            return _authors_leaves(rows, tree.n_nodes, self.round - 1)
+        if self._pinball:
+            return self._pinball.leaf_values(raw, *tree[:2], sampled, reg_alpha)
+        if self._queries:
+            return np.zeros(tree.n_nodes)
+        at_zero = np.zeros((tree.n_nodes, 3))
+        sum_terms(*self._true[k].T, None, tree.of_row, sampled, at_zero)
+        # In the target's units, λs² would stifle every step on house prices.
+        reg_lambda = 0.0 if self.loss.task == "regression" else reg_lambda
+        return minimise_leaves(rows, at_zero / self._factor[k], reg_lambda, reg_alpha)
+
+    def _restrain(
+        self,
+        raw: Array,
+        leaves: Sequence[Leaves],
+        steps: list[Array],
+        slopes: list[Array],
+        sampled: Array | None,
+    ) -> list[Array]:
+        """Halve the steps that raise the loss.
+
+        A leaf whose loss is still falling at the end of its step needs no closer look. Those
+        gradients are the next round's too, so the test is nearly free.
+        """
+        self._add(raw, leaves, steps, self._ahead)
+        self._evaluate(self._ahead)
+        self._evaluated_at = self._ahead
+        all_falling = 0.0
+        for k, tree in enumerate(leaves):
+            with np.errstate(all="ignore"):
+                at_end = self._leaf_sums(k, tree, sampled)[:, 0] * steps[k]
+                suspect = (slopes[k] * steps[k] < 0) & ~(at_end < 0)
+                all_falling += at_end.sum()
+            if suspect.any():
+                steps[k] = shorten_leaves(self._rows(raw, k, tree, sampled), steps[k], suspect)
+        if len(leaves) == 1 or all_falling < 0:
+            return steps
+
+        direction = np.zeros_like(raw)
+        self._add(direction, leaves, steps, direction)
+        if sampled is not None:
+            direction *= sampled
+        fraction = safe_fraction(lambda multiple: self._total(raw + multiple * direction))
+        return [fraction * values for values in steps]
+
+    def step_along(
+        self,
+        raw: Array,
+        direction: Array,
+        rate: float = 1.0,
+        penalty: Callable[[float], float] = lambda multiple: 0.0,
+    ) -> float:
+        """Add a multiple of `direction` to `raw`, and return the multiple.
+
+        `direction` comes from the round's statistics and already includes `rate`. `penalty` gives
+        the model's regulariser after a multiple, in the units of the summed, weighted loss.
+        """
+
+        def total_after(multiple: float) -> Array:
+            return self._total(raw + multiple * direction) + penalty(multiple)
+
+        if self._queries:
+            multiple = 1.0
+        elif not self.newton.all():
+            # On unit curvature the direction has the gradient's units, so its length means nothing.
+            length = typical_size(self.y - raw[0]) if self.loss.in_target_units() else 1.0
+            guess = length / typical_size(direction.ravel())
+            multiple = min(rate, 1.0) * best_multiple(total_after, guess)
+        else:
+            largest = max(direction.max(), -direction.min())
+            small = self.loss.curvature_growth * float(largest) < 0.5
+            trusted = small and rate <= 1 and self.n_outputs == 1
+            multiple = 1.0 if trusted else safe_fraction(total_after)
+        raw += direction if multiple == 1 else multiple * direction
+        return multiple
+
+    @cached_property
+    def _ahead(self) -> Array:
+        return np.empty((self.n_outputs, len(self.y)))
+
+    def _total(self, raw: Array) -> Array:
+        return total_loss(self.loss, self.y, self.weight, raw, self.threads)
+
+    def _rows(self, raw: Array, k: int, tree: Leaves, sampled: Array | None) -> LeafRows:
+        return LeafRows(self.loss, self.y, self.weight, raw, k, tree.of_row, sampled, self.threads)
+
+    def _leaf_sums(self, k: int, tree: Leaves, sampled: Array | None) -> Array:
+        def total(rows: slice) -> Array:
+            sums, pairs = np.zeros((tree.n_nodes, 2)), self._true[k, rows].ravel()
+            sum_pairs(pairs, tree.of_row[rows], part(sampled, rows), sums.ravel())
+            return sums
+
+        first, *rest = thread_map(total, chunks(len(self.y), 1, tree.n_nodes), self.threads)
+        return sum(rest, first)
+
+    def _add(self, raw: Array, leaves: Sequence[Leaves], steps: list[Array], out: Array) -> None:
+        def add(rows: slice) -> None:
+            for k, tree in enumerate(leaves):
+                add_steps(raw[k, rows], tree.of_row[rows], steps[k], out[k, rows])
+
+        thread_map(add, chunks(len(self.y)), self.threads)
+
+
+def _authors_leaves(rows: LeafRows, n_nodes: int, round_: int) -> Array:
+    rows = rows.only(np.ones(n_nodes, bool))
+    weight = np.ones(len(rows.y)) if rows.weight is None else rows.weight
+    order = np.argsort(rows.of_row, kind="stable")
+    steps = np.zeros(n_nodes)
+    for mine in np.split(order, np.flatnonzero(np.diff(rows.of_row[order])) + 1):
+        if len(mine):
+            value = rows.loss.leaf_value(rows.y[mine], as_seen(rows.raw[:, mine]), weight[mine])
+            steps[rows.of_row[mine[0]]] = np.ravel(value)[rows.output]
+    if not np.isfinite(steps).all():
+        raise InputError(f"The loss {rows.loss.label} gave a non-finite leaf in round {round_}.")
+    return steps

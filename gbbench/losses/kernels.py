@@ -1,0 +1,105 @@
+"""The passes over the rows that every round makes."""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import intrinsic
+
+from gbbench.jit import kernel
+
+Array = np.ndarray
+
+
+@intrinsic
+def _add_unordered(_: Any, total: Any, term: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fadd(*arguments, flags=["reassoc"])
+
+    return total(total, total), generate
+
+
+# An addition that lets a sum be vectorised. Unlike fastmath, it still carries NaN.
+add_unordered: Any = _add_unordered
+
+
+@kernel
+def store(
+    gradient: Array,
+    hessian: Array,
+    weight: Array | None,
+    factor: Array,
+    unit: Array,
+    start: int,
+    values: Array,
+    totals: Array,
+) -> None:
+    """Write weighted (gradient, curvature) for the rows from `start`, and total them by output.
+
+    The totals are of |gradient|, of curvature, and of its distance from 1. Curvature is
+    |Hessian|, or the weight alone for `unit` outputs.
+    """
+    for k in range(len(gradient)):
+        slopes, bends, pairs = gradient[k], hessian[k], values[k, start:]
+        scale, is_unit = factor[k], unit[k]
+        slope_total = bend_total = off_unit = 0.0
+        for row in range(len(slopes)):
+            share = scale if weight is None else scale * weight[row]
+            slope = share * slopes[row]
+            bend = share * (1.0 if is_unit else abs(bends[row]))
+            pairs.flat[2 * row], pairs.flat[2 * row + 1] = slope, bend
+            slope_total = add_unordered(slope_total, abs(slope))
+            bend_total = add_unordered(bend_total, bend)
+            off_unit = add_unordered(off_unit, abs(bend - 1.0))
+        totals[k, 0], totals[k, 1], totals[k, 2] = slope_total, bend_total, off_unit
+
+
+@kernel
+def sum_pairs(pairs: Array, of_row: Array, sampled: Array | None, sums: Array) -> None:
+    """Add each sampled row's (gradient, curvature) to its leaf's. Both arrays come flattened."""
+    for row in range(len(of_row)):
+        at = np.uint64(2) * of_row[row]
+        after = at + np.uint64(1)
+        slope, bend = pairs[2 * row], pairs[2 * row + 1]
+        if sampled is not None:
+            slope, bend = slope * sampled[row], bend * sampled[row]
+        sums[at], sums[after] = sums[at] + slope, sums[after] + bend
+
+
+@kernel
+def sum_terms(
+    first: Array,
+    second: Array,
+    weight: Array | None,
+    of_row: Array,
+    sampled: Array | None,
+    sums: Array,
+) -> None:
+    """Add each sampled row's weighted (first, second, |first|) to its leaf's."""
+    for row in range(len(of_row)):
+        if sampled is not None and not sampled[row]:
+            continue
+        share = 1.0 if weight is None else weight[row]
+        leaf = of_row[row]
+        sums[leaf, 0] += share * first[row]
+        sums[leaf, 1] += share * second[row]
+        sums[leaf, 2] += share * abs(first[row])
+
+
+@kernel
+def newton_steps(
+    sums: Array, reg_lambda: float, reg_alpha: float, rate: float, out: Array
+) -> float:
+    """-rate * T(G) / (H + λ) for each node. Returns the largest size, which may be infinite."""
+    largest = 0.0
+    for node in range(len(out)):
+        excess = abs(sums[node, 0]) - reg_alpha
+        size = rate * (excess / (sums[node, 1] + reg_lambda)) if excess > 0 else 0.0
+        out[node] = -size if sums[node, 0] > 0 else size
+        largest = size if size > largest else largest
+    return largest
+
+
+@kernel
+def add_steps(raw: Array, of_row: Array, steps: Array, out: Array) -> None:
+    for row in range(len(raw)):
+        out[row] = raw[row] + steps[of_row[row]]
