@@ -50,7 +50,7 @@ def lines(
             axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
         if percent:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-        _finish(axes, handles, by, {"xlabel": x, "ylabel": y, **settings})
+        _finish(axes, handles, by, _labels(xlabel=x, ylabel=y) | settings)
 
     return draw
 
@@ -87,7 +87,7 @@ def dots(
         axes.grid(False, axis="y")
         for stripe in range(0, len(categories), 2):
             axes.axhspan(stripe - 0.5, stripe + 0.5, color="#f5f5f5", linewidth=0, zorder=0)
-        _finish(axes, handles, by, {"xlabel": x, **settings}, below=True)
+        _finish(axes, handles, by, _labels(xlabel=x) | settings, below=True)
 
     return draw
 
@@ -100,7 +100,7 @@ def scatter(table: pl.DataFrame, x: str, y: str, by: str | None = None, **settin
         for index, label, part in _series(table, by):
             colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
             (handles[label],) = axes.plot(part[x], part[y], marker, color=colour, alpha=0.75)
-        _finish(axes, handles, by, {"xlabel": x, "ylabel": y, **settings})
+        _finish(axes, handles, by, _labels(xlabel=x, ylabel=y) | settings)
 
     return draw
 
@@ -127,7 +127,7 @@ def heatmap(
         axes.set_yticks(range(len(down)), map(_label, down))
         axes.grid(False)
         axes.spines[:].set_visible(False)
-        axes.set(**{"xlabel": x, "ylabel": y, "title": value, **settings})
+        axes.set(**_labels(xlabel=x, ylabel=y, title=value) | settings)
 
     return draw
 
@@ -147,6 +147,10 @@ def _series(table: pl.DataFrame, by: str | None) -> Iterator[tuple[int, str, pl.
 
 def _label(level: Any) -> str:
     return rounded(level) if isinstance(level, float) else str(level)
+
+
+def _labels(**columns: str) -> dict[str, Any]:
+    return {place: column.replace("_", " ") for place, column in columns.items()}
 
 
 def _bounds(
@@ -171,7 +175,7 @@ def _finish(
     handles.pop("", None)
     if not handles:
         return
-    place: dict[str, Any] = {"title": by}
+    place = _labels(title=by or "")
     if below:  # every row of a dot plot is in use, so a legend inside would hide something
         points = axes.get_figure(root=True).dpi_scale_trans  # type: ignore[union-attr]
         under = axes.transAxes + ScaledTranslation(0, -0.42, points)

@@ -61,9 +61,10 @@ def central_range(values: ArrayLike, share: float = 0.9) -> Interval:
     return Interval(*np.quantile(np.asarray(values, dtype=float), shares).tolist())
 
 
-def exponent(size: ArrayLike, cost: ArrayLike) -> float:
-    """The k of cost ≈ c · size^k, by least squares on logarithms."""
-    return float(np.polyfit(np.log(np.asarray(size)), np.log(np.asarray(cost)), 1)[0])
+def exponents(table: pl.DataFrame, size: str, cost: str, *by: str) -> pl.DataFrame:
+    """For each seed and group, the `exponent` k of cost ≈ c · size^k, by least squares on logs."""
+    x, y = pl.col(size).log(), pl.col(cost).log()
+    return table.group_by("seed", *by, maintain_order=True).agg(exponent=pl.cov(x, y) / x.var())
 
 
 def summarise(table: pl.DataFrame, value: str, by: Sequence[str]) -> pl.DataFrame:
@@ -88,9 +89,33 @@ def per_level(table: pl.DataFrame, value: str, by: str) -> dict[Any, Interval]:
     return {level: over_seeds(part, value) for (level,), part in parts}
 
 
+def gap(table: pl.DataFrame, value: str, by: str, first: Any, second: Any) -> Interval:
+    """`value` where `by` is `first`, less `value` where it is `second`, paired by seed."""
+    one, other = (pl.col(value).filter(pl.col(by) == level).mean() for level in (first, second))
+    return mean_interval(table.group_by("seed", maintain_order=True).agg(x=one - other)["x"])
+
+
 def relative(
-    table: pl.DataFrame, value: str, to: pl.Expr, within: Sequence[str] = ("seed", "dataset")
+    table: pl.DataFrame, value: str, by: str, baseline: Any, within: Sequence[str] = ("dataset",)
 ) -> pl.DataFrame:
-    """Add `change`: by what share `value` exceeds that of the row that `to` picks in its group."""
-    reference = pl.col(value).filter(to).first().over(within)
+    """Add `change`: by what share `value` exceeds the baseline's, on the same seed and data."""
+    reference = pl.col(value).filter(pl.col(by) == baseline).first().over("seed", *within)
     return table.with_columns(change=pl.col(value) / reference - 1)
+
+
+def changes(table: pl.DataFrame, value: str, by: str, baseline: Any) -> dict[Any, Interval]:
+    """The `relative` change at every other level of `by`, averaged over the datasets."""
+    others = relative(table, value, by, baseline).filter(pl.col(by) != baseline)
+    return per_level(others, "change", by)
+
+
+def excess(table: pl.DataFrame, value: str, by: str) -> pl.DataFrame:
+    """Add `best`, each dataset's level of `by` with the lowest mean, and the `excess` over it."""
+    best = pl.col(by).get(pl.col("mean").arg_min()).over("dataset")
+    reference = pl.col(value).filter(pl.col(by) == pl.col("best")).first().over("seed", "dataset")
+    return (
+        table.with_columns(mean=pl.col(value).mean().over("dataset", by))
+        .with_columns(best=best)
+        .with_columns(excess=pl.col(value) / reference - 1)
+        .drop("mean")
+    )

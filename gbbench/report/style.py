@@ -15,6 +15,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 from gbbench.files import replacing
 
 Panel = Callable[[Axes], None]
+Figures = dict[str, Figure]  # by file name
 
 # Okabe and Ito's colour-blind safe palette, without its pale yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

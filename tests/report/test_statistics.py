@@ -32,7 +32,8 @@ def test_intervals_read_well():
 
 def test_central_range_and_exponent():
     assert f"{statistics.central_range(range(101))}" == "50 [5, 95]"
-    assert statistics.exponent([1, 10, 100], [3, 300, 30_000]) == pytest.approx(2)
+    table = pl.DataFrame({"seed": 0, "n": [1, 10, 100], "cost": [3, 300, 30_000]})
+    assert statistics.exponents(table, "n", "cost")["exponent"].item() == pytest.approx(2)
 
 
 def test_repeating_a_seeds_rows_does_not_narrow_the_interval():
@@ -41,7 +42,18 @@ def test_repeating_a_seeds_rows_does_not_narrow_the_interval():
     assert repeated == statistics.mean_interval(table["loss"])
 
 
-def test_changes_are_paired_within_a_seed():
-    table = pl.DataFrame({"seed": [0, 0, 1, 1], "arm": list("abba"), "loss": [2, 3, 30, 20]})
-    changes = statistics.relative(table, "loss", pl.col("arm") == "a", within=["seed"])
-    assert statistics.per_level(changes, "change", "arm")["b"] == statistics.Interval(0.5, 0.5, 0.5)
+def test_comparisons_are_paired_within_a_seed():
+    table = pl.DataFrame(
+        {"seed": [0, 0, 1, 1], "dataset": "d", "arm": list("abba"), "loss": [2, 3, 30, 20]}
+    )
+    assert statistics.changes(table, "loss", "arm", "a") == {
+        "b": statistics.Interval(0.5, 0.5, 0.5)
+    }
+    assert statistics.gap(table, "loss", "arm", "b", "a") == statistics.mean_interval([1, 10])
+
+
+def test_excess_is_over_the_level_that_is_best_on_average_not_in_each_seed():
+    table = pl.DataFrame(
+        {"seed": [0, 0, 1, 1], "dataset": "d", "arm": list("abab"), "loss": [2, 1, 2, 8]}
+    )
+    assert statistics.excess(table, "loss", "arm")["excess"].to_list() == [0, -0.5, 0, 3]

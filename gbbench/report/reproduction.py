@@ -1,0 +1,184 @@
+"""The results folder of `gbbench reproduce`: a subfolder an experiment, and one report on all."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import polars as pl
+from pydantic import BaseModel, Field, ValidationError
+
+from gbbench.errors import InputError
+from gbbench.files import replacing
+from gbbench.report.pages import Page, anchor, bold, link
+from gbbench.report.tables import write_table
+
+TITLE = "Claims about gradient boosting, measured"
+OUTCOME_FILE = "outcome.json"
+CLAIM_COLUMNS = ("id", "experiment", "verdict", "evidence")
+# What tells a file of ours from a user's file of the same name.
+_MARKS = {"README.md": TITLE, "index.html": TITLE, "claims.csv": ",".join(CLAIM_COLUMNS)}
+
+FileStem = Annotated[str, Field(pattern=r"^[\w-]+$")]
+
+
+class Judgement(BaseModel):
+    id: str
+    statement: str
+    rule: str
+    verdict: str
+    evidence: str
+    timings: str
+
+
+class Outcome(BaseModel):
+    """All that the report needs of one experiment, so that another can be rerun alone."""
+
+    format: Literal[1] = 1
+    name: FileStem
+    title: str
+    method: list[str]
+    quick: bool
+    seeds: int
+    data_hash: str
+    judgements: list[Judgement]
+    figures: list[FileStem]
+    tables: list[FileStem]
+    timing_tables: list[FileStem]
+
+    @property
+    def files(self) -> list[str]:
+        drawings = [f"{name}.{kind}" for name in self.figures for kind in ("png", "pdf")]
+        return [*drawings, *(f"{name}.csv" for name in self.tables + self.timing_tables)]
+
+
+class Results:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def outcomes(self) -> list[Outcome]:
+        """In the order of their first claims."""
+        found = [_read(path) for path in self.folder.glob(f"*/{OUTCOME_FILE}")]
+        return sorted(found, key=lambda each: ([one.id for one in each.judgements], each.name))
+
+    def has_full_run(self) -> bool:
+        return any(not outcome.quick for outcome in self.outcomes())
+
+    def reserve(self, names: Sequence[str]) -> None:
+        """Before any work, refuse a folder in which we would overwrite someone else's files."""
+        self.outcomes()
+        for name in (*_MARKS, *names):
+            path = self.folder / name
+            if name in _MARKS:
+                foreign = path.exists() and _MARKS[name].encode() not in path.read_bytes()
+            else:
+                foreign = (
+                    path.exists() and any(path.iterdir()) and not (path / OUTCOME_FILE).exists()
+                )
+            if foreign:
+                raise InputError(f"{path} is not from gbbench reproduce. Choose another --out.")
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def store(self, outcome: Outcome, files: Mapping[str, bytes]) -> list[Path]:
+        """Replace one experiment's files. Any that a user put beside them stay."""
+        folder = self.folder / outcome.name
+        folder.mkdir(exist_ok=True)
+        record = folder / OUTCOME_FILE
+        earlier = _read(record).files if record.exists() else []
+        files = {OUTCOME_FILE: f"{outcome.model_dump_json(indent=1)}\n".encode(), **files}
+        for name, content in files.items():
+            with replacing(folder / name) as draft:
+                draft.write_bytes(content)
+        for name in set(earlier) - set(files):
+            (folder / name).unlink(missing_ok=True)
+        return [folder / name for name in files]
+
+    def write_report(self, failed: Sequence[str] = ()) -> Path | None:
+        """Write claims.csv and both pages from every stored outcome, and return the HTML one."""
+        outcomes = self.outcomes()
+        if not outcomes:
+            return None
+        rows = [
+            (judgement.id, outcome.name, judgement.verdict, _evidence(outcome, judgement))
+            for outcome, judgement in _by_id(outcomes)
+        ]
+        write_table(pl.DataFrame(rows, CLAIM_COLUMNS, orient="row"), self.folder / "claims.csv")
+        page = Page(TITLE)
+        _summary(page, outcomes, failed)
+        for outcome in outcomes:
+            _section(page, outcome)
+        return page.write(self.folder)
+
+
+def _read(path: Path) -> Outcome:
+    try:
+        return Outcome.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise InputError(
+            f"{path} is damaged or from another version. Delete its folder, or use another --out."
+        ) from None
+
+
+def _by_id(outcomes: Sequence[Outcome]) -> list[tuple[Outcome, Judgement]]:
+    pairs = [(outcome, judgement) for outcome in outcomes for judgement in outcome.judgements]
+    return sorted(pairs, key=lambda pair: pair[1].id)
+
+
+def _evidence(outcome: Outcome, judgement: Judgement) -> str:
+    """Measured times stay out, so that claims.csv changes only when an outcome does."""
+    if not judgement.timings:
+        return judgement.evidence
+    return f"{judgement.evidence} Times depend on the machine: see {outcome.name}/timing*.csv."
+
+
+def _summary(page: Page, outcomes: Sequence[Outcome], failed: Sequence[str]) -> None:
+    pairs = _by_id(outcomes)
+    counts = Counter(judgement.verdict for _, judgement in pairs)
+    page.text(
+        f"Verdicts: {', '.join(f'{count} {verdict}' for verdict, count in counts.most_common())}.",
+        "Each is computed from its experiment's tables, by the rule stated with it.",
+        "Brackets and bands are 95% intervals over seeds, unless stated otherwise.",
+        "Loss is RMSE for regression and log loss for classification. The table is also in",
+        link("claims.csv", "claims.csv"),
+    )
+    if any(outcome.quick for outcome in outcomes):
+        page.text(bold("Results of a quick run, on few seeds and small data, only show it works."))
+    if failed:
+        page.text(
+            bold(f"Failed in the last run: {', '.join(failed)}."), "Earlier results are kept."
+        )
+    page.table(
+        {
+            "Id": link(judgement.id, f"#{anchor(outcome.title)}"),
+            "Claim or question": judgement.statement,
+            "Verdict": bold(judgement.verdict),
+            "Evidence": f"{judgement.evidence} {judgement.timings}",
+        }
+        for outcome, judgement in pairs
+    )
+
+
+def _section(page: Page, outcome: Outcome) -> None:
+    def links(*files: str) -> list[str]:
+        return [link(file, f"{outcome.name}/{file}") for file in files]
+
+    page.heading(outcome.title)
+    for name in outcome.figures:
+        page.figure(f"{outcome.name}/{name}.png", f"{outcome.title}: {name}")
+    for paragraph in outcome.method:
+        page.text(paragraph)
+    for judgement in outcome.judgements:
+        page.heading(f"{judgement.id}: {judgement.statement}", level=3)
+        if judgement.rule:
+            page.text("Method:" if judgement.verdict == "answered" else "Rule:", judgement.rule)
+        page.text(bold(f"{judgement.verdict.capitalize()}."), judgement.evidence)
+        if judgement.timings:
+            page.text(f"On this machine: {judgement.timings}")
+    page.text(
+        f"Experiment {outcome.name}{', quick' * outcome.quick}. Seeds: {outcome.seeds}. Files:",
+        *links("settings.yaml", *(f"{name}.csv" for name in outcome.tables)),
+        *links(*(f"{name}.pdf" for name in outcome.figures)),
+    )
+    if outcome.timing_tables:
+        tables = (f"{name}.csv" for name in outcome.timing_tables)
+        page.text("These tables depend on the machine:", *links(*tables))
