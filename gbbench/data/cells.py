@@ -59,7 +59,7 @@ class Cells:
         self.table.refuse_first(batch, name, batch[name] == cell, problem)
 
     def read(self, batch: pl.DataFrame, name: str, kind: Kind, advice: str = "") -> pl.Series:
-        """A column as numbers, truth values, dates or times. One that is not text stays as it is."""
+        """A column of text as numbers, truth values, dates or times. Others stay as they are."""
         text = batch[name]
         if text.dtype != pl.String:
             return text

@@ -85,11 +85,12 @@ class Feature:
 
 def _as_labels(column: Numbers) -> Labels:
     distinct, positions = np.unique(column.values, return_inverse=True)
-    if column.kind == "boolean":
-        distinct = np.where(np.isnan(distinct), None, distinct != 0)  # type: ignore[call-overload]
-    elif column.kind != "number":
+    if column.kind in ("date", "duration"):
         distinct = (distinct * 1e6).round().astype("M8[us]" if column.kind == "date" else "m8[us]")
-    labels = factorize(distinct.tolist())
+    values = distinct.tolist()
+    if column.kind == "boolean":
+        values = [None if math.isnan(value) else bool(value) for value in values]
+    labels = factorize(values)
     return Labels(labels.codes[positions], labels.values)
 
 

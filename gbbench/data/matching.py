@@ -19,7 +19,7 @@ from gbbench.data.readers.table import Table, match_names, position_name
 from gbbench.data.readers.text import TextFile
 from gbbench.data.schema import Schema, missing_columns
 from gbbench.data.sources import open_source
-from gbbench.data.spec import DataSpec, Layout
+from gbbench.data.spec import DataSpec, Layout, Role
 from gbbench.data.tabular import spooled
 from gbbench.errors import InputError
 
@@ -68,7 +68,7 @@ class LaterFile:
         return valid
 
     def _labelled_table(self, table: Table, training: Dataset) -> Dataset:
-        roles = {role: name for role, name in self.layout.roles.items() if role != "group"}
+        roles: dict[Role, str] = {role: name for role, name in self.layout.roles.items() if role != "group"}
         roles.setdefault("target", "target")
         has_labels = training.y.dtype == object
         labels = sorted(set(training.y.tolist())) if has_labels else []
@@ -137,7 +137,7 @@ class LaterFile:
         return {name: found[name] for name in wanted}
 
     def _order(self, table: Table) -> list[str]:
-        """The names of a table's columns by position: the training file's, or the part that fits."""
+        """Names for columns by position: the training file's, or the part of them that fits."""
         everything, roles = self.layout.columns, self.layout.roles
         orders = [
             everything,

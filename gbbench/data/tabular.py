@@ -110,7 +110,7 @@ def _choose_features(
     declared: set[str],
     is_whole: bool,
 ) -> tuple[dict[str, Kind | None], dict[str, str]]:
-    """The kind to read each feature as (None if it has a type already), and why each other column is left out."""
+    """The kind to read each feature as (None if it is typed), and why others are left out."""
     kinds: dict[str, Kind | None] = {}
     left_out = {}
     for column in sample:

@@ -36,7 +36,7 @@ class TextFile:
         """Lists of whole lines of about `size` characters in all, without their line ends."""
         with self._bytes() as file:
             try:
-                text = io.TextIOWrapper(file, self.encoding)  # type: ignore[type-var]
+                text = io.TextIOWrapper(file, self.encoding)
             except LookupError:
                 raise InputError(f"Unknown encoding {self.encoding!r}.") from None
             block = text.read(size).removeprefix("\ufeff")
