@@ -199,7 +199,7 @@ def in_memory_parts(X: Any) -> Iterator[tuple[int, Any]]:
         start += part.shape[0]
 
 
-def _for_each_block(
+def for_each_block(
     X: Any, features: np.ndarray, threads: int, visit: Callable[[Any, int, int], None]
 ) -> None:
     for offset, part in in_memory_parts(X):
@@ -232,7 +232,7 @@ def find_leaves(tree: Tree, X: Any, threads: int = 1, out: np.ndarray | None = N
         thread_map(lambda rows: route(X.array, rows.start, tree.nodes, leaves[rows]), chunks, threads)
     else:
         features, nodes = _narrowed(tree.nodes)
-        _for_each_block(
+        for_each_block(
             X, features, threads, lambda block, at, n: route(block, 0, nodes, leaves[at : at + n])
         )
     return leaves
@@ -273,4 +273,4 @@ class Forest:
             thread_map(lambda r: add(self._nodes, X.array, r.start, r.stop, 0), chunks, threads)
         else:
             features, nodes = self._narrow = self._narrow or _narrowed(self._nodes)
-            _for_each_block(X, features, threads, lambda block, at, n: add(nodes, block, 0, n, at))
+            for_each_block(X, features, threads, lambda block, at, n: add(nodes, block, 0, n, at))

@@ -1,0 +1,180 @@
+"""Fixed-point histograms of sixteen features at a time.
+
+A cell is one int64: the gradient sum in its high half and the Hessian sum in its low half, so one
+addition serves both. Integer sums are exact, which makes a sibling's subtraction exact and the
+result independent of how rows are shared out. Cells are laid out [block, bin, lane], so that the
+scan for the best cut reads sixteen features with each load.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gbbench.jit import inlined, routine
+from gbbench.trees.cuts import note_cut, weight_floor
+from gbbench.trees.gain import bounded_reduction, parent_reduction, plain_terms, separation
+from gbbench.trees.lanes import WIDTH, lane, load, load_halves, repeat, to_float, where
+from gbbench.trees.machine import flat, prefetch
+
+BLOCK = 256 * WIDTH
+PANEL = 64  # lanes filled in one pass over the rows: a cache line of bins
+# A histogram starts with the sum of its rows' cells, and the sum of their absolute gradients.
+TOTAL, MAGNITUDE, HEADER = 0, 1, WIDTH
+LOW = 0xFFFFFFFF
+_AHEAD = 24
+_TIE = np.float32(1 + 1e-6)
+
+
+@inlined
+def scale_for(total: Any) -> Any:
+    """The power of two that brings a sum just under 2^30. It keeps a Hessian of 1 exact."""
+    return math.ldexp(1.0, min(30 - math.frexp(total)[1], 900))
+
+
+@inlined
+def _add_row(cells: Any, bins: Any, places: Any, n_lanes: Any, cell: Any, in_order: Any) -> None:
+    first = 0
+    while first + WIDTH <= n_lanes:
+        block = flat(cells, first * 256)
+        for j in range(WIDTH):
+            place = first + j if in_order else places[first + j]
+            block[np.int64(bins[place]) * WIDTH + j] += cell
+        first += WIDTH
+    block = flat(cells, first * 256)
+    for j in range(WIDTH - 1):
+        if first + j >= n_lanes:
+            break
+        place = first + j if in_order else places[first + j]
+        block[np.int64(bins[place]) * WIDTH + j] += cell
+
+
+@routine
+def accumulate(
+    cells: Any, by_row: Any, places: Any, n_lanes: Any, rows: Any, statistics: Any, scales: Any
+) -> Any:
+    """Add rows to one panel, whose lanes read `by_row[:, places]`. Returns the header's sums.
+
+    With both scales 0 it counts the rows.
+    """
+    gradient_scale, weight_scale = scales
+    width, n, total, magnitude = by_row.shape[1], len(rows), 0, 0
+    span = places[n_lanes - 1] - places[0]
+    in_order = span == n_lanes - 1
+    origin, row_at = flat(by_row, 0), flat(rows, 0)
+    for k in range(n):
+        ahead = np.int64(row_at[min(k + _AHEAD, n - 1)])
+        prefetch(origin, ahead * width + places[0])
+        prefetch(origin, ahead * width + places[0] + span)
+        prefetch(statistics, 2 * ahead)
+        row = np.int64(row_at[k])
+        gradient = np.int64(np.rint(statistics[2 * row] * gradient_scale))
+        # At least one unit, so that a cell with rows in it is never empty.
+        cell = (gradient << 32) + max(1, np.int64(statistics[2 * row + 1] * weight_scale + 0.5))
+        total += cell
+        magnitude += abs(gradient)
+        if in_order:
+            _add_row(cells, flat(origin, row * width + places[0]), places, n_lanes, cell, True)
+        else:
+            _add_row(cells, flat(origin, row * width), places, n_lanes, cell, False)
+    return total, magnitude
+
+
+@inlined
+def _scan_lanes(
+    cells: Any, counts: Any, n_bins: Any, sides: Any, node: Any, limits: Any, general: Any
+) -> Any:
+    """Each lane's best (bin, left gradient, left weight); a negative bin sends missing left.
+
+    Only `general` scans know of bounded leaves and row counts.
+    """
+    g, h, floor, weight_unit, penalty, n, fewest, direction = node
+    gradient_unit, zero = np.float32(2.0**-30), repeat(np.int32(0))
+    top, best_bin, best_g, best_h = repeat(np.float32(0)), zero, zero, zero
+    for side in range(sides):
+        left_g, left_h = load_halves(cells, 0)
+        left_g, left_h, left_n = left_g * side, left_h * side, load_halves(counts, 0)[1] * side
+        for b in range(1, n_bins + 1):
+            bin_g, bin_h = load_halves(cells, b * WIDTH)
+            left_g, left_h = left_g + bin_g, left_h + bin_h
+            allowed = (left_h >= floor) & (h - left_h >= floor)
+            sums = (
+                to_float(left_g) * gradient_unit,
+                to_float(left_h) * weight_unit + penalty,
+                to_float(g - left_g) * gradient_unit,
+                to_float(h - left_h) * weight_unit + penalty,
+            )
+            if general:
+                left_n = left_n + load_halves(counts, b * WIDTH)[1]
+                allowed = allowed & (left_n >= fewest) & (n - left_n >= fewest)
+            if general and limits[0] >= 0:
+                score = bounded_reduction(sums[0], sums[1], sums[2], sums[3], limits, direction)
+            else:
+                score = separation(sums[0], sums[1], sums[2], sums[3])
+            better = allowed & (score > top)
+            top = where(better, score * _TIE, top)
+            best_bin = where(better, -b if side else b, best_bin)
+            best_g, best_h = where(better, left_g, best_g), where(better, left_h, best_h)
+    return best_bin, best_g, best_h
+
+
+@routine
+def scan(
+    rules: Any,
+    branch: Any,
+    features: Any,
+    cells: Any,
+    counts: Any,
+    total: Any,
+    n_bins: Any,
+    lane_features: Any,
+    directions: Any,
+) -> None:
+    """Note the best cut of each numeric feature in one block.
+
+    Single precision picks each feature's bin; the gain is then worked out in double precision.
+    """
+    gradient_unit, weight_unit = 1 / branch.gradient_scale, 1 / branch.weight_scale
+    g, h, penalty = (total >> 32) * gradient_unit, (total & LOW) * weight_unit, rules.reg_lambda
+    whole, missing = h + 2 * penalty, 0
+    for j in range(WIDTH):
+        missing |= cells[j]
+    counted = rules.min_rows > 1
+    # The scan's units bring gradients and weights under 1, whatever the target's units.
+    value_unit = whole * branch.gradient_scale * 2.0**-30
+    node = (
+        np.int32(total >> 32),
+        np.int32(total & LOW),
+        np.int32(min(max(1.0, math.ceil(weight_floor(rules, h) / weight_unit)), 2.0**31 - 1)),
+        np.float32(weight_unit / whole),
+        np.float32(penalty / whole),
+        np.int32(branch.stop - branch.start if counted else total & LOW),
+        np.int32(rules.min_rows),
+        load(directions, 0),
+    )
+    scaled_limits = (
+        np.float32(rules.reg_alpha * value_unit / whole if rules.bounded else -1),
+        np.float32(branch.lower * value_unit),
+        np.float32(branch.upper * value_unit),
+    )
+    sides = 2 if missing else 1
+    if rules.bounded or counted:
+        found = _scan_lanes(cells, counts, n_bins, sides, node, scaled_limits, True)
+    else:
+        found = _scan_lanes(cells, counts, n_bins, sides, node, scaled_limits, False)
+    limits = rules.reg_alpha, branch.lower, branch.upper
+    factor, offset = plain_terms(g, h, penalty)
+    parent = parent_reduction(g, h + penalty, limits) if rules.bounded else 0.0
+    for j in range(min(WIDTH, len(lane_features))):
+        feature, cut = features[lane_features[j]], lane(found[0], j)
+        left_g, left_h = lane(found[1], j) * gradient_unit, lane(found[2], j) * weight_unit
+        a, b = left_h + penalty, h - left_h + penalty
+        if cut == 0:
+            gain = 0.0
+        elif rules.bounded:
+            gain = bounded_reduction(left_g, a, g - left_g, b, limits, feature.direction) - parent
+        else:
+            gain = factor * separation(left_g, a, g - left_g, b) + offset
+        note_cut(feature, gain, left_g, left_h, g, h)
+        feature.cut = abs(cut)
+        feature.missing_left = cut < 0 if cells[j] else 2 * left_h >= h

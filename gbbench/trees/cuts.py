@@ -1,0 +1,164 @@
+"""The best cut of one feature, given running totals over its groups of equal key.
+
+Group 0 holds the missing values, and may be empty. Every splitter ends up here, except where the
+histogram scan can do sixteen features at once.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gbbench.jit import inlined, routine
+from gbbench.trees.gain import (
+    bounded_reduction,
+    information,
+    parent_reduction,
+    plain_terms,
+    separation,
+)
+from gbbench.trees.machine import bits, call_back, flat
+from gbbench.trees.work import COUNT, ENTROPY, GRADIENT, PLUG_IN, WEIGHT
+
+_TIE = 1 - 1e-9  # gains this close are equal, and the first wins
+# Categories: see docs/algorithms.md.
+FEW_LEVELS = 8
+RARE_ROWS = 5.0
+SMOOTHING_ROWS = 10.0
+
+
+@inlined
+def weight_floor(rules: Any, total: Any) -> Any:
+    """The least weight of a child: inclusive despite rounding, and never nothing."""
+    return max(rules.min_weight * _TIE, total * 1e-15)
+
+
+@inlined
+def note_cut(feature: Any, gain: Any, left_g: Any, left_h: Any, g: Any, h: Any) -> None:
+    feature.gain = feature.merit = gain
+    feature.left_gradient, feature.right_gradient = left_g, g - left_g
+    feature.left_weight, feature.right_weight = left_h, h - left_h
+
+
+@routine
+def _score(rules: Any, branch: Any, direction: Any, sums: Any, m: Any, skip: Any) -> None:
+    """The gain of cutting after each group. With `skip` 1.0, missing values go right."""
+    stride, penalty = sums.shape[1], rules.reg_lambda
+    weights, gains = flat(sums, 0), flat(sums, (sums.shape[0] - 1) * stride)
+    h, skipped_h = weights[m - 1], skip * weights[0]
+    limits = rules.reg_alpha, branch.lower, branch.upper
+    for output in range(rules.n_outputs):
+        gradients = flat(sums, (GRADIENT + output) * stride)
+        g, skipped_g, first = gradients[m - 1], skip * gradients[0], output == 0
+        if rules.criterion == ENTROPY:
+            # A class's weight is minus its gradient; one output stands for two classes.
+            for other in range(2 if rules.n_outputs == 1 else 1):
+                whole = h + g if other else -g
+                parent = information(whole, h)
+                for i in range(m):
+                    left_h, left = weights[i] - skipped_h, skipped_g - gradients[i]
+                    left = left_h - left if other else left
+                    gain = parent - information(left, left_h) - information(whole - left, h - left_h)
+                    gains[i] = gain if first and not other else gain + gains[i]
+        elif rules.bounded:
+            parent = parent_reduction(g, h + penalty, limits)
+            for i in range(m):
+                left_g, left_h = gradients[i] - skipped_g, weights[i] - skipped_h
+                gain = -parent + bounded_reduction(
+                    left_g, left_h + penalty, g - left_g, h - left_h + penalty, limits, direction
+                )
+                gains[i] = gain if first else gain + gains[i]
+        else:
+            factor, offset = plain_terms(g, h, penalty)
+            for i in range(m):
+                left_g, left_h = gradients[i] - skipped_g, weights[i] - skipped_h
+                apart = separation(left_g, left_h + penalty, g - left_g, h - left_h + penalty)
+                gains[i] = factor * apart + offset + (0.0 if first else gains[i])
+
+
+@routine
+def _order_levels(rules: Any, sums: Any, keys: Any, m: Any) -> Any:
+    """Rewrite a category's groups in order of smoothed mean gradient. Returns how many remain."""
+    n_sums, stride = sums.shape[0] - 1, sums.shape[1]
+    cells, order, spare = flat(sums, 0), flat(keys, m), flat(keys, 2 * m)
+    row_weight = cells[m - 1] / cells[COUNT * stride + m - 1]
+    lead = GRADIENT * stride  # with several classes, the commonest one's share sets the order
+    for row in range(GRADIENT + 1, n_sums):
+        lead = row * stride if abs(cells[row * stride + m - 1]) > abs(cells[lead + m - 1]) else lead
+    mean, many, n = cells[lead + m - 1] / cells[m - 1], m > FEW_LEVELS + 1, 0
+    for row in range(n_sums):
+        at = row * stride
+        for i in range(1, m):
+            cells[at + m + i] = cells[at + i] - cells[at + i - 1]
+    for i in range(1, m):
+        if many and cells[COUNT * stride + m + i] < RARE_ROWS - 0.5:
+            for row in range(n_sums):  # a rare level goes with the missing values
+                cells[row * stride] += cells[row * stride + m + i]
+            continue
+        weight = cells[m + i]
+        smoothed = weight + (SMOOTHING_ROWS if many else 1e-9) * row_weight
+        ratio = bits((cells[lead + m + i] - mean * weight) / smoothed)
+        # Bits that sort as the numbers do, with the group's index in place of the finest.
+        order[n] = (ratio ^ ((ratio >> 63) & 0x7FFFFFFFFFFFFFFF)) >> 24 << 24 | i
+        n += 1
+    run = 1
+    while run < n:  # merge sort
+        for start in range(0, n, 2 * run):
+            middle, stop = min(start + run, n), min(start + 2 * run, n)
+            left, right = start, middle
+            for k in range(start, stop):
+                takes_left = (right == stop) | ((left < middle) & (order[left] < order[right]))
+                spare[k] = order[left if takes_left else right]
+                left, right = left + takes_left, right + 1 - takes_left
+        order, spare, run = spare, order, 2 * run
+    for row in range(n_sums):
+        at = row * stride
+        for k in range(n):
+            cells[at + k + 1] = cells[at + k] + cells[at + m + (order[k] & 0xFFFFFF)]
+    for k in range(n):
+        spare[k] = keys[order[k] & 0xFFFFFF]
+    for k in range(n):
+        keys[k + 1] = spare[k]
+    return n + 1
+
+
+@routine
+def best_cut(
+    rules: Any, branch: Any, feature: Any, sums: Any, keys: Any, m: Any, levels: Any, worker: Any
+) -> None:
+    """Note in `feature` the best cut between `m` groups; its gain stays 0 if there is none."""
+    feature.gain = feature.merit = 0.0
+    if feature.n_levels and m > 1:
+        m = _order_levels(rules, sums, keys, m)
+    stride = sums.shape[1]
+    weights, counts = flat(sums, WEIGHT * stride), flat(sums, COUNT * stride)
+    gradients, gains = flat(sums, GRADIENT * stride), flat(sums, (sums.shape[0] - 1) * stride)
+    has_missing, h, n, best = counts[0] > 0, weights[m - 1], counts[m - 1], 0
+    floor, fewest = weight_floor(rules, h), (rules.min_rows - 0.5 if rules.min_rows > 1 else -1.0)
+    for side in range(1 + has_missing if m + has_missing > 2 else 0):
+        skip, stop = 1.0 - side, m - 1 + (has_missing and side == 0)
+        if rules.criterion == PLUG_IN:
+            call_back(rules.callback, worker, np.int64(m), side)
+        else:
+            _score(rules, branch, feature.direction, sums, m, skip)
+        skipped_h, skipped_n, top = skip * weights[0], skip * counts[0], 0
+        for i in range(1, stop):
+            left_h, left_n = weights[i] - skipped_h, counts[i] - skipped_n
+            allowed = (min(left_h, h - left_h) >= floor) & (min(left_n, n - left_n) > fewest)
+            gains[i] = gains[i] if allowed & (gains[i] > 0) else 0.0
+            top = max(top, bits(gains[i]))
+        if top > bits(feature.gain / _TIE):
+            best = 1
+            while bits(gains[best] / _TIE) < top:
+                best += 1
+            left_g, left_h = gradients[best] - skip * gradients[0], weights[best] - skipped_h
+            note_cut(feature, gains[best], left_g, left_h, gradients[m - 1], h)
+            feature.missing_left = side == 1 if has_missing else 2 * left_h >= h
+    if best == 0:
+        return
+    feature.cut, feature.beyond = keys[best], keys[best + 1] if best + 1 < m else 0
+    if feature.n_levels:
+        first, last = (best + 1, m) if feature.missing_left else (1, best + 1)
+        for k in range(first, last):
+            levels[feature.first_level + k - first] = keys[k] - 1
+        feature.cut = last - first
+        feature.merit = max(feature.gain - rules.noise * (m - 3), 0.01 * feature.gain)

@@ -1,0 +1,119 @@
+"""The records and arrays that the grower and a splitter share while one tree grows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gbbench.trees.tree import record
+
+DEPTH_FIRST, BREADTH_FIRST, BEST_FIRST = range(3)
+SQUARES, ENTROPY, PLUG_IN = range(3)
+# The rows of `Work.sums`. One gradient row an output follows GRADIENT, and the last holds gains.
+WEIGHT, COUNT, GRADIENT = range(3)
+
+RULES = record(
+    reg_lambda=np.float64,
+    reg_alpha=np.float64,
+    gamma=np.float64,
+    min_weight=np.float64,
+    min_rows=np.int64,
+    max_depth=np.int64,
+    max_leaves=np.int64,
+    order=np.int64,
+    post_prune=np.bool_,
+    bounded=np.bool_,  # α or a monotone constraint limits the leaves' values
+    direct=np.bool_,  # sum in float64, one feature at a time, never in fixed point
+    persist=np.bool_,  # draw more features while a node's sample offers no split
+    weighted_features=np.bool_,
+    level_share=np.float64,
+    node_share=np.float64,
+    criterion=np.int64,
+    callback=np.int64,
+    n_outputs=np.int64,
+    threads=np.int64,
+    # Set for each tree.
+    seed=np.int64,
+    n_rows=np.int64,
+    n_features=np.int64,
+    gradient_sum=np.float64,  # of absolute values
+    weight_sum=np.float64,
+    noise=np.float64,  # the gain that one more level of a meaningless category brings
+    # Kept by the grower.
+    n_free_slots=np.int64,
+    n_queued=np.int64,
+    n_category_words=np.int64,
+    first_chosen=np.int64,
+    last_chosen=np.int64,
+)
+
+FEATURE = record(
+    n_levels=np.int64,  # 0 for a number
+    first_level=np.int64,  # its place in Work.levels
+    direction=np.float64,  # of a monotone constraint
+    sampling_weight=np.float64,
+    gain_weight=np.float64,
+    # The best split of the node in hand. Keys number a feature's bins or values from 1.
+    gain=np.float64,
+    merit=np.float64,  # the gain, less what chance explains
+    cut=np.int64,  # the last key on the left; for a category, the size of its set
+    beyond=np.int64,  # the first key on the right, or 0 if only missing values go there
+    missing_left=np.bool_,
+    left_gradient=np.float64,
+    left_weight=np.float64,
+    right_gradient=np.float64,
+    right_weight=np.float64,
+)
+
+BRANCH = record(
+    parent=np.int32,
+    left=np.int32,
+    depth=np.int32,
+    slot=np.int32,  # where the splitter may keep this node's histogram, or -1
+    sibling=np.int32,  # set while the slot still holds the parent's histogram, else -1
+    built=np.bool_,
+    direct=np.bool_,
+    missing_left=np.bool_,
+    feature=np.int32,
+    cut=np.int32,
+    beyond=np.int32,
+    set_start=np.int32,
+    set_size=np.int32,
+    start=np.int64,  # its range of Work.rows
+    stop=np.int64,
+    first=np.int64,  # its range of the splitter's own entries
+    last=np.int64,
+    path=np.int64,  # a hash of the way from the root, which keys its random numbers
+    threshold=np.float64,
+    gain=np.float64,
+    priority=np.float64,
+    weight=np.float64,
+    left_gradient=np.float64,
+    left_weight=np.float64,
+    right_gradient=np.float64,
+    right_weight=np.float64,
+    lower=np.float64,  # monotone bounds on its value
+    upper=np.float64,
+    gradient_scale=np.float64,  # fixed-point units
+    weight_scale=np.float64,
+)
+
+
+class Work(NamedTuple):
+    rules: np.ndarray  # one RULES
+    features: np.ndarray  # FEATURE
+    branches: np.ndarray  # BRANCH
+    nodes: np.ndarray  # NODE: the finished tree
+    categories: np.ndarray
+    statistics: np.ndarray  # rows x (gradient, weight)
+    outputs: np.ndarray  # with several outputs, the one that each row's gradient belongs to
+    rows: np.ndarray
+    spare_rows: np.ndarray
+    in_tree: np.ndarray  # this tree's features
+    chosen: np.ndarray  # this node's, between rules.first_chosen and rules.last_chosen
+    interactions: np.ndarray  # groups x features
+    queue: np.ndarray
+    free_slots: np.ndarray
+    board: np.ndarray  # see team.py
+    sums: np.ndarray  # workers x rows as above x groups: running totals in order of key
+    keys: np.ndarray  # workers x groups
+    levels: np.ndarray  # each category's best set

@@ -1,0 +1,239 @@
+"""The Python side of the grower: it owns one thread's arrays and turns settings into rules."""
+
+import ctypes
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gbbench.errors import InputError
+from gbbench.settings import Settings
+from gbbench.threads import dismiss, in_background
+from gbbench.trees import work as codes
+from gbbench.trees.constraints import Constraints
+from gbbench.trees.criteria import Criterion
+from gbbench.trees.grower import grow
+from gbbench.trees.machine import CALLBACK
+from gbbench.trees.predict import find_leaves
+from gbbench.trees.sampling import list_rows, mix, sample_features
+from gbbench.trees.team import BOARD_SIZE, FINISHED
+from gbbench.trees.tree import NODE, Tree
+from gbbench.trees.work import BRANCH, GRADIENT, RULES, WEIGHT, Work
+
+MAX_ROWS = 2**30 - 1
+# In steps of a histogram. Below this, waking a helper costs more than it saves.
+_LEAST_WORK_TO_SHARE = 300_000
+_CHANCE_GAIN_A_LEVEL = 0.5
+_ALL_ROWS, _ONE_OUTPUT = np.zeros(0, bool), np.zeros(0, np.uint16)
+_NO_VALUES = np.zeros((0, 1))
+
+
+class Table:
+    """Training features as one splitter prepared them. Fits and threads share it, read-only."""
+
+    routing: Any  # the same rows, as `find_leaves` takes them
+    most_groups: int  # the most distinct keys that one feature has
+    cost = 0  # of one pass over it, in histogram steps
+    compiled = True
+
+    def state(self, rules: Any, slots: int) -> tuple[Any, int]:
+        """A splitter for the grower, with scratch of its own, and how many slots it has."""
+        raise NotImplementedError
+
+    def for_tree(self, weights: np.ndarray) -> "Table":
+        """The table for a tree whose rows have these Hessians."""
+        return self
+
+
+@dataclass(frozen=True)
+class Target:
+    """What one tree is grown on."""
+
+    statistics: np.ndarray  # rows x (gradient, weight)
+    scale: Any = None  # (sum of |gradient|, sum of weight); without it all sums are float64
+    unit_weights: bool = False
+    outputs: np.ndarray | None = None  # the output of each row's gradient, if there are several
+    sampled: np.ndarray | None = None
+
+
+class Workshop:
+    def __init__(
+        self,
+        table: Table,
+        settings: Settings,
+        constraints: Constraints,
+        criterion: Criterion,
+        n_outputs: int,
+        threads: int,
+        persist: bool,
+    ) -> None:
+        n_rows, n_features = table.routing.shape
+        if n_rows > MAX_ROWS:
+            raise InputError(f"X has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
+        self._source, self._settings, self._criterion = table, settings, criterion
+        shares = table.compiled and criterion.code != codes.PLUG_IN
+        self._threads = threads if shares and table.cost >= _LEAST_WORK_TO_SHARE else 1
+        self._has_categories = bool(constraints.features["n_levels"].any())
+        self._failure: BaseException | None = None
+        self._callback = CALLBACK(self._score_in_python)
+        self._rules = rules = _rules(settings, constraints, n_rows, criterion)
+        rules["n_outputs"], rules["threads"], rules["persist"] = n_outputs, self._threads, persist
+        rules["callback"] = ctypes.cast(self._callback, ctypes.c_void_p).value
+        n_leaves = int(rules["max_leaves"][0])
+        # Depth first, only the larger children of the nodes on one path wait with a histogram.
+        waiting = n_rows.bit_length() if rules["order"] == codes.DEPTH_FIRST else n_leaves
+        self._slots = min(waiting, n_leaves) + 3
+        self._table: Any = None
+        self._work = Work(
+            rules=rules,
+            features=constraints.features.copy(),
+            branches=np.empty(2 * n_leaves, BRANCH),
+            nodes=np.zeros(2 * n_leaves, NODE),
+            categories=np.empty(4096, np.uint32),
+            statistics=np.empty((0, 2)),
+            outputs=_ONE_OUTPUT,
+            rows=np.empty(n_rows, np.uint32),
+            spare_rows=np.empty(n_rows, np.uint32),
+            in_tree=np.empty(n_features, np.int32),
+            chosen=np.empty(n_features, np.int32),
+            interactions=constraints.interactions,
+            queue=np.empty(2 * n_leaves, np.int32),
+            free_slots=np.empty(0, np.int32),
+            board=np.zeros(BOARD_SIZE, np.int64),
+            sums=np.empty((self._threads, GRADIENT + n_outputs + 1, 0)),
+            keys=np.empty((self._threads, 0), np.int64),
+            levels=np.empty(constraints.features["n_levels"].sum(), np.uint32),
+        )
+
+    def _use(self, table: Table) -> Work:
+        self._table, work = table, self._work
+        self._state, n_slots = table.state(self._rules[0], self._slots)
+        # Ordering a category's levels takes three times their room.
+        groups = max(table.most_groups, 3 * int(work.features["n_levels"].max())) // 8 * 8 + 24
+        self._work = work._replace(
+            free_slots=np.empty(n_slots, np.int32),
+            sums=np.empty((*work.sums.shape[:2], groups)),
+            keys=np.empty((self._threads, groups), np.int64),
+        )
+        return self._work
+
+    def grow(self, target: Target, key: int) -> Tree:
+        """A tree's splits. Its leaves have no values yet."""
+        settings, rules, work = self._settings, self._rules, self._work
+        outputs = _ONE_OUTPUT if target.outputs is None else target.outputs
+        if work.statistics is not target.statistics or work.outputs is not outputs:
+            work = self._work = work._replace(statistics=target.statistics, outputs=outputs)
+        weights = target.statistics[:, 1]
+        rules["seed"] = key
+        rules["direct"] = target.scale is None or self._criterion.code == codes.ENTROPY
+        scale = (0.0, weights.sum()) if target.scale is None else target.scale
+        rules["gradient_sum"], rules["weight_sum"] = scale
+        if settings.min_samples_leaf > 1:  # where weights count the rows, no counts are needed
+            floor = settings.min_samples_leaf * target.unit_weights
+            rules["min_weight"] = max(settings.min_child_weight, floor)
+            min_rows = 1 if target.unit_weights else settings.min_samples_leaf
+            if min_rows != rules["min_rows"][0]:
+                rules["min_rows"], self._table = min_rows, None
+        if self._has_categories:
+            rules["noise"] = _CHANCE_GAIN_A_LEVEL * _dispersion(target, scale[1])
+        share = settings.colsample_bytree
+        if share < 1 or not rules["n_features"][0]:
+            n = sample_features(rules, work.features, share, int(mix(key, -2)), work.in_tree)
+            rules["n_features"] = n
+            work.in_tree[:n].sort()
+        if (table := self._source.for_tree(weights)) is not self._table:
+            work = self._use(table)
+        while True:
+            sampled = _ALL_ROWS if target.sampled is None else target.sampled
+            rules["n_rows"] = list_rows(sampled, work.rows)
+            n_nodes = self._run(work)
+            n_words = int(rules["n_category_words"][0])
+            if n_words <= len(work.categories):
+                break
+            work = self._work = work._replace(categories=np.empty(2 * n_words, np.uint32))
+        # Copying the records as bytes is several times quicker than field by field.
+        nodes = work.nodes.view(np.uint8)[: n_nodes * NODE.itemsize].copy().view(NODE)
+        return Tree(nodes, work.categories[:n_words].copy(), _NO_VALUES)
+
+    def leaves(self, tree: Tree, threads: int) -> np.ndarray:
+        """Every training row's leaf in the tree just grown. Valid until the next one."""
+        return find_leaves(tree, self._table.routing, threads, self._work.spare_rows)
+
+    def _run(self, work: Work) -> int:
+        if not self._table.compiled:
+            with np.errstate(all="ignore"):
+                n_nodes = getattr(grow, "py_func", grow)(self._state, work, 0)
+        elif self._threads == 1:
+            n_nodes = grow(self._state, work, 0)
+        else:
+            work.board[:] = 0
+            crew = range(1, self._threads)
+            helpers = [in_background(grow, self._state, work, worker) for worker in crew]
+            try:
+                n_nodes = grow(self._state, work, 0)
+            finally:
+                work.board[FINISHED] = 1
+                dismiss(helpers)
+        if self._failure is not None:
+            raise self._failure
+        return n_nodes
+
+    def _score_in_python(self, worker: int, m: int, missing_left: int) -> None:
+        """A plug-in criterion's gains. The kernel that calls this cannot pass an error on."""
+        sums, score = self._work.sums[worker, :, :m], self._criterion.score
+        sums[-1] = 0
+        if self._failure is not None:
+            return
+        try:
+            left = sums[:-1] if missing_left else sums[:-1] - sums[:-1, :1]
+            whole = sums[:-1, -1:]
+            parts = np.concatenate([left, whole - left, whole], axis=1)
+            with np.errstate(all="ignore"):
+                scores = sum(score(G, parts[WEIGHT]) for G in parts[GRADIENT:])
+                sums[-1] = scores[:m] + scores[m:-1] - scores[-1] - 1e-13 * abs(scores[-1])
+        except BaseException as error:
+            self._failure = error
+
+
+def _dispersion(target: Target, weight_sum: float) -> float:
+    """The variance of the gradients for each unit of weight."""
+    gradients = target.statistics[:, 0]
+    squares = np.einsum("i,i", gradients, gradients)
+    if target.scale is not None:  # gradients of a loss have a mean near zero
+        return float(squares / weight_sum) if weight_sum else 0.0
+    weights = target.statistics[:, 1]
+    outputs = np.zeros(len(weights), np.intp) if target.outputs is None else target.outputs
+    means = np.bincount(outputs, gradients) / weight_sum
+    rest = (gradients - means[outputs] * weights) ** 2
+    rest += weights**2 * (means @ means - means[outputs] ** 2)
+    return float(rest.sum() / weight_sum)
+
+
+def _rules(
+    settings: Settings, constraints: Constraints, n_rows: int, criterion: Criterion
+) -> np.ndarray:
+    rules = np.zeros(1, RULES)
+    depth = min(settings.max_depth or n_rows, n_rows)
+    possible = min(n_rows, 2 ** min(depth, 31))
+    limited = 0 < settings.max_leaves < possible
+    order = codes.BEST_FIRST if settings.grow_policy == "lossguide" else codes.BREADTH_FIRST
+    n_features = len(constraints.features)
+    node_share = settings.colsample_bynode
+    for field, value in {
+        "reg_lambda": settings.reg_lambda,
+        "reg_alpha": settings.reg_alpha,
+        "gamma": settings.gamma,
+        "min_weight": settings.min_child_weight,
+        "min_rows": 1,
+        "max_depth": depth,
+        "max_leaves": settings.max_leaves if limited else possible,
+        "order": order if limited else codes.DEPTH_FIRST,  # unlimited, the order changes nothing
+        "post_prune": settings.prune == "post",
+        "bounded": settings.reg_alpha > 0 or constraints.monotone,
+        "weighted_features": settings.feature_weights is not None,
+        "level_share": settings.colsample_bylevel,
+        "node_share": n_features**-0.5 if node_share == "sqrt" else node_share,
+        "criterion": criterion.code,
+    }.items():
+        rules[field] = value
+    return rules
