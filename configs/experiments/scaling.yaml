@@ -1,0 +1,24 @@
+seeds: 3
+base: {rows: 20000, features: 20, trees: 40, depth: 6}
+sizes:
+  rows: [10000, 40000, 160000]
+  trees: [25, 100, 400]
+  leaves: [8, 32, 128]
+  features: [10, 40, 160]
+  depth: [2, 4, 8]
+parallel:
+  small fit: {rows: 2000, model: {n_estimators: 100}}
+  large fit: {rows: 200000, model: {n_estimators: 20}}
+  forest: {rows: 5000, model: {booster: random_forest, n_estimators: 20}}
+  prediction: {rows: 200000, model: {n_estimators: 20}, predict: true}
+streamed_rows: 1000000
+
+quick:
+  seeds: 2
+  timing_seeds: 2
+  base: {rows: 4000, features: 10, trees: 20, depth: 4}
+  sizes: {rows: [4000, 32000], trees: [10, 160], leaves: [8, 64], features: [10, 80], depth: [2, 8]}
+  parallel:
+    small fit: {rows: 2000, model: {n_estimators: 20}}
+    large fit: {rows: 80000, model: {n_estimators: 5}}
+  streamed_rows: 50000

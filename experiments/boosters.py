@@ -1,0 +1,97 @@
+"""Trees, dropout or a linear model.
+
+Each method picks among its candidate settings on a quarter of the training rows, on the real tables
+{datasets}, and on the made-up problems {problems}. The score is test RMSE, of the probabilities
+where there are classes. The bag of words is generated from word frequencies that depend on the
+class alone, which suits a linear model: real text may differ.
+"""
+
+import polars as pl
+
+from gbbench.report.plots import dots
+from gbbench.report.statistics import changes, per_level, relative
+from gbbench.report.style import Figures, figure
+from gbbench.studies.claims import (
+    Finding,
+    Tables,
+    above,
+    answer,
+    below,
+    claim,
+    listed,
+    question,
+    ranked,
+)
+from gbbench.studies.lab import Lab, Parameters, Setup, Source, score
+
+
+class Settings(Setup):
+    methods: dict[str, list[Parameters]]
+    problems: list[Source]
+    extrapolation_spread: float
+
+
+def measure(lab: Lab, s: Settings) -> None:
+    near, _ = lab.split("linear", label="extrapolation")
+    _, far = lab.split("linear", spread=s.extrapolation_spread)
+    for kind, splits in (
+        ("real", lab.splits()),
+        ("made-up", [*lab.splits(s.problems), (near, far)]),
+    ):
+        for train, test in splits:
+            for name, candidates in s.methods.items():
+                model = lab.fit_best(train, candidates, "rmse")
+                rmse = score(model, test, "rmse")
+                lab.record("scores", kind=kind, dataset=train.name, method=name, rmse=rmse)
+
+
+def plot(t: Tables) -> Figures:
+    rivals = relative(t["scores"], "rmse", "method", "gbtree").filter(pl.col("method") != "gbtree")
+    axis = {"reference": 0, "percent": True, "xlabel": "test RMSE against gbtree"}
+    panels = (
+        dots(rivals.filter(kind=kind), "change", "dataset", "method", title=title, **axis)
+        for kind, title in (("made-up", "Made-up problems"), ("real", "Real tables"))
+    )
+    return {"boosters": figure(*panels, size=(4.8, 5.0))}
+
+
+@claim(
+    "C17", "Boosted trees learn interactions with no feature engineering, and lead on real tables."
+)
+def trees_learn_interactions_and_lead(t: Tables) -> Finding:
+    """gbtree beats gblinear and boosted stumps, which are additive, on the problem made of
+    interactions; and it beats gblinear and a forest on average over the real tables."""
+    made_up = changes(t["scores"].filter(dataset="interactions"), "rmse", "method", "gbtree")
+    real = changes(t["scores"].filter(kind="real"), "rmse", "method", "gbtree")
+    made_up = {name: made_up[name] for name in ("gblinear", "stumps")}
+    real = {name: real[name] for name in ("gblinear", "forest")}
+    return Finding(
+        above(0, *made_up.values(), *real.values()),
+        f"RMSE against gbtree on interactions: {listed(made_up, '+.0%')}. "
+        f"On real tables: {listed(real, '+.1%')}.",
+    )
+
+
+@claim("C18", "On wide sparse bag-of-words data, a linear model matches or beats trees.")
+def linear_model_suits_words(t: Tables) -> Finding:
+    """gblinear's test RMSE is at most 1% above gbtree's."""
+    words = t["scores"].filter(dataset="bag_of_words")
+    linear = changes(words, "rmse", "method", "gbtree")["gblinear"]
+    return Finding(
+        below(0.01, linear),
+        f"On generated documents, gblinear's RMSE is {linear:+.1%} from gbtree's.",
+    )
+
+
+@question("Q04", "gbtree, dart or gblinear: which wins where?")
+def winners(t: Tables) -> Finding:
+    """Of those three, the one with the lowest mean test RMSE on each dataset."""
+    three = t["scores"].filter(pl.col("method").is_in(["gbtree", "dart", "gblinear"]))
+    wins: dict[str, list[str]] = {}
+    for (dataset,), part in three.group_by("dataset", maintain_order=True):
+        wins.setdefault(next(iter(ranked(per_level(part, "rmse", "method")))), []).append(dataset)
+    real = changes(three.filter(kind="real"), "rmse", "method", "gbtree")
+    return answer(
+        "; ".join(f"{name} wins on {', '.join(datasets)}" for name, datasets in wins.items())
+        + f". On real tables, RMSE against gbtree: {listed(real, '+.1%')}."
+    )

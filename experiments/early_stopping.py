@@ -1,0 +1,102 @@
+"""Overfitting and early stopping.
+
+Classic boosting runs for {model.n_estimators} rounds on moons, with {moons.train_rows} rows to
+train and {moons.test_rows} to test. Then, on {datasets}, early stopping picks a number of trees at
+η = {rates}, for the first {stopping_seeds} seeds. That number is scored on the test curve of a
+model of {most_trees} trees that saw all the training rows.
+"""
+
+import numpy as np
+import polars as pl
+
+from gbbench.report.plots import dots, lines
+from gbbench.report.statistics import central_range, mean_interval, over_seeds, per_level
+from gbbench.report.style import Figures, figure
+from gbbench.studies.claims import Finding, Tables, above, below, claim, holds_if, listed
+from gbbench.studies.lab import Lab, Parameters, Setup, Source
+
+QUOTED_ERROR, QUOTED_TREES = 0.094, 38
+
+
+class Settings(Setup):
+    moons: Source
+    rates: list[float]
+    stopping: Parameters
+    stopping_seeds: int
+    most_trees: int
+
+
+def measure(lab: Lab, s: Settings) -> None:
+    train, test = lab.split(s.moons)
+    training, testing = lab.curves(train, [train, test], eval_metric="error")
+    lab.record("errors", round=np.arange(len(training)) + 1, training=training, test=testing)
+    for train, test in lab.splits() if lab.seed < s.stopping_seeds else ():
+        for rate in s.rates:
+            settings: Parameters = {"learning_rate": rate, "n_estimators": s.most_trees}
+            (losses,) = lab.curves(train, [test], **settings)
+            chosen = lab.fit(train, **settings, **s.stopping).best_iteration_
+            trees = {"chosen_trees": chosen + 1, "best_trees": losses.argmin() + 1}
+            regret = losses[chosen] / losses.min() - 1
+            lab.record("stopping", dataset=train.name, η=rate, **trees, excess_test_loss=regret)
+
+
+def plot(t: Tables) -> Figures:
+    errors = t["errors"].drop("seed").unpivot(index="round", variable_name="on", value_name="error")
+    quoted = {f"{QUOTED_TREES} trees": QUOTED_TREES}
+    against_best = {"percent": True, "reference": 0, "title": "Stopping against the best round"}
+    return {
+        "early_stopping": figure(
+            lines(errors, "round", "error", "on", marks=quoted, xscale="log", title="Moons"),
+            dots(t["stopping"], "excess_test_loss", "dataset", "η", **against_best),
+            size=(4.4, 3.3),
+        )
+    }
+
+
+def curves_by_seed(t: Tables) -> np.ndarray:
+    return t["errors"].pivot("round", index="seed", values="test").drop("seed").to_numpy()
+
+
+@claim(
+    "C09",
+    "On 800 moons, split 60/40, training error goes to 0 while test error falls, then climbs.",
+)
+def test_error_is_u_shaped(t: Tables) -> Finding:
+    """The last training error is under 0.5%, and the first and last test errors both exceed the
+    one at the turning round. Each seed's turning round is chosen from the other seeds."""
+    test = curves_by_seed(t)
+    turn = test[np.arange(len(test)), (test.sum(axis=0) - test).argmin(axis=1)]
+    fall, climb = mean_interval(test[:, 0] - turn), mean_interval(test[:, -1] - turn)
+    fit = over_seeds(t["errors"].filter(pl.col("round") == pl.max("round")), "training")
+    return Finding(
+        below(0.005, fit) & above(0, fall, climb),
+        f"Training error ends at {fit:.4f}. Test error falls by {fall:.4f} and then climbs by "
+        f"{climb:.4f}.",
+    )
+
+
+@claim("C10", "The minimum of that test error is about 0.094, near 38 trees.")
+def minimum_is_as_quoted(t: Tables) -> Finding:
+    """Both figures lie in the central 90% of the seeds."""
+    test = curves_by_seed(t)
+    error, trees = central_range(test.min(axis=1)), central_range(test.argmin(axis=1) + 1)
+    return Finding(
+        holds_if(
+            error.low <= QUOTED_ERROR <= error.high and trees.low <= QUOTED_TREES <= trees.high
+        ),
+        f"Median and central 90%: a minimum of {error:.3f}, first reached at {trees:.0f} trees.",
+    )
+
+
+@claim(
+    "C11", "Early stopping (10% held out, patience 10) at η 0.05-0.1 finds a good number of trees."
+)
+def stopping_is_near_the_best(t: Tables) -> Finding:
+    """At each η, averaged over the datasets, its test loss is within 5% of the best round's."""
+    by_rate, by_data = (per_level(t["stopping"], "excess_test_loss", by) for by in ("η", "dataset"))
+    worst = max(by_data, key=lambda name: by_data[name].mean)
+    return Finding(
+        below(0.05, *by_rate.values()),
+        f"Test loss above the best round's, by η: {listed(by_rate, '+.1%')}. "
+        f"It is highest on {worst}: {by_data[worst]:+.1%}.",
+    )

@@ -1,0 +1,121 @@
+"""Missing and sparse values.
+
+On {datasets}, a share of {missing} of every column is removed: at random, or mostly from its high
+values. Categories count as numbers here. For sparsity, {flags} common flags (half the rows) and
+{flags} rare ones (a share of {rare_share}) each add 1 to a noisy target.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from scipy.stats import rankdata
+from sklearn.impute import SimpleImputer
+
+from gbbench.data.dataset import Dataset
+from gbbench.report.plots import dots, facets
+from gbbench.report.statistics import over_seeds, per_level, relative
+from gbbench.report.style import Figures, figure
+from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question
+from gbbench.studies.lab import Lab, Parameters, Setup, score, transformed
+
+LEARNED = "learned direction"
+
+
+class Settings(Setup):
+    stopping: Parameters
+    missing: float
+    flags: int
+    rare_share: float
+    flag_model: Parameters
+    helps: dict[str, Parameters]
+    rare_weight: float
+
+
+def with_holes(lab: Lab, data: Dataset, share: float, by_value: bool) -> Dataset:
+    chance = (
+        2 * share * rankdata(data.X, axis=0, nan_policy="omit") / len(data.y) if by_value else share
+    )
+    return replace(data, X=np.where(lab.rng.random(data.X.shape) < chance, np.nan, data.X))
+
+
+def measure(lab: Lab, s: Settings) -> None:
+    for split in lab.splits():
+        for mechanism, by_value in (("at random", False), ("high values", True)):
+            train, test = (with_holes(lab, part, s.missing, by_value) for part in split)
+            treatments = {
+                LEARNED: (train, test),
+                "mean": transformed(SimpleImputer(), train, test),
+                "mean and a flag": transformed(SimpleImputer(add_indicator=True), train, test),
+            }
+            for name, (fitted, scored) in treatments.items():
+                loss = score(lab.fit(fitted, **s.stopping), scored)
+                lab.record(
+                    "missing", dataset=test.name, mechanism=mechanism, treatment=name, loss=loss
+                )
+
+    rare = np.arange(2 * s.flags) >= s.flags
+    X = 1.0 * (lab.rng.random((s.train_rows, len(rare))) < np.where(rare, s.rare_share, 0.5))
+    data = lab.note(Dataset(X, X.sum(axis=1) + lab.rng.normal(size=len(X)), "regression"))
+    weighted = {"gain weights": {"gain_weights": np.where(rare, s.rare_weight, 1).tolist()}}
+    for name, settings in (s.helps | weighted).items():
+        model = lab.fit(data, **s.flag_model | settings)
+        effects = np.array(
+            [
+                np.mean(model.predict(np.where(one, 1, X)) - model.predict(np.where(one, 0, X)))
+                for one in np.eye(len(rare), dtype=bool)
+            ]
+        )
+        splits = model.importance("count") / model.importance("count").sum()
+        for kind, columns in (("common", ~rare), ("rare", rare)):
+            found = {"effect": effects[columns].mean(), "splits": splits[columns].sum()}
+            lab.record("flags", help=name, flags=kind, **found)
+
+
+def against_learned(t: Tables) -> pl.DataFrame:
+    scored = relative(t["missing"], "loss", "treatment", LEARNED, within=["dataset", "mechanism"])
+    return scored.filter(pl.col("treatment") != LEARNED)
+
+
+def plot(t: Tables) -> Figures:
+    axis = {"reference": 0, "percent": True, "xlabel": "test loss against a learned direction"}
+    return {
+        "missing_values": figure(
+            *facets(
+                against_learned(t), "mechanism", dots, "change", "dataset", "treatment", **axis
+            ),
+            dots(
+                t["flags"],
+                "effect",
+                "help",
+                "flags",
+                reference=1,
+                xlabel="effect found (the truth is 1)",
+                title="sparse flags",
+            ),
+            size=(3.9, 3.3),
+        )
+    }
+
+
+@claim("C29", "A learned default direction does at least as well as imputing first.")
+def learning_is_no_worse(t: Tables) -> Finding:
+    """Under both mechanisms, its test loss is at most 1% above that of filling in the mean."""
+    scored = relative(t["missing"], "loss", "treatment", "mean", within=["dataset", "mechanism"])
+    learned = per_level(scored.filter(treatment=LEARNED), "change", "mechanism")
+    return Finding(
+        below(0.01, *learned.values()),
+        f"Test loss against the mean, by what is missing: {listed(learned, '+.1%')}.",
+    )
+
+
+@question("Q18", "Do sparse features lose out when splits are chosen, and what helps?")
+def sparse_features(t: Tables) -> Finding:
+    """How far the prediction moves when a flag is switched on; the truth is 1."""
+    rare, common = (t["flags"].filter(flags=kind) for kind in ("rare", "common"))
+    return answer(
+        f"Rare flags, half of the columns, get {over_seeds(rare.filter(help='none'), 'splits'):.0%} "
+        f"of the splits. A common flag's effect is found as "
+        f"{over_seeds(common.filter(help='none'), 'effect'):.2f}; a rare flag's, by help: "
+        f"{listed(per_level(rare, 'effect', 'help'), '.2f')}."
+    )

@@ -1,0 +1,102 @@
+"""Losses and outliers.
+
+On {datasets}, a share of the training targets is moved up or down by {outlier_size} standard
+deviations, and the test rows stay clean. On {classified}, a regressor fitted to the 0/1 labels
+meets a classifier, both with early stopping.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.metrics import brier_score_loss, log_loss
+
+from gbbench.report.plots import dots, facets, lines
+from gbbench.report.statistics import changes, gap, per_level, relative
+from gbbench.report.style import Figures, figure
+from gbbench.studies.claims import Finding, Tables, above, answer, below, claim, listed, question
+from gbbench.studies.lab import Lab, Parameters, Setup, Source, score
+
+JUDGED_SHARE = 0.1
+
+
+class Settings(Setup):
+    losses: list[str]
+    shares: list[float]
+    outlier_size: float
+    classified: list[Source]
+    stopping: Parameters
+    clip: float
+
+
+def measure(lab: Lab, s: Settings) -> None:
+    for train, test in lab.splits():
+        chance = lab.rng.random(len(train.y))
+        shift = s.outlier_size * lab.rng.choice([-1, 1], len(train.y))
+        for share in s.shares:
+            dirty = replace(train, y=train.y + shift * (chance < share))
+            errors = [score(lab.fit(dirty, loss=loss), test) for loss in s.losses]
+            lab.record("outliers", dataset=test.name, outliers=share, loss=s.losses, rmse=errors)
+    for train, test in lab.splits(s.classified):
+        chances = {
+            "log loss": lab.fit(train, **s.stopping).predict_proba(test.X)[:, 1],
+            "squared": lab.fit(replace(train, task="regression"), **s.stopping).predict(test.X),
+        }
+        for name, chance in chances.items():
+            clipped = chance.clip(s.clip, 1 - s.clip)
+            lab.record(
+                "classification",
+                dataset=test.name,
+                loss=name,
+                error=np.mean((chance > 0.5) != test.y),
+                brier=brier_score_loss(test.y, clipped),
+                log_loss=log_loss(test.y, clipped),
+                impossible=np.mean((chance < 0) | (chance > 1)),
+            )
+
+
+def plot(t: Tables) -> Figures:
+    squared = relative(t["classification"], "log_loss", "loss", "log loss").filter(loss="squared")
+    axis = {"xlabel": "share of outliers", "ylabel": "test RMSE"}
+    return {
+        "robust_losses": figure(
+            *facets(t["outliers"], "dataset", lines, "outliers", "rmse", "loss", **axis),
+            dots(
+                squared,
+                "change",
+                "dataset",
+                reference=0,
+                percent=True,
+                xlabel="test log loss against a classifier's",
+                title="Squared loss on labels",
+            ),
+            columns=2,
+            size=(4.4, 2.9),
+        )
+    }
+
+
+@claim("C28", "Squared loss is sensitive to outliers; absolute and Huber loss are not.")
+def only_squared_loss_suffers(t: Tables) -> Finding:
+    """With 10% outliers, test RMSE rises by more than 25% under squared loss, and by less than
+    that under the other two."""
+    scored = relative(t["outliers"], "rmse", "outliers", 0, within=["dataset", "loss"])
+    rise = per_level(scored.filter(outliers=JUDGED_SHARE), "change", "loss")
+    return Finding(
+        above(0.25, rise["squared"]) & below(0.25, rise["absolute"], rise["huber"]),
+        f"With 10% outliers, test RMSE changes by: {listed(rise, '+.0%')}.",
+    )
+
+
+@question("Q17", "Squared loss or log loss for classification?")
+def squared_loss_on_labels(t: Tables) -> Finding:
+    """Test scores averaged over the tables, with both models' probabilities clipped alike."""
+    scores = t["classification"]
+    brier, log = (
+        changes(scores, name, "loss", "log loss")["squared"] for name in ("brier", "log_loss")
+    )
+    return answer(
+        f"Training on squared loss changes the error rate by "
+        f"{gap(scores, 'error', 'loss', 'squared', 'log loss'):+.2%}, the Brier score by "
+        f"{brier:+.1%} and log loss by {log:+.1%}; "
+        f"{per_level(scores, 'impossible', 'loss')['squared']:.0%} of its outputs are outside 0 to 1."
+    )

@@ -1,0 +1,121 @@
+"""Sampling rows and columns.
+
+Each tree sees a share of the rows or of the columns, with early stopping, on {datasets}. Variance
+is half the mean squared difference between the raw scores of two models of {fixed_trees} trees,
+fitted on disjoint halves of the training rows. The number of features is varied on a generated
+problem in which 8 matter. Times are for {timed_rows} generated rows of {timed_columns} columns.
+"""
+
+import numpy as np
+
+from gbbench.report.plots import lines
+from gbbench.report.statistics import changes, excess, over_seeds, per_level, relative
+from gbbench.report.style import Figures, figure
+from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question
+from gbbench.studies.lab import Lab, Parameters, Setup, score, seconds
+
+HALF, ALL = 0.5, 1.0
+
+
+class Settings(Setup):
+    stopping: Parameters
+    row_shares: list[float]
+    column_shares: list[float]
+    features: list[int]
+    fixed_trees: int
+    timed_rows: int
+    timed_columns: int
+
+
+def measure(lab: Lab, s: Settings) -> None:
+    for train, test in lab.splits():
+        losses = [score(lab.fit(train, subsample=p, **s.stopping), test) for p in s.row_shares]
+        lab.record("rows", dataset=test.name, subsample=s.row_shares, loss=losses)
+        for share in s.column_shares:
+            one, other = (
+                lab.fit(half, colsample_bytree=share, n_estimators=s.fixed_trees).predict_raw(
+                    test.X
+                )
+                for half in lab.hold_out(train, 0.5)
+            )
+            variance = np.mean((one - other) ** 2) / 2
+            lab.record("variance", dataset=test.name, colsample=share, variance=variance)
+    for count in s.features:
+        train, test = lab.split("synthetic_regression", columns=count)
+        for share in s.column_shares:
+            loss = score(lab.fit(train, colsample_bytree=share, **s.stopping), test)
+            lab.record("columns", features=count, colsample=share, loss=loss)
+
+
+def clock(lab: Lab, s: Settings) -> None:
+    data = lab.load({"name": "synthetic_regression", "columns": s.timed_columns}, s.timed_rows)
+    for share in s.column_shares:
+        taken = seconds(lab.fit, data, colsample_bytree=share, n_estimators=s.fixed_trees)
+        lab.record("timing_columns", dataset=data.name, colsample=share, seconds=taken)
+
+
+def plot(t: Tables) -> Figures:
+    rows = relative(t["rows"], "loss", "subsample", ALL)
+    variance = relative(t["variance"], "variance", "colsample", ALL)
+    columns = relative(t["columns"], "loss", "colsample", ALL, within=["features"])
+    loss = "test loss against no sampling"
+    return {
+        "sampling": figure(
+            lines(rows, "subsample", "change", "dataset", percent=True, ylabel=loss, title="Rows"),
+            lines(
+                variance,
+                "colsample",
+                "change",
+                "dataset",
+                percent=True,
+                ylabel="variance against no sampling",
+                title="Columns: variance",
+            ),
+            lines(
+                columns,
+                "colsample",
+                "change",
+                "features",
+                percent=True,
+                ylabel=loss,
+                title="Columns: loss",
+            ),
+            size=(3.8, 3.4),
+        ),
+        "timing_columns": figure(
+            lines(t["timing_columns"], "colsample", "seconds", ylim=(0, None))
+        ),
+    }
+
+
+@claim("C24", "Sampling 50-60% of the rows, the customary share, is a good choice.")
+def customary_share_is_good(t: Tables) -> Finding:
+    """On average over the tables, shares of 0.5 and 0.6 are within 2% of each table's best."""
+    scored = excess(t["rows"], "loss", "subsample")
+    customary = over_seeds(scored.filter(scored["subsample"].is_between(0.5, 0.6)), "excess")
+    return Finding(
+        below(0.02, customary),
+        f"Test loss is {customary:+.1%} from the best share's. With all the rows it is "
+        f"{over_seeds(scored.filter(subsample=ALL), 'excess'):+.1%}.",
+    )
+
+
+@claim("C25", "Sampling columns lowers variance and time.")
+def columns_cut_variance_and_time(t: Tables) -> Finding:
+    """With half the columns, both variance and time are lower than with all."""
+    variance = changes(t["variance"], "variance", "colsample", ALL)[HALF]
+    time = changes(t["timing_columns"], "seconds", "colsample", ALL)[HALF]
+    return Finding(
+        below(0, variance, time),
+        f"With half the columns, variance is {variance:+.1%}. Less time: {below(0, time)}.",
+        f"Time is {time:+.0%}.",
+    )
+
+
+@question("Q09", "What happens at colsample 1.0, and does it depend on the number of features?")
+def all_columns(t: Tables) -> Finding:
+    """Test loss with all the columns against half of them."""
+    scored = relative(t["columns"], "loss", "colsample", HALF, within=["features"])
+    by_width = per_level(scored.filter(colsample=ALL), "change", "features")
+    told = listed({f"{count} features": change for count, change in by_width.items()}, "+.1%")
+    return answer(f"Test loss at 1.0 against 0.5: {told}.")

@@ -1,0 +1,159 @@
+"""First-order against Newton boosting.
+
+Both orders run for {rounds} rounds with the same trees and no penalty on {datasets}.
+They differ in how splits are chosen: both set leaves by a Newton step. To see
+where that step fails, one leaf starts at several distances from its rows, and takes either the bare
+step -G/H or gbbench's own, which falls back on a line search.
+
+XGBoost's additions are then switched on in turn, each on top of those before, with early stopping,
+on {tables}. Until the last, missing values (only credit has any) are filled with the median. Times
+are for {timed_trees} trees on {timed_rows} generated rows.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from sklearn.impute import SimpleImputer
+
+from gbbench.data.dataset import Dataset
+from gbbench.registry import resolve
+from gbbench.report.plots import dots, facets, lines
+from gbbench.report.statistics import changes, relative
+from gbbench.report.style import Figures, figure
+from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question
+from gbbench.studies.lab import Lab, Parameters, Setup, Source, score, seconds, transformed
+
+CLASSIC, COMPLETE = "classic", "missing direction"
+
+
+class Settings(Setup):
+    rounds: int
+    losses: list[str]
+    distances: list[float]
+    leaf: Parameters
+    tables: list[Source]
+    additions: dict[str, Parameters]
+    stopping: Parameters
+    timed_rows: int
+    timed_trees: int
+
+
+def cumulative(additions: dict[str, Parameters]) -> Iterator[tuple[str, Parameters]]:
+    settings: Parameters = {}
+    for name, addition in additions.items():
+        yield name, (settings := settings | addition)
+
+
+def clock(lab: Lab, s: Settings) -> None:
+    data = lab.load("synthetic_binary", s.timed_rows)
+    for name, settings in cumulative(s.additions):
+        taken = seconds(lab.fit, data, n_estimators=s.timed_trees, **settings)
+        lab.record("timing_additions", dataset=data.name, addition=name, seconds=taken)
+
+
+def measure(lab: Lab, s: Settings) -> None:
+    for split in lab.splits(s.tables):
+        filled = transformed(SimpleImputer(strategy="median"), *split)
+        for name, settings in cumulative(s.additions):
+            train, test = split if name == COMPLETE else filled
+            model = lab.fit(train, **settings, **s.stopping)
+            lab.record("additions", dataset=test.name, addition=name, loss=score(model, test))
+    for train, _ in lab.splits():
+        for order in (1, 2):
+            booster = {"name": "gbtree", "order": order}
+            (curve,) = lab.curves(train, [train], booster=booster, n_estimators=s.rounds)
+            rounds = np.arange(len(curve)) + 1
+            lab.record("curves", dataset=train.name, order=order, round=rounds, training_loss=curve)
+    noise = lab.rng.normal(size=s.train_rows)
+    for name in s.losses:
+        loss = resolve("loss", name)
+        y = (noise > 0).astype(float) if loss.task == "binary" else noise
+        leaf = lab.note(Dataset(np.zeros((len(y), 1)), y, loss.task))
+        for distance in s.distances:
+            raw = np.full(len(y), distance)
+            g, h = np.broadcast_arrays(*loss.gradient_hessian(y, raw))
+            model = lab.fit(leaf, base_margin=raw, loss=name, **s.leaf)
+            ends = {"gbbench": model.predict_raw(leaf.X, base_margin=raw)}
+            ends["bare Newton"] = raw - g.sum() / h.sum() if h.sum() > 0 else raw + np.inf
+            for step, end in ends.items():
+                ratio = loss.value(y, end).mean() / loss.value(y, raw).mean()
+                lab.record("steps", loss=name, step=step, distance=distance, loss_ratio=ratio)
+
+
+def plot(t: Tables) -> Figures:
+    curves = facets(t["curves"], "dataset", lines, "round", "training_loss", "order", yscale="log")
+    finite = t["steps"].filter(pl.col("loss_ratio").is_finite())
+    axes = {"yscale": "log", "ylabel": "loss after the step / before"}
+    steps = facets(finite, "loss", lines, "distance", "loss_ratio", "step", **axes)
+    gains = relative(t["additions"], "loss", "addition", CLASSIC)
+    return {
+        "convergence": figure(*curves),
+        "newton_step": figure(*steps, columns=4, size=(3, 2.8)),
+        "timing_additions": figure(
+            dots(
+                gains,
+                "change",
+                "addition",
+                reference=0,
+                percent=True,
+                xlabel="test loss against classic",
+            ),
+            dots(t["timing_additions"], "seconds", "addition", xscale="log"),
+        ),
+    }
+
+
+@claim(
+    "C19",
+    "Newton boosting converges in fewer rounds, and more steadily, than first-order boosting.",
+)
+def newton_is_quicker_and_steadier(t: Tables) -> Finding:
+    """Newton needs fewer rounds to reach the higher of the two final training losses, and the
+    share of the loss that a round removes varies less from one round to the next."""
+    loss, split = pl.col("training_loss"), ("seed", "dataset")
+    ends = t["curves"].with_columns(last=loss.last().over(*split, "order"))
+    fall = -loss.log().diff()
+    fits = (
+        ends.with_columns(goal=pl.max("last").over(split))
+        .group_by(*split, "order", maintain_order=True)
+        .agg(rounds=(loss > pl.col("goal")).sum() + 1, jitter=fall.diff().abs().sum() / fall.sum())
+    )
+    rounds, jitter = (changes(fits, value, "order", 1)[2] for value in ("rounds", "jitter"))
+    return Finding(
+        below(0, rounds, jitter),
+        f"Against first order, Newton's rounds are {rounds:+.1%} and its unsteadiness {jitter:+.1%}.",
+    )
+
+
+@claim("C20", "XGBoost's additions beat classic GBDT in accuracy and time.")
+def additions_pay(t: Tables) -> Finding:
+    """With every addition, both the test loss and the time are lower than classic boosting's."""
+    loss = changes(t["additions"], "loss", "addition", CLASSIC)
+    time = changes(t["timing_additions"], "seconds", "addition", CLASSIC)
+    faster = below(0, time[COMPLETE])
+    return Finding(
+        below(0, loss[COMPLETE]) & faster,
+        f"Test loss against classic, adding in turn: {listed(loss, '+.1%')}. Less time: {faster}.",
+        f"Time against classic: {listed(time, '+.0%')}.",
+    )
+
+
+@question("Q05", "When does the Hessian hurt (absolute loss, near-zero Hessians)?")
+def where_the_step_fails(t: Tables) -> Finding:
+    """For each loss, the least distance from which the bare step raises the mean loss."""
+    bare = t["steps"].filter(step="bare Newton")
+    told = []
+    for (name,), part in bare.group_by("loss", maintain_order=True):
+        means = part.group_by("distance", maintain_order=True).agg(pl.mean("loss_ratio"))
+        harmful = means.filter(pl.col("loss_ratio") > 1)["distance"]
+        if part["loss_ratio"].is_infinite().all():
+            told.append(f"is undefined for {name} loss, whose Hessian is zero")
+        elif len(harmful):
+            told.append(f"raises {name} loss from a distance of {harmful[0]:g}")
+        else:
+            told.append(f"never raises {name} loss")
+    worst = t["steps"].filter(step="gbbench")["loss_ratio"].to_numpy().max()
+    return answer(
+        f"The bare step {'; '.join(told)}. gbbench's step leaves at most {worst:.1%} of the loss."
+    )

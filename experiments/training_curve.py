@@ -1,0 +1,72 @@
+"""Training error, round by round.
+
+Classic boosting runs for {model.n_estimators} rounds on {train_rows} moons. A row is right when its
+likelier class is its label, and its pull on the next tree is the size of its gradient, |y - p|.
+"""
+
+import numpy as np
+
+from gbbench.report.plots import lines
+from gbbench.report.statistics import central_range, over_seeds
+from gbbench.report.style import Figures, figure
+from gbbench.studies.claims import Finding, Tables, answer, claim, holds_if, question
+from gbbench.studies.lab import Lab, Setup
+
+QUOTED_ROUND = 150
+HARDEST_SHARE = 0.1
+
+
+def measure(lab: Lab, s: Setup) -> None:
+    train, _ = lab.split(s.datasets[0])
+    chances = np.array([p[:, 1] for p in lab.fit(train).staged_predict_proba(train.X)])
+    pull, right = np.abs(train.y - chances), (chances > 0.5) == train.y
+    hardest = np.sort(pull, axis=1)[:, -round(HARDEST_SHARE * len(train.y)) :]
+    lab.record(
+        "curves",
+        round=np.arange(1, len(chances) + 1),
+        training_error=1 - right.mean(axis=1),
+        right_rows=(pull * right).sum(axis=1) / pull.sum(axis=1),
+        hardest_tenth=hardest.sum(axis=1) / pull.sum(axis=1),
+    )
+
+
+def plot(t: Tables) -> Figures:
+    shares = t["curves"].rename({"right_rows": "already right", "hardest_tenth": "hardest tenth"})
+    shares = shares.drop("seed", "training_error").unpivot(
+        index="round", variable_name="rows", value_name="share_of_the_gradient"
+    )
+    quoted = {f"round {QUOTED_ROUND}": QUOTED_ROUND}
+    return {
+        "training_curve": figure(
+            lines(t["curves"], "round", "training_error", marks=quoted, title="Training error"),
+            lines(
+                shares, "round", "share_of_the_gradient", "rows", percent=True, title="Who pulls"
+            ),
+            size=(4.4, 3.1),
+        )
+    }
+
+
+@claim("C05", "On 400 moons the training error reaches 0.000 by round 150.")
+def training_error_reaches_zero(t: Tables) -> Finding:
+    """A training error of 0.000 at round 150 lies in the central 90% of the seeds."""
+    errors = t["curves"].filter(round=QUOTED_ROUND)["training_error"]
+    spread = central_range(errors)
+    return Finding(
+        holds_if(spread.low < 0.0005),
+        f"At round {QUOTED_ROUND} the median and central 90% are {spread:.4f}; "
+        f"{(errors == 0).sum()} of {len(errors)} seeds are at zero.",
+    )
+
+
+@question("Q01", "What do later trees do with rows that are already right?")
+def pull_of_right_rows(t: Tables) -> Finding:
+    """Shares of the summed gradient sizes, after the first round and the last."""
+    last_round = t["curves"]["round"].to_numpy().max()
+    first, last = (t["curves"].filter(round=number) for number in (1, last_round))
+    return answer(
+        f"Rows already right carry {over_seeds(first, 'right_rows'):.0%} of the gradient after "
+        f"round 1 and {over_seeds(last, 'right_rows'):.0%} after round {last_round}. The hardest "
+        f"tenth of the rows goes from {over_seeds(first, 'hardest_tenth'):.0%} to "
+        f"{over_seeds(last, 'hardest_tenth'):.0%}."
+    )

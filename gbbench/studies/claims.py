@@ -1,0 +1,81 @@
+"""Claims, and the rules that judge them from an experiment's tables."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import polars as pl
+
+from gbbench.report.statistics import Interval, rounded
+
+Tables = Mapping[str, pl.DataFrame]
+
+
+class Verdict(StrEnum):
+    """Combine with `&`: a claim of several parts is as good as its worst."""
+
+    REFUTED = "refuted"
+    INCONCLUSIVE = "inconclusive"
+    HOLDS = "holds"
+    ANSWERED = "answered"
+
+    def __and__(self, other: "Verdict") -> "Verdict":
+        return min(self, other, key=list(Verdict).index)
+
+
+def holds_if(fact: Any) -> Verdict:
+    return Verdict.HOLDS if fact else Verdict.REFUTED
+
+
+def above(bar: float, *intervals: Interval) -> Verdict:
+    """Holds if every interval lies above `bar`; refuted if one of them reaches no higher."""
+    if any(interval.high <= bar for interval in intervals):
+        return Verdict.REFUTED
+    settled = intervals and all(interval.low > bar for interval in intervals)
+    return Verdict.HOLDS if settled else Verdict.INCONCLUSIVE
+
+
+def below(bar: float, *intervals: Interval) -> Verdict:
+    return above(-bar, *(Interval(-each.mean, -each.high, -each.low) for each in intervals))
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    evidence: str  # the same on every run
+    timings: str = ""  # figures that depend on the machine, which claims.csv leaves out
+
+
+def answer(evidence: str, timings: str = "") -> Finding:
+    return Finding(Verdict.ANSWERED, evidence, timings)
+
+
+Rule = Callable[[Tables], Finding]
+
+
+@dataclass(frozen=True)
+class Claim:
+    id: str
+    statement: str
+    judge: Rule
+
+
+def claim(id: str, statement: str) -> Callable[[Rule], Claim]:
+    """Decorates a rule: a pure function of the tables, whose docstring says it in words."""
+    return lambda rule: Claim(id, statement, rule)
+
+
+question = claim
+
+
+def listed(values: Mapping[Any, Interval | float], spec: str = "") -> str:
+    """Named figures, for a sentence: "λ 0.1 [0, 0.2], γ 0.3 [0.2, 0.4]"."""
+    return ", ".join(
+        f"{name} {format(value, spec) if spec or isinstance(value, Interval) else rounded(value)}"
+        for name, value in values.items()
+    )
+
+
+def ranked(values: Mapping[Any, Interval], descending: bool = False) -> dict[Any, Interval]:
+    return dict(sorted(values.items(), key=lambda item: item[1].mean, reverse=descending))

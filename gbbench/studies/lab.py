@@ -1,0 +1,202 @@
+"""One seed of one experiment: its data, its fits and what it records."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import PositiveInt
+from sklearn.model_selection import GroupShuffleSplit, train_test_split
+
+from gbbench import registry
+from gbbench.data.dataset import Dataset
+from gbbench.data.generators import Generator
+from gbbench.data.loading import load_dataset
+from gbbench.data.schema import Schema
+from gbbench.estimators import estimator_for
+from gbbench.metrics import CLASSIFICATION, default_metric
+from gbbench.studies.config import Config
+
+Parameters = dict[str, Any]
+# A dataset as in any config. A mapping may also set `label`, `train_rows` and `test_rows`.
+Source = str | dict[str, Any]
+
+TEST_SHARE = 0.3  # of a table too small to give the rows that were asked for
+VALIDATION_SHARE = 0.25
+LEAST_TIMED_SECONDS = 0.03
+
+
+class Setup(Config):
+    """The settings that every experiment has. Its own `Settings` class adds to them."""
+
+    seeds: PositiveInt = 1
+    timing_seeds: PositiveInt = 3
+    datasets: list[Source] = []
+    train_rows: PositiveInt = 1000
+    test_rows: PositiveInt = 2000
+    as_arrays: bool = False  # give plain arrays, with categories as integer codes
+    model: Parameters = {}  # what every fit starts from
+    plugins: list[str] = []
+
+
+class Lab:
+    def __init__(self, setup: Setup, seed: int) -> None:
+        self.setup, self.seed = setup, seed
+        self.rng = np.random.default_rng([seed, 1])  # a stream apart from the generators'
+        self.records: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        self.fingerprints: set[str] = set()
+
+    def splits(self, sources: Sequence[Source] | None = None) -> Iterator[tuple[Dataset, Dataset]]:
+        """Training and test rows of each source; by default, of the config's `datasets`."""
+        return map(self.split, self.setup.datasets if sources is None else sources)
+
+    def split(self, source: Source, **overrides: Any) -> tuple[Dataset, Dataset]:
+        """This seed's training and test rows. A generator draws new ones; a table is shuffled."""
+        spec = ({"name": source} if isinstance(source, str) else source) | overrides
+        n_train = spec.pop("train_rows", self.setup.train_rows)
+        n_test = spec.pop("test_rows", self.setup.test_rows)
+        data = self.load(spec, rows=n_train + n_test)
+        if len(data.y) < n_train + n_test:
+            n_test = min(n_test, round(TEST_SHARE * len(data.y)))
+            n_train = min(n_train, len(data.y) - n_test)
+        return self._divide(data, n_train, n_test)
+
+    def load(self, source: Source, rows: int) -> Dataset:
+        """A whole table, or `rows` from a generator, with classes as codes from 0.
+
+        A table's regression target is standardised, so that one γ or δ suits every table.
+        """
+        spec = {"name": source} if isinstance(source, str) else dict(source)
+        label = spec.pop("label", None)
+        drawn = "name" in spec and issubclass(registry.lookup("dataset", spec["name"]), Generator)
+        data = load_dataset({**spec, "rows": rows, "seed": self.seed} if drawn else spec)
+        if data.task in CLASSIFICATION:
+            data = replace(data, y=np.unique(data.y, return_inverse=True)[1])
+        elif data.task == "regression" and not drawn:
+            data = replace(data, y=(data.y - data.y.mean()) / data.y.std())
+        if self.setup.as_arrays:
+            data = replace(data, X=Schema.infer(data.X).encode(data.X))
+        self.note(data)
+        return replace(data, name=label or data.name)
+
+    def note(self, data: Dataset) -> Dataset:
+        """Count data that an experiment makes itself towards the run's data hash."""
+        self.fingerprints.add(data.fingerprint())
+        return data
+
+    def hold_out(self, data: Dataset, share: float = VALIDATION_SHARE) -> tuple[Dataset, Dataset]:
+        held = round(share * len(data.y))
+        return self._divide(data, len(data.y) - held, held)
+
+    def _divide(self, data: Dataset, n_first: int, n_second: int) -> tuple[Dataset, Dataset]:
+        rows = np.arange(len(data.y))
+        if data.groups is None:
+            strata = data.y if data.task in CLASSIFICATION else None
+            sizes = {"train_size": n_first, "test_size": n_second}
+            first, second = train_test_split(rows, **sizes, stratify=strata, random_state=self.seed)
+        else:
+            shares = {"train_size": n_first / len(rows), "test_size": n_second / len(rows)}
+            by_query = GroupShuffleSplit(1, **shares, random_state=self.seed)
+            first, second = next(by_query.split(rows, groups=data.groups))
+        return data.take(first), data.take(second)
+
+    def model(self, task: str, **parameters: Any) -> Any:
+        """An estimator on one thread, with the config's `model` settings under `parameters`."""
+        settings = {"n_jobs": 1, "random_state": self.seed, **self.setup.model, **parameters}
+        return estimator_for(task, **settings)
+
+    def fit(
+        self,
+        train: Dataset,
+        watch: Sequence[Dataset] = (),
+        base_margins: Sequence[np.ndarray] = (),
+        **parameters: Any,
+    ) -> Any:
+        """A fitted model, scored every round on the sets in `watch`.
+
+        `base_margins` are raw scores to start from: those of `train`, then of each watched set.
+        """
+        sets = [_fit_arguments(*pair) for pair in zip_longest([train, *watch], base_margins)]
+        return self.model(train.task, **parameters).fit(**sets[0], eval_set=sets[1:] or None)
+
+    def curves(self, train: Dataset, on: Sequence[Dataset], **parameters: Any) -> list[np.ndarray]:
+        """For each set in `on`, its score after every round of one fit."""
+        history = self.fit(train, on, **parameters).history_
+        return [np.array(next(iter(scores.values()))) for scores in history.values()]
+
+    def fit_best(
+        self, train: Dataset, candidates: Sequence[Parameters], metric: str | None = None
+    ) -> Any:
+        """Of the candidates' models, the one that scores best on rows held out from `train`."""
+        inner, valid = self.hold_out(train)
+        models = [
+            self.fit(inner, [valid] if "early_stopping_rounds" in each else [], **each)
+            for each in candidates
+        ]
+        rule = registry.resolve("metric", metric or default_metric(train.task))
+        best = max if rule.greater_is_better else min
+        return best(models, key=lambda model: score(model, valid, metric))
+
+    def sweep(self, train: Dataset, config: Parameters) -> Any:
+        """Run a sweep on this thread, logging it to MLflow and keeping nothing on disk."""
+        from gbbench import sweep
+
+        settings = {"name": f"tuning-{train.name}", "seed": self.seed, **config}
+        model = {"n_jobs": 1, **self.setup.model}
+        return sweep(settings | {"model": model}, data=train, out=None, workers=1, progress=False)
+
+    def record(self, table: str, **columns: Any) -> None:
+        """Add rows to a table: one, or as many as the arrays among `columns` are long."""
+        self.records[table].append(pl.DataFrame({"seed": self.seed, **columns}))
+
+
+def score(
+    model: Any, data: Dataset, metric: str | None = None, base_margin: np.ndarray | None = None
+) -> float:
+    """By default RMSE, log loss or NDCG. A classifier's "rmse" is that of its probabilities."""
+    classifies = data.task in CLASSIFICATION
+    predict = model.predict_proba if classifies else model.predict
+    prediction = predict(data.X, base_margin=base_margin)
+    if classifies and metric == "rmse":
+        truth = data.y[:, None] == model.classes_
+        return math.sqrt(np.average(((prediction - truth) ** 2).mean(axis=1), weights=data.weight))
+    if data.task == "binary":
+        prediction = prediction[:, 1]
+    rule = registry.resolve("metric", metric or default_metric(data.task))
+    return float(rule(data.y, prediction, data.weight, data.groups))
+
+
+def transformed(transformer: Any, train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
+    """Both parts after a scikit-learn transformer that was fitted on the first."""
+    transformer.fit(train.X)
+    first, second = (replace(part, X=transformer.transform(part.X)) for part in (train, test))
+    return first, second
+
+
+def seconds(
+    call: Callable[..., Any], *arguments: Any, wall: bool = False, **keywords: Any
+) -> float:
+    """The mean time of a call, once warm: this thread's processor time, or else wall time."""
+    clock = time.perf_counter if wall else time.thread_time
+    call(*arguments, **keywords)
+    start, calls = clock(), 0
+    while (elapsed := clock() - start) < LEAST_TIMED_SECONDS:
+        call(*arguments, **keywords)
+        calls += 1
+    return elapsed / calls
+
+
+def _fit_arguments(data: Dataset, base_margin: np.ndarray | None) -> dict[str, Any]:
+    queries = {"qid": data.groups} if data.task == "ranking" else {}
+    return {
+        "X": data.X,
+        "y": data.y,
+        "sample_weight": data.weight,
+        "base_margin": base_margin,
+        **queries,
+    }

@@ -1,0 +1,158 @@
+"""Run experiments, write their results and the report, and log them to MLflow."""
+
+import time
+import traceback
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from gbbench.errors import InputError
+from gbbench.report.reproduction import Results
+from gbbench.studies.executor import Executor, Job, open_executor
+from gbbench.studies.experiment import (
+    Experiment,
+    Measurement,
+    Result,
+    flattened,
+    select,
+)
+from gbbench.tracking import Run, Tracker, TrackingError
+
+DEFAULT_FOLDER = Path("results")
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    report: Path | None  # None if no experiment has ever succeeded in this folder
+    failures: dict[str, str]  # the cause, by experiment
+
+
+def reproduce(
+    names: Sequence[str] = (),
+    quick: bool = False,
+    out: Path | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> Reproduction:
+    """Run the named experiments, or all. One that fails keeps its earlier results."""
+    chosen = select(names)
+    results = Results(Path(out or DEFAULT_FOLDER))
+    if quick and out is None:
+        results = Results(results.folder / "quick")
+    while quick and results.has_full_run():
+        results = Results(results.folder / "quick")
+    results.reserve(chosen)
+    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
+    console = Console(stderr=True, quiet=not progress, markup=False, highlight=False)
+    with Progress(*columns, console=console, transient=True, refresh_per_second=2) as bar:
+        runner = _Runner(results, Tracker("reproduce-quick" if quick else "reproduce"), bar)
+        runner.load(chosen, quick)
+        try:
+            runner.run(workers, scheduler)
+        finally:  # after Ctrl-C too, the report must match the folders beside it
+            report = results.write_report(list(runner.failures))
+    return Reproduction(report, runner.failures)
+
+
+@dataclass
+class _Work:
+    experiment: Experiment
+    measurements: dict[tuple[str, int], Measurement] = field(default_factory=dict)
+    started: float | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(len(self.experiment.seeds(step)) for step in ("clock", "measure"))
+
+
+class _Runner:
+    def __init__(self, results: Results, tracker: Tracker, bar: Progress) -> None:
+        self.results, self.bar = results, bar
+        self.tracker: Tracker | None = tracker
+        self.task = bar.add_task("Loading", total=None)
+        self.work: list[_Work] = []
+        self.failures: dict[str, str] = {}
+
+    def load(self, names: Sequence[str], quick: bool) -> None:
+        for name in names:
+            with self._isolated(name):
+                self.work.append(_Work(Experiment.load(name, quick)))
+        self.bar.update(self.task, total=sum(work.size for work in self.work))
+
+    def run(self, workers: int | None, scheduler: str | None) -> None:
+        for work in self.work:  # before any worker starts, so that the machine is idle
+            with self._isolated(work.experiment.name):
+                for seed in work.experiment.seeds("clock"):
+                    self.bar.update(self.task, description=f"Timing {work.experiment.name}")
+                    work.measurements["clock", seed] = work.experiment.run("clock", seed)
+                    self.bar.advance(self.task)
+        seeds = [(work, seed) for work in self.work for seed in _seeds_or_none(work.experiment)]
+        with open_executor(workers, scheduler, most=max(1, len(seeds))) as executor:
+            executor.drive(self._job(executor, work, seed) for work, seed in seeds)
+
+    def _job(self, executor: Executor, work: _Work, seed: int | None) -> Job[None]:
+        """Measure one seed. The last to finish concludes the experiment."""
+        experiment = work.experiment
+        work.started = work.started or time.time()
+        with self._isolated(experiment.name):
+            if seed is not None and experiment.name not in self.failures:
+                self.bar.update(self.task, description=experiment.name)
+                yield (measuring := executor.submit(experiment.run, "measure", seed))
+                work.measurements["measure", seed] = measuring.result()
+            if len(work.measurements) == work.size:
+                in_order = [work.measurements[key] for key in sorted(work.measurements)]
+                yield (concluding := executor.submit(experiment.conclude, in_order))
+                self._publish(work, concluding.result())
+        self.bar.advance(self.task, seed is not None)
+
+    def _publish(self, work: _Work, result: Result) -> None:
+        outcome = result.outcome
+        files = self.results.store(outcome, result.files)
+        verdicts = {judgement.id: judgement.verdict for judgement in outcome.judgements}
+        self.bar.console.print(f"{outcome.name}: {', '.join(map(' '.join, verdicts.items()))}")
+        self._log(
+            Run(
+                outcome.name,
+                params=dict(flattened(work.experiment.values)),
+                metrics=Counter(verdicts.values()),
+                curves=result.curves,
+                tags={"data_hash": outcome.data_hash, **verdicts},
+                artifacts=files,
+                started=work.started or time.time(),
+            )
+        )
+
+    @contextmanager
+    def _isolated(self, name: str) -> Iterator[None]:
+        """An error inside fails this experiment and no other."""
+        try:
+            yield
+        except Exception as error:
+            if name in self.failures:
+                return
+            expected = isinstance(error, InputError | OSError)
+            cause = str(error) if expected else f"{type(error).__name__}: {error}"
+            self.failures[name] = cause
+            # Anything else is a fault in code, whose author needs to see where.
+            detail = cause if expected else "\n" + "".join(traceback.format_exception(error))
+            self.bar.console.print(f"{name} FAILED: {detail}", soft_wrap=True)
+            self._log(Run(name, tags={"error": cause}, status="FAILED"))
+
+    def _log(self, run: Run) -> None:
+        try:
+            if self.tracker:
+                self.tracker.log(run)
+        except TrackingError as error:
+            self.tracker = None
+            self.bar.console.print(f"Warning: {error}\nGoing on without MLflow.", soft_wrap=True)
+
+
+def _seeds_or_none(experiment: Experiment) -> Sequence[int | None]:
+    """An experiment of timings alone still needs one job, to conclude it."""
+    return experiment.seeds("measure") or [None]
