@@ -185,7 +185,11 @@ def _softplus(x: Jet) -> Jet:
 
 def _logaddexp(a: Any, b: Any) -> Jet:
     base, other = (b, a) if isinstance(a, Jet) else (a, b)
-    return _softplus(other) if np.ndim(base) == 0 and base == 0 else base + _softplus(other - base)
+    return (
+        _softplus(other)
+        if isinstance(base, int | float) and not base
+        else base + _softplus(other - base)
+    )
 
 
 def _bell(x: Array, height: float, rate: float) -> tuple[Array, Array]:
@@ -229,6 +233,10 @@ _RULES: dict[Any, Callable[..., Any]] = {
     np.logaddexp: _logaddexp,
     special.log_expit: lambda x: -_softplus(-x),
     special.xlogy: lambda a, b: np.where(a == 0, 0.0, a * np.log(b)),
+    np.ndim: lambda x: x.ndim,
+    np.shape: lambda x: x.shape,
+    np.zeros_like: lambda x: np.zeros(x.shape),
+    np.ones_like: lambda x: np.ones(x.shape),
     np.where: _where,
     np.clip: _clip,
     np.sum: Jet.sum,

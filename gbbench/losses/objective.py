@@ -40,7 +40,9 @@ class Objective:
         order: int = 2,
         threads: int = 1,
     ) -> None:
-        _check_declarations(loss, groups)
+        check_declarations(loss)
+        if loss.task == "ranking" and groups is None:
+            raise InputError(f"The loss {loss.label} needs query ids (qid).")
         self.loss, self.threads = loss, threads
         self.y = loss.typed_target(y).view()
         self.y.setflags(write=False)
@@ -138,14 +140,12 @@ class Objective:
         thread_map(fill, range(1 if self._queries else len(self._chunks)), self.threads)
 
 
-def _check_declarations(loss: Loss, groups: Array | None) -> None:
+def check_declarations(loss: Loss) -> None:
     if loss.task not in TASKS:
         raise unknown(f"task of the loss {loss.label}:", loss.task, TASKS)
     if (loss.task == "ranking") != isinstance(loss, RankingLoss):
         raise InputError(
             f"The loss {loss.label} must subclass RankingLoss if, and only if, it ranks."
         )
-    if loss.task == "ranking" and groups is None:
-        raise InputError(f"The loss {loss.label} needs query ids (qid).")
     if loss.n_outputs < 1 or (loss.n_outputs > 1 and loss.task in ("binary", "ranking")):
         raise InputError(f"The {loss.task} loss {loss.label} cannot have {loss.n_outputs} outputs.")

@@ -83,6 +83,8 @@ def _advance(
         size, resolution = abs(step), 1e-13 * (abs(x) + reach)
         converging = abs(slope) <= 1e-3 * abs(at_zero[leaf, 0]) and size <= 1e-4 * abs(x)
         done = converging or size <= resolution or (level and size < math.inf)
+        if not done:  # a hair too far, or Huber's leaves would stop just at a flat minimum's edge
+            step, size = step * (1 + 1e-7), size * (1 + 1e-7)
         if not done and high - low < math.inf:
             done = high - low <= resolution
             if not (low < x + step < high and size <= last / 2):
