@@ -16,6 +16,10 @@ _HOMES = {
     "RankingLoss": "losses.base",
     "Metric": "metrics",
     "register": "registry",
+    "sweep": "studies.sweeps",
+    "replay": "studies.sweeps.replay",
+    "compare": "studies.comparisons",
+    "Dataset": "data.dataset",
 }
 __all__ = list(_HOMES)
 

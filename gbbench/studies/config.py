@@ -114,7 +114,8 @@ class _Loader(yaml.SafeLoader):
         first: [
             (tag, pattern)
             for tag, pattern in resolvers
-            if not tag.endswith(":timestamp") and (not tag.endswith(":bool") or first in "tTfF")
+            if not tag.endswith(":timestamp")
+            and (not tag.endswith(":bool") or first in tuple("tTfF"))
         ]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }

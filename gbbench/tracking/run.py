@@ -4,7 +4,7 @@ import hashlib
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -13,19 +13,35 @@ import gbbench
 
 
 @dataclass(frozen=True)
+class View:
+    """The columns that the link from `gbbench ui` opens with."""
+
+    metrics: Sequence[str]
+    params: Sequence[str] = ()
+    sort_by: str | None = None  # one of the metrics
+    ascending: bool = True
+
+
+@dataclass(frozen=True)
 class Run:
     name: str
     params: Mapping[str, Any] = field(default_factory=dict)
-    metrics: Mapping[str, float] = field(default_factory=dict)
+    metrics: Mapping[str, float | None] = field(default_factory=dict)  # None is left out
     # Values at steps 0, 1, 2..., or by step.
     curves: Mapping[str, Sequence[float] | Mapping[int, float]] = field(default_factory=dict)
     tags: Mapping[str, Any] = field(default_factory=dict)
     artifacts: Sequence[Path] = ()  # files or folders, stored under their own names
+    model: Path | None = None  # a model file, logged so that `mlflow.pyfunc` loads it as "model"
+    plugins: Sequence[Path] = ()  # the files that the model needs
     status: Literal["RUNNING", "FINISHED", "FAILED", "KILLED"] = "FINISHED"
     parent: str | None = None  # the key of a run that was logged earlier
     key: str = field(default_factory=lambda: uuid.uuid4().hex)  # one key is one MLflow run
     started: float = field(default_factory=time.time)
     ended: float | None = None  # by default, the time of logging
+    view: View | None = None
+
+    def stopped_by(self, error: BaseException) -> "Run":
+        return replace(self, status="KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
 
 
 @cache

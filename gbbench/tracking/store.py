@@ -2,7 +2,8 @@
 
 import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from urllib.parse import quote, unquote
 
 from filelock import FileLock
 
+from gbbench.errors import InputError
 from gbbench.files import replacing
 
 if TYPE_CHECKING:
@@ -39,7 +41,7 @@ class Store:
     @classmethod
     def current(cls) -> "Store":
         named = cls(os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db")
-        return cls(_sqlite_uri(named.file)) if named.file else named
+        return cls(sqlite_uri(named.file)) if named.file else named
 
     @property
     def file(self) -> Path | None:
@@ -54,8 +56,7 @@ class Store:
         return self.file.with_name(_ARTIFACTS).as_uri() if self.file else None
 
     def connect(self) -> "MlflowClient":
-        for key, value in MLFLOW_DEFAULTS.items():
-            os.environ.setdefault(key, value)
+        import_mlflow()
         from mlflow import MlflowClient
 
         if self.file:
@@ -68,12 +69,20 @@ class Store:
             self._follow_move(self.file)
         return client
 
+    @contextmanager
+    def reading(self) -> Iterator["MlflowClient"]:
+        """A client whose errors are put as the user's to mend."""
+        try:
+            yield self.connect()
+        except Exception as error:  # HTTP and SQL each have errors of their own
+            raise InputError(f"Cannot read from MLflow: {first_line(error)}") from error
+
     def _create(self, file: Path) -> None:
         """Build the schema under another name: MLflow cannot open one that was left half made."""
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         with replacing(file) as draft:
-            SqlAlchemyStore(_sqlite_uri(draft), self.artifacts).engine.dispose()
+            SqlAlchemyStore(sqlite_uri(draft), self.artifacts).engine.dispose()
 
     def _follow_move(self, file: Path) -> None:
         """MLflow stores absolute artifact paths. Mend them after the folder is moved or copied."""
@@ -90,5 +99,16 @@ class Store:
                         database.execute(update, (old, new))
 
 
-def _sqlite_uri(file: Path) -> str:
+def import_mlflow() -> None:
+    for key, value in MLFLOW_DEFAULTS.items():
+        os.environ.setdefault(key, value)
+    import mlflow  # noqa: F401
+
+
+def sqlite_uri(file: Path) -> str:
+    """Quoted, because a `?` or `%` in the path would open some other database."""
     return _SQLITE + quote(file.as_posix(), safe="/:")
+
+
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:300]

@@ -3,18 +3,22 @@
 import json
 import math
 import re
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Mapping
 from itertools import count
+from pathlib import Path
 from typing import Any
 
-from gbbench.tracking.run import Run, code_version
-from gbbench.tracking.store import Store
+from gbbench.tracking.run import Run, View, code_version
+from gbbench.tracking.store import Store, first_line
 
 LAYOUT_VERSION = 1
+VIEW_NAME = "gbbench"
+VIEW_TAG = f"mlflow.sharedViewState.{VIEW_NAME}"
 _KEY, _FAMILY = "gbbench.key", "gbbench.family"
-_MAX_KEY, _MAX_VALUE = 250, 5000
+_MAX_KEY, _MAX_VALUE = 250, 6000
 
 
 class TrackingError(OSError):
@@ -44,7 +48,7 @@ class Tracker:
         except Exception as error:  # HTTP, SQL and cloud storage each have errors of their own
             self._client = None
             self._families.clear()  # a request that failed here may have succeeded there
-            cause = str(error).partition("\n")[0][:300]
+            cause = first_line(error)
             raise TrackingError(f"MLflow did not take the run {run.name!r}: {cause}") from error
 
     def connect(self) -> None:
@@ -109,11 +113,19 @@ class Tracker:
             [Param(*pair) for pair in _as_text(run.params).items()],
             [RunTag(*pair) for pair in tags.items()],
         )
+        if run.view:
+            self._client.set_experiment_tag(self._experiment_id, VIEW_TAG, _saved_view(run.view))
         for path in run.artifacts:
             if path.is_dir():
                 self._client.log_artifacts(known.run_id, str(path), path.name)
             else:
                 self._client.log_artifact(known.run_id, str(path))
+        if run.model:
+            from gbbench.tracking.pyfunc import save_pyfunc
+
+            with tempfile.TemporaryDirectory() as scratch:
+                save_pyfunc(run.model, folder := Path(scratch, "model"), plugins=run.plugins)
+                self._client.log_artifacts(known.run_id, str(folder), folder.name)
         if run.status == "RUNNING":
             self._client.update_run(known.run_id, run.status)
         else:
@@ -126,13 +138,29 @@ def _points(run: Run, ended: int) -> Iterator[Any]:
     from mlflow.entities import Metric
 
     for key, value in run.metrics.items():
-        if math.isfinite(value):
+        if value is not None and math.isfinite(value):
             yield Metric(legal_key(key), float(value), ended, 0)
     for key, curve in run.curves.items():
         name = legal_key(key)
         for step, value in curve.items() if isinstance(curve, Mapping) else enumerate(curve):
             if math.isfinite(value):  # a fixed time lets MLflow drop a point that it already has
                 yield Metric(name, float(value), _ms(run.started), int(step))
+
+
+def _saved_view(view: View) -> str:
+    """In the form in which MLflow's interface saves a view. By itself it shows no metric."""
+    columns = [f"metrics.`{legal_key(key)}`" for key in view.metrics]
+    columns += [f"params.`{legal_key(key)}`" for key in view.params]
+    state = {
+        "selectedColumns": columns,
+        "columnOrder": columns,
+        # Runs in order of date are folded under their parent; in any other order they all show.
+        "orderByKey": f"metrics.`{view.sort_by}`" if view.sort_by else columns[-1],
+        "orderByAsc": view.ascending,
+    }
+    return json.dumps(
+        {"name": VIEW_NAME, "createdAt": _ms(time.time()), "state": json.dumps(state)}
+    )
 
 
 def legal_key(key: str) -> str:
@@ -147,6 +175,7 @@ def _as_text(values: Mapping[str, Any]) -> dict[str, str]:
             json.dumps(value, default=str) if isinstance(value, dict | list) else str(value)
         )[:_MAX_VALUE]
         for key, value in values.items()
+        if value is not None
     }
 
 

@@ -64,8 +64,9 @@ class _Pickler(cloudpickle.Pickler):
         if inspect.isclass(value) or inspect.isfunction(value):
             module = value.__module__ or ""
             if source := _plugin_source(module):
-                if vars(sys.modules[module]).get(value.__qualname__) is value:
-                    return _from_plugin, (sys.modules[module].__file__, source, value.__qualname__)
+                name = value.__qualname__
+                if getattr(sys.modules[module], name, None) is value:
+                    return _from_plugin, (sys.modules[module].__file__, source, name)
             elif _is_loose(module):
                 cloudpickle.register_pickle_by_value(sys.modules[module])
                 if inspect.isclass(value) and issubclass(value, registry.Component):

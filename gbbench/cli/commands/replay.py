@@ -1,0 +1,36 @@
+from typing import Annotated, Any
+
+import typer
+
+from gbbench.cli.data_options import with_data_options
+from gbbench.cli.options import Plugins
+from gbbench.cli.study_options import config_changes
+from gbbench.errors import InputError
+
+
+@with_data_options
+def command(
+    data_options: dict[str, Any],
+    source: Annotated[str, typer.Argument(help="A sweep's name or folder, or an MLflow run id.")],
+    trial: Annotated[int | None, typer.Argument(help="The trial's number in the sweep.")] = None,
+    data: Annotated[str | None, typer.Option(help="The sweep's data, if it has moved.")] = None,
+    plugin: Plugins = None,
+) -> None:
+    """Run one trial of a sweep again, and check its score against the record."""
+    from gbbench.data.loading import load_dataset
+    from gbbench.studies.sweeps.replay import replay
+
+    moved = load_dataset(data, **data_options) if data else None
+    again = replay(source, trial, data=moved, **config_changes(plugins=plugin))
+    outcome = again.outcome
+    for key, value in again.parameters.items():
+        print(f"{key}: {value}")
+    if outcome.error:
+        raise InputError(f"The trial fails:\n{outcome.trace}")
+    print(f"{again.metric}: {outcome.score!r}")
+    if again.recorded_scores and not again.matches:
+        raise InputError(
+            f"The folds score {outcome.scores} under gbbench {outcome.code_version}, but scored "
+            f"{again.recorded_scores} under {again.recorded_version}."
+        )
+    print("Every recorded fold has the same score." if again.matches else "It had failed before.")

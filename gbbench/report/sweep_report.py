@@ -1,0 +1,181 @@
+"""A sweep's figures and its page."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from gbbench.report.pages import Page, bold, link
+from gbbench.report.style import COLOURS, GREY, Panel, figure, save_figure
+
+_PAIRS = (("max_depth", "learning_rate"), ("subsample", "colsample_bytree"))
+_CAPTIONS = {
+    "history": "Each trial's score, and the best so far.",
+    "importance": (
+        "How much each parameter sets the best trials apart (PED-ANOVA). This depends on the "
+        "ranges and on where the sampler looked."
+    ),
+    "slices": "The score against each parameter. The others vary too; a star marks the best.",
+    "maps": "Pairs of parameters, coloured by score. Bright is better.",
+    "time": "The score against the time taken, and the trials that no faster one beats.",
+}
+
+
+@dataclass(frozen=True)
+class SweepSummary:
+    name: str
+    method: str  # in words
+    metric: str
+    maximise: bool
+    trials: pl.DataFrame
+    logarithmic: Mapping[str, bool]  # for each swept parameter
+    importance: Mapping[str, float]
+    best: Mapping[str, Any]  # as in best.yaml
+    default_error: str | None
+
+    @property
+    def scored(self) -> pl.DataFrame:
+        """The complete trials, best first."""
+        complete = self.trials.drop_nulls("score")
+        return complete.sort("score", descending=self.maximise, maintain_order=True)
+
+    def scale(self, key: str) -> str:
+        return "log" if self.logarithmic[key] else "linear"
+
+
+def write_sweep_report(summary: SweepSummary, folder: Path) -> None:
+    page, best = Page(f"Sweep: {summary.name}"), summary.best
+    page.text(summary.method)
+    page.table(
+        {"model": model, f"{summary.metric} in the folds": folds, "on the test rows": test}
+        for model, folds, test in (
+            (f"tuned (trial {best['trial']})", best["score"], best["test_score"]),
+            ("untuned defaults", None, best["default_test_score"]),
+        )
+    )
+    page.text(
+        "The folds' score was used to choose the trial, so it flatters it. Quote the test score.",
+        f"The defaults failed: {summary.default_error}" if summary.default_error else "",
+    )
+    page.heading("Best trials")
+    page.table(summary.scored.drop("state", "error").head(10))
+    page.text(
+        "All are in",
+        link("trials.csv", "trials.csv"),
+        "and the best in",
+        link("best.yaml", "best.yaml"),
+    )
+    if len(failed := summary.trials.drop_nulls("error")):
+        page.heading("Failed trials")
+        page.table(
+            failed.group_by("error", maintain_order=True).agg(
+                trials=pl.len(), first=pl.first("trial")
+            )
+        )
+    page.heading("Figures")
+    for name, panels in _figures(summary).items():
+        if panels:
+            size = (5.2, 3.2) if len(panels) == 1 else (4.0, 3.0)
+            drawing = figure(*panels, columns=2 if len(panels) <= 4 else 3, size=size)
+            page.figure(save_figure(drawing, folder / name).name, _CAPTIONS[name])
+            page.text(bold(f"{name.capitalize()}."), _CAPTIONS[name])
+    page.write(folder)
+
+
+def _figures(summary: SweepSummary) -> dict[str, list[Panel]]:
+    scored = summary.scored
+    keys = [key for key in summary.logarithmic if scored[key].count()]
+    numeric = [key for key in keys if scored[key].dtype.is_numeric()]
+    leading = [key for key in dict.fromkeys([*summary.importance, *numeric]) if key in numeric]
+    pairs = [pair for pair in _PAIRS if set(pair) <= set(numeric)]
+    pairs = pairs or [(leading[0], leading[1])] if len(leading) > 1 else []
+    return {
+        "history": [_history(summary)],
+        "importance": [_importance(summary.importance)] if summary.importance else [],
+        "slices": [_slice(summary, key) for key in keys],
+        "maps": [_map(summary, x, y) for x, y in pairs if len(scored.drop_nulls([x, y]))],
+        "time": [_time(summary)],
+    }
+
+
+def _frontier(summary: SweepSummary, axes: Axes, x: str, label: str) -> None:
+    """Every trial as a point, and the best score up to each value of `x` as steps."""
+    ordered = summary.scored.sort(x)
+    score = ordered["score"]
+    axes.plot(ordered[x], score, "o", color=COLOURS[0], alpha=0.6, label="trial")
+    running = score.cum_max() if summary.maximise else score.cum_min()
+    axes.step(ordered[x], running, where="post", color=COLOURS[1], label=label)
+    axes.legend()
+
+
+def _history(summary: SweepSummary) -> Panel:
+    def draw(axes: Axes) -> None:
+        _frontier(summary, axes, "trial", "best so far")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.set(xlabel="trial", ylabel=summary.metric)
+
+    return draw
+
+
+def _time(summary: SweepSummary) -> Panel:
+    def draw(axes: Axes) -> None:
+        _frontier(summary, axes, "seconds", "best within this time")
+        axes.set(xlabel="seconds to fit all folds", ylabel=summary.metric, xscale="log")
+
+    return draw
+
+
+def _importance(shares: Mapping[str, float]) -> Panel:
+    def draw(axes: Axes) -> None:
+        axes.barh(list(shares), list(shares.values()), color=COLOURS[0], height=0.6)
+        axes.invert_yaxis()
+        axes.grid(False, axis="y")
+        axes.set(xlabel="share of importance")
+
+    return draw
+
+
+def _slice(summary: SweepSummary, key: str) -> Panel:
+    def draw(axes: Axes) -> None:
+        trials = summary.scored.drop_nulls(key)
+        values = trials[key]
+        x = values.to_list() if values.dtype.is_numeric() else values.cast(str).to_list()
+        axes.plot(x, trials["score"], "o", color=COLOURS[0], alpha=0.6)
+        _star(axes, x[0], trials["score"][0])
+        if values.dtype.is_integer():
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        if summary.logarithmic[key]:
+            axes.set_xscale("log")
+        if not values.dtype.is_numeric():
+            axes.margins(x=0.15)
+            axes.tick_params("x", labelrotation=20 * (len("".join(set(x))) > 36))
+        axes.set(xlabel=key, ylabel=summary.metric)
+
+    return draw
+
+
+def _map(summary: SweepSummary, x: str, y: str) -> Panel:
+    def draw(axes: Axes) -> None:
+        trials = summary.scored.drop_nulls([x, y]).reverse()  # the best on top
+        # A few very bad trials would otherwise take up the whole colour scale.
+        low, high = np.quantile(trials["score"], (0.15, 1) if summary.maximise else (0, 0.85))
+        colours = "viridis" if summary.maximise else "viridis_r"
+        points = axes.scatter(
+            trials[x], trials[y], 30, trials["score"], cmap=colours, vmin=low, vmax=high
+        )
+        points.set(edgecolor=GREY, linewidth=0.4)
+        _star(axes, trials[x][-1], trials[y][-1])
+        axes.set(xlabel=x, ylabel=y, xscale=summary.scale(x), yscale=summary.scale(y))
+        beyond = "min" if summary.maximise else "max"
+        axes.figure.colorbar(points, ax=axes, label=summary.metric, extend=beyond)
+
+    return draw
+
+
+def _star(axes: Axes, x: Any, y: float) -> None:
+    axes.plot([x], [y], "*", color=COLOURS[1], markersize=11)

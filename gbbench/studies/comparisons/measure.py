@@ -1,0 +1,165 @@
+"""One cell's work, and its results as tables and as an MLflow run."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from gbbench.report.comparison_report import Setup
+from gbbench.studies.comparisons.cells import Cell
+from gbbench.studies.comparisons.config import ComparisonConfig
+from gbbench.studies.executor import Executor, Job
+from gbbench.studies.tuning.fitting import Outcome
+from gbbench.studies.tuning.journal import Journal
+from gbbench.studies.tuning.search import Search
+from gbbench.tracking import Run
+
+
+@dataclass(frozen=True)
+class Point:
+    """The test result of the best of the first `budget` trials; at budget 0, of the defaults."""
+
+    budget: int
+    test: Outcome
+    seconds: float | None = None  # of those trials and of the refit
+    trials: int = 0  # fewer than the budget if the space ran out
+    failed_trials: int = 0
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+
+def budgets(trials: int) -> list[int]:
+    """0, 1, 3, 10, 30... and the whole."""
+    steps = [step * 10**power for power in range(len(str(trials))) for step in (1, 3)]
+    return sorted({0, trials, *(step for step in steps if step < trials)})
+
+
+def measure(
+    cell: Cell, trials: int, storage: Any, executor: Executor, problem: Any
+) -> Job[list[Point]]:
+    if cell.sampler is None:
+        return [Point(budget, Outcome("FAIL", error=cell.refusal)) for budget in budgets(trials)]
+    journal = Journal(storage, f"{cell.name} [{cell.key}]", cell.sampler.maximise)
+    search = Search(cell.sampler, journal, executor, problem)
+    yield from search.run(trials)
+    points = []
+    for budget in budgets(trials):
+        seen = journal.trials[:budget]
+        best, failures = search.best(seen), [t.outcome for t in seen if t.outcome.error]
+        if budget and best is None:
+            points.append(Point(budget, failures[0], None, len(seen), len(failures)))
+            continue
+        if not search.passed(best):
+            yield from search.test(best)
+        test = search.tested(best)
+        assert test is not None
+        seconds = None if test.error else test.seconds + sum(t.outcome.seconds for t in seen)
+        points.append(
+            Point(budget, test, seconds, len(seen), len(failures), search.parameters(best))
+        )
+    return points
+
+
+def tables(cells: list[Cell], points: dict[str, list[Point]]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The scores at the defaults and fully tuned, and the errors at every budget."""
+    rows = [
+        {
+            "dataset": cell.dataset,
+            "method": cell.method,
+            "split": cell.split,
+            "stage": "tuned" if point.budget else "default",
+            "budget": point.budget,
+            "metric": cell.metric.label,
+            "score": (score := point.test.score),
+            "error": 1 - score if score is not None and cell.metric.greater_is_better else score,
+            "seconds": point.seconds and round(point.seconds, 4),
+            "trials": point.trials,
+            "failed_trials": point.failed_trials,
+            "failure": point.test.error,
+            "parameters": json.dumps(point.parameters),
+        }
+        for cell in cells
+        for point in points[cell.key]
+    ]
+    numbers = dict.fromkeys(("score", "error", "seconds"), pl.Float64)
+    table = pl.DataFrame(rows, schema_overrides={**numbers, "failure": pl.String})
+    ends = table.filter((pl.col("budget") == 0) | (pl.col("budget") == pl.max("budget")))
+    return ends.drop("budget"), table.select(
+        "dataset", "method", "split", "budget", "error", "seconds"
+    )
+
+
+def child_run(cell: Cell, points: list[Point], parent: str, seed: int) -> Run:
+    default, last = points[0], points[-1]
+    metrics = {
+        "score": last.test.score,
+        "default_score": default.test.score,
+        "seconds": last.seconds,
+    }
+    failure = last.test.error or default.test.error
+    return Run(
+        cell.name,
+        params={"dataset": cell.dataset, "method": cell.method, "split": cell.split}
+        | {"seed": seed, "trials": last.trials, **last.parameters},
+        metrics=metrics,
+        curves={
+            "score_by_budget": {p.budget: p.test.score for p in points if p.test.score is not None}
+        },
+        tags={"metric": cell.metric.label, "data_hash": cell.data_hash, "error": failure}
+        | {"library_version": cell.version},
+        status="FAILED" if failure else "FINISHED",
+        parent=parent,
+        key=f"{parent}-{cell.key}-{last.budget}{'-failed' * bool(failure)}",
+        started=default.test.started,
+        ended=max(point.test.started + point.test.seconds for point in points),
+    )
+
+
+def setup_of(config: ComparisonConfig, cells: list[Cell]) -> Setup:
+    """What was run, for the report."""
+    datasets = {cell.dataset: cell for cell in cells}
+    methods = {cell.method: cell for cell in cells if cell.sampler}
+    folds = f"{config.folds} folds" if config.folds > 1 else "one validation part"
+    tuning = (
+        f" Tuning gives every method {config.trials} trials chosen by {config.sampler} and scored "
+        f"on {folds} of the other rows; the best setting is refitted on all of those. Neither "
+        "tuning nor early stopping sees a test row."
+    )
+    cap = (
+        f" Larger datasets are cut to a random {config.max_rows:,} rows." if config.max_rows else ""
+    )
+    return Setup(
+        name=config.name,
+        method=(
+            f"Every method gets the same splits of each dataset ({config.repeats} of them), with "
+            f"{config.test_size:.0%} kept for the test.{tuning * bool(config.trials)}{cap}"
+        ),
+        test_size=config.test_size,
+        datasets=[
+            {
+                "dataset": name,
+                "task": cell.problem.data.task,
+                "rows": f"{len(cell.problem.data.y):,}",
+                "features": cell.problem.data.X.shape[1],
+                "split": cell.problem.splits.kind,
+                "metric": cell.metric.label,
+                "data hash": cell.data_hash,
+            }
+            for name, cell in datasets.items()
+        ],
+        methods=[
+            {
+                "method": name,
+                "library": f"{cell.sampler.method.library} {cell.version}",
+                "always set": _listed(cell.sampler.method.model),
+                "set while tuning": _listed(cell.sampler.method.tuning) * bool(config.trials),
+                "searched": _listed(cell.sampler.method.space) * bool(config.trials),
+            }
+            for name, cell in methods.items()
+            if cell.sampler
+        ],
+    )
+
+
+def _listed(settings: dict[str, Any]) -> str:
+    return "; ".join(f"{key} {value}" for key, value in settings.items())

@@ -1,0 +1,111 @@
+"""A sweep as MLflow runs: a parent, and a child for each trial."""
+
+import json
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gbbench.studies.sweeps.plan import Plan
+from gbbench.studies.sweeps.result import MODEL_FILE, SweepResult
+from gbbench.studies.tuning.sampling import Trial, point_of
+from gbbench.studies.tuning.search import Search
+from gbbench.tracking import Run, View
+
+RECIPE_TAG = "gbbench.recipe"
+_ARTIFACTS = ("*.png", "trials.csv", "*.yaml", "index.html", MODEL_FILE)
+
+
+@dataclass(frozen=True)
+class Records:
+    plan: Plan
+    search: Search
+    folder: Path | None
+
+    def child(self, trial: Trial) -> Run:
+        outcome, notes = trial.outcome, self.search.journal.notes
+        point = point_of(self.plan.method, trial.params)
+        # MLflow sorts parameters as text, so the swept numbers are metrics too.
+        numbers = {key: value for key, value in point.items() if type(value) in (int, float)}
+        results = {
+            "score": outcome.score,
+            "rounds": outcome.mean_rounds,
+            "seconds": outcome.seconds,
+        }
+        tags = {
+            "trial": trial.number,
+            "state": outcome.state,
+            "metric": self.plan.metric_name,
+            "data_hash": self.plan.identity["data"],
+            "code_version": outcome.code_version,
+            "replay": self.folder
+            and shlex.join(["gbbench", "replay", str(self.folder), str(trial.number)]),
+            "error": outcome.error,
+            "traceback": outcome.trace,
+            RECIPE_TAG: json.dumps(recipe(notes, trial)),
+        }
+        return Run(
+            f"trial {trial.number}",
+            params={**self.plan.method.parameters(point), "seed": self.plan.config.seed},
+            metrics=numbers | results,
+            curves={f"valid_{name}": dict(curve) for name, curve in outcome.curves.items()},
+            tags=tags,
+            status="FAILED" if outcome.state == "FAIL" else "FINISHED",
+            parent=notes["key"],
+            key=f"{notes['key']}-{trial.number}",
+            started=outcome.started,
+            ended=outcome.started + outcome.seconds,
+        )
+
+    def parent(self, status: Any, result: SweepResult | None = None) -> Run:
+        config, notes = self.plan.config, self.search.journal.notes
+        # MLflow lets no parameter change, so these are the keys that a resumed sweep must keep.
+        params = {key: notes["identity"][key] for key in notes["identity"] if key != "data"}
+        tags = {"dataset": self.plan.problem.data.name, "data_hash": self.plan.identity["data"]}
+        numeric = [key for key, span in self.plan.method.space.items() if _is_numeric(span)]
+        named = [key for key in self.plan.method.space if key not in numeric]
+        view = View(
+            ["score", *numeric, "rounds", "seconds"], named, "score", not self.plan.sampler.maximise
+        )
+        metrics, artifacts = {}, []
+        if result:
+            tags |= {
+                "best_trial": str(result.best_trial),
+                "best_params": json.dumps(result.best_params),
+            }
+            metrics = {
+                "best_score": result.best_score,
+                "test_score": result.test_score,
+                "default_test_score": result.default_score,
+                "trials": len(result.trials),
+            }
+        if result and self.folder:
+            artifacts = [file for pattern in _ARTIFACTS for file in self.folder.glob(pattern)]
+        return Run(
+            config.name,
+            params=params,
+            metrics=metrics,
+            tags=tags,
+            artifacts=artifacts,
+            model=self.folder / MODEL_FILE if result and self.folder else None,
+            plugins=config.plugins,
+            status=status,
+            key=notes["key"],
+            started=notes["started"],
+            view=view,
+        )
+
+
+def recipe(notes: dict[str, Any], trial: Trial) -> dict[str, Any]:
+    """All that `replay` needs."""
+    return {
+        "config": notes["config"],
+        "identity": {key: notes["identity"][key] for key in ("data", "plug-ins")},
+        "params": trial.params,
+        "scores": trial.outcome.scores,
+        "code_version": trial.outcome.code_version,
+    }
+
+
+def _is_numeric(span: Any) -> bool:
+    return not isinstance(span, list) or all(type(choice) in (int, float) for choice in span)

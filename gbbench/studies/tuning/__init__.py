@@ -1,0 +1,1 @@
+"""What sweeps and comparisons share: spaces, folds, the search, its journal and its mirror."""

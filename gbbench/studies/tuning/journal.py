@@ -1,0 +1,109 @@
+"""The record that a study resumes from: an Optuna storage, which `optuna.load_study` opens."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import optuna
+from filelock import FileLock, Timeout
+from optuna.trial import FrozenTrial
+
+from gbbench.errors import InputError
+from gbbench.files import replacing
+from gbbench.studies.tuning.fitting import Outcome
+from gbbench.studies.tuning.sampling import Trial
+from gbbench.tracking.store import sqlite_uri
+
+FORMAT_VERSION = 1
+STUDY_FILE = "study.db"
+
+
+@contextmanager
+def claimed(folder: Path | None, own_table: str) -> Iterator[Any]:
+    """A folder's storage, for this driver alone. With no folder, one in memory."""
+    with quiet_optuna():
+        if folder is None:
+            yield optuna.storages.InMemoryStorage()
+            return
+        present = {path.name for path in folder.glob("[!.]*")}
+        if present and not present & {STUDY_FILE, own_table}:
+            raise InputError(f"The folder {folder} holds other files. Choose another name.")
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"Another process is already running {folder}.") from None
+        try:
+            if not (folder / STUDY_FILE).exists():
+                with replacing(folder / STUDY_FILE) as draft:
+                    optuna.storages.RDBStorage(sqlite_uri(draft.absolute())).engine.dispose()
+            with opened(folder) as storage:
+                yield storage
+        finally:
+            lock.release()
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[Any]:
+    from sqlalchemy.exc import DatabaseError
+
+    file = folder / STUDY_FILE
+    try:
+        storage = optuna.storages.RDBStorage(sqlite_uri(file.absolute()), skip_table_creation=True)
+    except (DatabaseError, RuntimeError, optuna.exceptions.StorageInternalError) as error:
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise InputError(f"Cannot read {file}: {cause}") from error
+    try:
+        yield storage
+    finally:
+        storage.engine.dispose()
+
+
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+class Journal:
+    """One search's finished trials, in order, and notes about it."""
+
+    def __init__(self, storage: Any, name: str, maximise: bool = False) -> None:
+        direction: Any = "maximize" if maximise else "minimize"
+        self._study = optuna.create_study(
+            storage=storage, study_name=name, direction=direction, load_if_exists=True
+        )
+        self.notes: dict[str, Any] = self._study.user_attrs
+        if "format" not in self.notes:
+            self.note("format", FORMAT_VERSION)
+        if self.notes["format"] != FORMAT_VERSION:
+            raise InputError(f"The study {name!r} was written by another release of gbbench.")
+        self.trials = [_read(trial) for trial in self._study.get_trials(deepcopy=False)]
+
+    def note(self, key: str, value: Any) -> None:
+        self._study.set_user_attr(key, value)
+        self.notes[key] = value
+
+    def add(self, trial: Trial, frozen: FrozenTrial) -> None:
+        outcome = trial.outcome
+        frozen.user_attrs = {"gbbench": {**asdict(outcome), "elapsed": trial.elapsed}}
+        frozen.datetime_start = datetime.fromtimestamp(outcome.started)
+        frozen.datetime_complete = datetime.fromtimestamp(outcome.started + outcome.seconds)
+        self._study.add_trial(frozen)
+        self.trials.append(trial)
+
+
+def _read(frozen: FrozenTrial) -> Trial:
+    if "gbbench" not in frozen.user_attrs:
+        raise InputError(f"Trial {frozen.number} of this study was added by another program.")
+    stored = dict(frozen.user_attrs["gbbench"])
+    elapsed = stored.pop("elapsed")
+    return Trial(frozen.number, frozen.params, Outcome(**stored), elapsed)

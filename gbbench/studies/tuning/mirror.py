@@ -1,0 +1,97 @@
+"""Copy runs to MLflow from a process of its own, so that a slow or absent server holds up nothing.
+
+The journal is the record. Whatever does not arrive is sent again by the next run of the study.
+"""
+
+import sys
+from collections import deque
+from functools import cache
+from threading import Condition, Thread
+from typing import Self
+
+from gbbench.studies.workers.local import LocalProcesses
+from gbbench.tracking import Run, Tracker
+from gbbench.tracking.store import Store, import_mlflow
+
+RETRY_SECONDS = 2.0
+# How long the end of a study waits for each next run: normally, and in an outage or after Ctrl-C.
+PATIENCE, SHORT_PATIENCE = 60.0, 5.0
+
+
+class Mirror:
+    def __init__(self, experiment: str, enabled: bool = True) -> None:
+        self._target = (experiment, Store.current())
+        self._enabled = enabled
+        self._waiting: deque[Run] = deque()
+        self._changed = Condition()
+        self._failures = 0  # in a row
+        self._closed = False
+        if enabled:
+            self._process = LocalProcesses(1, threads=1, preload="gbbench.tracking")
+            self._process.submit(import_mlflow)
+            Thread(target=self._deliver, daemon=True).start()
+
+    def send(self, run: Run) -> None:
+        if self._enabled:
+            with self._changed:
+                self._waiting.append(run)
+                self._changed.notify_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        if not self._enabled:
+            return
+        try:
+            self._drain(interrupted=kind is KeyboardInterrupt)
+        finally:
+            with self._changed:
+                self._closed = True
+                self._changed.notify_all()
+            self._process.close()
+            if self._waiting:
+                _say("some runs are not in MLflow yet. Run the same command again to send them.")
+
+    def _drain(self, interrupted: bool) -> None:
+        """Wait for as long as runs keep arriving, and give an outage one more try."""
+        with self._changed:
+            if interrupted:
+                self._changed.wait_for(lambda: not self._waiting or self._failures, SHORT_PATIENCE)
+                return
+            while self._waiting:
+                left = len(self._waiting)
+                self._changed.wait(SHORT_PATIENCE if self._failures else PATIENCE)
+                if len(self._waiting) == left:
+                    return
+
+    def _deliver(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._closed)
+                if self._closed:
+                    return
+                call = self._process.submit(_log, *self._target, self._waiting[0])
+            error = call.exception()
+            with self._changed:
+                if error and not self._failures and not self._closed:
+                    _say(f"{error}\ngbbench: the work goes on, and its runs will follow.")
+                self._failures = self._failures + 1 if error else 0
+                if not error:
+                    self._waiting.popleft()
+                self._changed.notify_all()
+                if error:
+                    self._changed.wait_for(lambda: self._closed, RETRY_SECONDS)
+
+
+def _say(message: str) -> None:
+    print(f"gbbench: {message}", file=sys.stderr)
+
+
+@cache
+def _tracker(experiment: str, store: Store) -> Tracker:
+    return Tracker(experiment, store)
+
+
+def _log(experiment: str, store: Store, run: Run) -> None:
+    _tracker(experiment, store).log(run)

@@ -1,0 +1,169 @@
+"""The keys that the configs of sweeps and comparisons have in common."""
+
+import inspect
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    model_validator,
+)
+
+from gbbench import registry
+from gbbench.files import bundled
+from gbbench.studies.config import Config, read_yaml, validated
+
+# The parameters whose value is a component, and its kind.
+COMPONENT_KINDS = {
+    "booster": "booster",
+    "splitter": "splitter",
+    "loss": "loss",
+    "criterion": "criterion",
+    "eval_metric": "metric",
+}
+
+
+def _plain(value: Any, kind: str | None = None) -> Any:
+    """A value as YAML would give it. A class or an instance becomes a registered name."""
+    if kind and inspect.isclass(value) and issubclass(value, registry.Component):
+        value = value()
+    if kind and isinstance(value, registry.Component):
+        if registry.components(kind).get(value.label) is not type(value):
+            registry.register(kind, value.label)(type(value))
+        return value.spec
+    if isinstance(value, Mapping):
+        return {key: _plain(item, COMPONENT_KINDS.get(key)) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item, kind) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if value is None or isinstance(value, str | int | float | Range):
+        return value
+    raise ValueError(f"{value!r} cannot be stored; use numbers, text, lists or components")
+
+
+def _folder_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.\- ]{0,99}", name):
+        raise ValueError("a name is up to 100 letters, digits, spaces, dots, dashes or underscores")
+    return name
+
+
+def name_from(text: str) -> str:
+    """A legal name for a study, from the name of a file."""
+    return re.sub(r"[^\w.\-]+", "-", Path(text).name.partition(".")[0]).strip("-")[:100] or "study"
+
+
+def dataset_name(source: Any) -> str:
+    if isinstance(source, Mapping):
+        source = source.get("path") or source.get("name")
+    return name_from(str(source))
+
+
+class Range(Config):
+    low: int | float
+    high: int | float
+    log: bool = False
+    step: Annotated[int | float, Field(gt=0)] | None = None
+
+    def __str__(self) -> str:
+        return (
+            f"{self.low} to {self.high}{' (log)' * self.log}{f' by {self.step}' * bool(self.step)}"
+        )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.low > self.high:
+            raise ValueError(f"low ({self.low}) is above high ({self.high})")
+        if self.log and (self.low <= 0 or self.step):
+            raise ValueError("a log range needs low above 0, and takes no step")
+        return self
+
+
+Dimension = Annotated[
+    Annotated[Range, Tag("a range")] | Annotated[list[Any], Field(min_length=1), Tag("a choice")],
+    Discriminator(
+        lambda value: {dict: "a range", Range: "a range", list: "a choice"}.get(type(value)),
+        custom_error_type="dimension",
+        custom_error_message="Give {low: ..., high: ...} or a list of choices",
+    ),
+]
+Parameters = Annotated[dict[str, Any], BeforeValidator(lambda value: _plain(value))]
+Dimensions = Annotated[dict[str, Dimension], BeforeValidator(lambda value: _plain(value))]
+MetricSpec = Annotated[str | dict[str, Any], BeforeValidator(lambda value: _plain(value, "metric"))]
+DataSource = Annotated[str | dict[str, Any], BeforeValidator(lambda value: _plain(value))]
+Name = Annotated[str, AfterValidator(_folder_name)]
+
+
+class StudyConfig(Config):
+    shipped: ClassVar[str]  # the folder of the configs of this kind that come with gbbench
+
+    metric: MetricSpec | None = None
+    folds: Annotated[int, Field(ge=1, le=1000)] = 5  # 1 is a single validation part
+    test_size: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    split: Literal["auto", "random", "stratified", "grouped", "time"] = "auto"
+    time_column: str | None = None
+    sampler: Literal["tpe", "random", "grid"] = "tpe"
+    parallel: Annotated[int, Field(ge=1, le=10_000)] = 8
+    pruning: bool = False
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    plugins: list[Path] = []
+
+    @model_validator(mode="after")
+    def _check_plan(self) -> Self:
+        if self.time_column and self.split != "time":
+            raise ValueError("time_column needs `split: time`")
+        if self.pruning and self.folds == 1:
+            raise ValueError("pruning stops a trial between folds, so it needs at least 2")
+        return self
+
+    def plain(self) -> dict[str, Any]:
+        return json.loads(self.model_dump_json(exclude_none=True))
+
+
+Study = TypeVar("Study", bound=StudyConfig)
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def read_study(source: Source, model: type[Study], changes: Mapping[str, Any]) -> Study:
+    """A config from a file or a mapping, with `changes` applied and its plug-ins loaded."""
+    if isinstance(source, Mapping):
+        settings, label = dict(source), "the config"
+    else:
+        file = Path(source)
+        if not file.exists() and file.name == file.stem == str(file):
+            shipped = bundled("configs") / model.shipped / f"{file}.yaml"
+            file = shipped if shipped.is_file() else file
+        settings, label = {"name": name_from(file.name), **read_yaml(file)}, str(file)
+        settings = _anchored(settings, file.parent)
+    if isinstance(own := settings.get("plugins"), list) and "plugins" in changes:
+        changes = {**changes, "plugins": [*own, *changes["plugins"]]}
+    config = validated(_anchored({**settings, **changes}, Path()), model, label)
+    for plugin in config.plugins:
+        registry.load_plugin(plugin)
+    return config
+
+
+def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make absolute the paths of the plug-ins and data files that are found in `folder`."""
+
+    def anchor(value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchor(item) for item in value]
+        if isinstance(value, Mapping) and "path" in value:
+            return {**value, "path": anchor(value["path"])}
+        if isinstance(value, str | Path) and Path(value).suffix and (folder / value).is_file():
+            return str((folder / value).resolve())
+        return value
+
+    with_paths = ("plugins", "dataset", "datasets")
+    return {key: anchor(value) if key in with_paths else value for key, value in settings.items()}
