@@ -68,7 +68,9 @@ class LaterFile:
         return valid
 
     def _labelled_table(self, table: Table, training: Dataset) -> Dataset:
-        roles: dict[Role, str] = {role: name for role, name in self.layout.roles.items() if role != "group"}
+        roles: dict[Role, str] = {
+            role: name for role, name in self.layout.roles.items() if role != "group"
+        }
         roles.setdefault("target", "target")
         has_labels = training.y.dtype == object
         labels = sorted(set(training.y.tolist())) if has_labels else []

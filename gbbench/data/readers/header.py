@@ -49,8 +49,8 @@ def _is_title(cells: list[str], width: int) -> bool:
 
 
 def _is_header(top: list[str], rest: list[list[str]], assume: bool | None) -> bool:
-    if len(top) > 2 and top[1:] in ([*map(str, range(k, len(top) - 1 + k))] for k in (0, 1)):
-        return top[0] in ("", "0") and assume is not False  # pandas' names for unnamed columns
+    if assume is not False and _counts_columns(top, rest):
+        return True
     columns = list(zip(top, zip(*rest, strict=False), strict=False))
     votes = [
         not _FIGURES.fullmatch(first)
@@ -62,6 +62,13 @@ def _is_header(top: list[str], rest: list[list[str]], assume: bool | None) -> bo
     if any(map(_FIGURES.fullmatch, top)):
         return False
     return not any(first in below for first, below in columns) if assume is None else assume
+
+
+def _counts_columns(top: list[str], rest: list[list[str]]) -> bool:
+    """Whether `top` is the 0,1,2... that pandas writes above unnamed columns, and no accident."""
+    names = top if top[0] else top[1:]
+    stands_out = len(names) > 4 or not all(cell.isdecimal() for row in rest for cell in row)
+    return len(names) > 2 and names == [*map(str, range(len(names)))] and stands_out
 
 
 def _are_figures(cells: Sequence[str]) -> bool:

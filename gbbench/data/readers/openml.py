@@ -20,7 +20,8 @@ def fetch(source: str) -> FrameTable | Dataset:
             f"An OpenML dataset is named by its number, as in openml:31, not {source}."
         )
     try:
-        found = fetch_openml(data_id=int(number), n_retries=1)
+        # The pandas parser fails on a nominal column of numbers, such as the classes {0,1}.
+        found = fetch_openml(data_id=int(number), n_retries=1, parser="liac-arff")
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot fetch {source}: {error}") from None
     target = found.target_names[0] if len(found.target_names) == 1 else None

@@ -32,8 +32,9 @@ class TextFile:
             encoding = guess.encoding
         self.encoding = encoding
 
-    def blocks(self, size: int = BLOCK_CHARACTERS) -> Iterator[list[str]]:
+    def blocks(self, size: int = 0) -> Iterator[list[str]]:
         """Lists of whole lines of about `size` characters in all, without their line ends."""
+        size = size or BLOCK_CHARACTERS
         with self._bytes() as file:
             try:
                 text = io.TextIOWrapper(file, self.encoding)
