@@ -54,13 +54,18 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    errors = t["variants"].group_by("seed", "update", "depth", maintain_order=True).mean()
     votes = {"xlabel": "AdaBoost's vote", "ylabel": "twice the stagewise step"}
     return {
         "adaboost": figure(
             scatter(t["votes"], "adaboost", "stagewise", "dataset", title="One algorithm", **votes),
             dots(
-                errors, "error", "depth", "update", percent=True, ylabel="depth", title="Variants"
+                t["variants"],
+                "error",
+                "depth",
+                "update",
+                percent=True,
+                ylabel="depth",
+                title="Variants",
             ),
         )
     }

@@ -64,16 +64,17 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    depth = t["depth"].group_by("seed", "method", "depth", maintain_order=True).agg(pl.mean("rmse"))
-    noise = (
-        t["noise"].group_by("seed", "method", "flipped", maintain_order=True).agg(pl.mean("error"))
-    )
     return {
         "bagging_vs_boosting": figure(
             dots(t["decomposition"], "mse", "method", "part", title="Bias and variance"),
-            dots(depth, "rmse", "depth", "method", ylabel="depth", title="Deeper trees"),
+            dots(t["depth"], "rmse", "depth", "method", ylabel="depth", title="Deeper trees"),
             lines(
-                noise, "flipped", "error", "method", xlabel="labels flipped", title="Label noise"
+                t["noise"],
+                "flipped",
+                "error",
+                "method",
+                xlabel="labels flipped",
+                title="Label noise",
             ),
             lines(
                 t["diversity"],

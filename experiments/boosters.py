@@ -10,7 +10,7 @@ import polars as pl
 
 from gbbench.report.plots import dots
 from gbbench.report.statistics import changes, per_level, relative
-from gbbench.report.style import Figures, figure
+from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import (
     Finding,
     Tables,
@@ -47,7 +47,7 @@ def measure(lab: Lab, s: Settings) -> None:
 
 def plot(t: Tables) -> Figures:
     rivals = relative(t["scores"], "rmse", "method", "gbtree").filter(pl.col("method") != "gbtree")
-    axis = {"reference": 0, "percent": True, "xlabel": "test RMSE against gbtree"}
+    axis: Look = {"reference": 0, "percent": True, "xlabel": "test RMSE against gbtree"}
     panels = (
         dots(rivals.filter(kind=kind), "change", "dataset", "method", title=title, **axis)
         for kind, title in (("made-up", "Made-up problems"), ("real", "Real tables"))

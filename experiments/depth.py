@@ -8,7 +8,7 @@ import polars as pl
 
 from gbbench.report.plots import dots, lines
 from gbbench.report.statistics import excess, gap, over_seeds
-from gbbench.report.style import Figures, figure
+from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, Verdict, above, below, claim, holds_if, listed
 from gbbench.studies.config import Config
 from gbbench.studies.lab import Lab, Parameters, Setup, Source, score
@@ -41,7 +41,7 @@ def best_depths(t: Tables) -> pl.DataFrame:
 
 
 def plot(t: Tables) -> Figures:
-    axis = {"percent": True, "ylabel": "test loss above the best depth's"}
+    axis: Look = {"percent": True, "ylabel": "test loss above the best depth's"}
     return {
         "depth": figure(
             lines(

@@ -11,7 +11,7 @@ import polars as pl
 
 from gbbench.report.plots import dots, lines
 from gbbench.report.statistics import central_range, mean_interval, over_seeds, per_level
-from gbbench.report.style import Figures, figure
+from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, above, below, claim, holds_if, listed
 from gbbench.studies.lab import Lab, Parameters, Setup, Source
 
@@ -43,7 +43,11 @@ def measure(lab: Lab, s: Settings) -> None:
 def plot(t: Tables) -> Figures:
     errors = t["errors"].drop("seed").unpivot(index="round", variable_name="on", value_name="error")
     quoted = {f"{QUOTED_TREES} trees": QUOTED_TREES}
-    against_best = {"percent": True, "reference": 0, "title": "Stopping against the best round"}
+    against_best: Look = {
+        "percent": True,
+        "reference": 0,
+        "title": "Stopping against the best round",
+    }
     return {
         "early_stopping": figure(
             lines(errors, "round", "error", "on", marks=quoted, xscale="log", title="Moons"),

@@ -50,12 +50,12 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    curves, axis = t["gradients"], {"xlabel": "score F"}
+    curves = t["gradients"].rename({"score": "score F"})
     return {
         "gradient_view": figure(
             loop(LOOP, "each round", title="The training loop"),
-            lines(curves, "score", "loss", "case", title="Losses", **axis),
-            lines(curves, "score", "negative_gradient", "case", title="What a tree fits", **axis),
+            lines(curves, "score F", "loss", "case", title="Losses"),
+            lines(curves, "score F", "negative_gradient", "case", title="What a tree fits"),
         )
     }
 

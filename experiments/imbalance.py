@@ -14,7 +14,7 @@ from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import dots
 from gbbench.report.statistics import changes, per_level
-from gbbench.report.style import Figures, figure
+from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, listed, question, ranked
 from gbbench.studies.lab import Lab, Setup
 
@@ -60,7 +60,7 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    rate = {"reference": 1, "xscale": "log", "title": "Calibration"}
+    rate: Look = {"reference": 1, "xscale": "log", "title": "Calibration"}
     return {
         "imbalance": figure(
             dots(t["scores"], "balanced_accuracy", "remedy", "dataset", title="Decisions"),
@@ -84,6 +84,6 @@ def cost_in_calibration(t: Tables) -> Finding:
     scores = t["scores"].filter(pl.col("remedy") != "moved threshold")
     rates = per_level(scores, "predicted_over_actual_rate", "remedy")
     return answer(
-        f"Predicted over actual rate: {listed({name: rate.mean for name, rate in rates.items()}, '.1f')}. "
+        f"Predicted over actual rate: {listed(rates, '.1f')}. "
         f"Log loss: {listed(changes(scores, 'log_loss', 'remedy', 'none'), '+.0%')}."
     )

@@ -120,7 +120,8 @@ def redundancy(t: Tables) -> Finding:
     shuffled = per_level(t["copy"].filter(measure="permutation"), "share", "case")
     return answer(
         f"Test RMSE changes by {changes(t['copy'], 'rmse', 'case', 'alone')['with a copy']:+.1%}. "
-        f"The original's share of gain: {listed(gain, '.0%')}; by permutation: {listed(shuffled, '.0%')}."
+        f"The original's share of gain: {listed(gain, '.0%')}; "
+        f"by permutation: {listed(shuffled, '.0%')}."
     )
 
 

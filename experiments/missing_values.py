@@ -114,7 +114,7 @@ def sparse_features(t: Tables) -> Finding:
     """How far the prediction moves when a flag is switched on; the truth is 1."""
     rare, common = (t["flags"].filter(flags=kind) for kind in ("rare", "common"))
     return answer(
-        f"Rare flags, half of the columns, get {over_seeds(rare.filter(help='none'), 'splits'):.0%} "
+        f"Half the flags are rare; they get {over_seeds(rare.filter(help='none'), 'splits'):.0%} "
         f"of the splits. A common flag's effect is found as "
         f"{over_seeds(common.filter(help='none'), 'effect'):.2f}; a rare flag's, by help: "
         f"{listed(per_level(rare, 'effect', 'help'), '.2f')}."

@@ -12,7 +12,7 @@ import polars as pl
 
 from gbbench.report.plots import dots
 from gbbench.report.statistics import changes, relative
-from gbbench.report.style import Figures, figure
+from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, question
 from gbbench.studies.lab import Lab, Setup, score
 
@@ -52,7 +52,7 @@ def measure(lab: Lab, s: Setup) -> None:
 
 def plot(t: Tables) -> Figures:
     scored = relative(t["scores"], "loss", "model", RETRAINED).filter(pl.col("model") != RETRAINED)
-    axis = {"reference": 0, "percent": True, "xlabel": "test loss against retraining"}
+    axis: Look = {"reference": 0, "percent": True, "xlabel": "test loss against retraining"}
     return {
         "new_feature": figure(dots(scored, "change", "dataset", "model", **axis), size=(5.5, 3.8))
     }

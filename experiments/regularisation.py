@@ -9,7 +9,7 @@ import polars as pl
 
 from gbbench.report.plots import dots
 from gbbench.report.statistics import Interval, changes, per_level, relative
-from gbbench.report.style import Figures, figure
+from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question, ranked
 from gbbench.studies.lab import Lab, Parameters, Setup, score
 
@@ -56,7 +56,7 @@ def gains(t: Tables, family: str) -> dict[str, Interval]:
 
 
 def plot(t: Tables) -> Figures:
-    axis = {"reference": 0, "percent": True, "xlabel": "test loss against no remedy"}
+    axis: Look = {"reference": 0, "percent": True, "xlabel": "test loss against no remedy"}
     titles = {"penalty": "Remedies", "stopping": "Stopping rules", "shape": "Shape of the trees"}
     panels = [dots(chosen(t, key), "change", "remedy", title=titles[key], **axis) for key in titles]
     depths = dots(

@@ -98,5 +98,5 @@ def squared_loss_on_labels(t: Tables) -> Finding:
         f"Training on squared loss changes the error rate by "
         f"{gap(scores, 'error', 'loss', 'squared', 'log loss'):+.2%}, the Brier score by "
         f"{brier:+.1%} and log loss by {log:+.1%}; "
-        f"{per_level(scores, 'impossible', 'loss')['squared']:.0%} of its outputs are outside 0 to 1."
+        f"{per_level(scores, 'impossible', 'loss')['squared']:.0%} of its outputs leave 0 to 1."
     )

@@ -2,17 +2,26 @@
 
 From {base.rows} generated rows, {base.features} features, {base.trees} trees and depth
 {base.depth}, one size changes at a time, and a power law is fitted to the time on one thread.
-Streaming is measured in new processes, on a Parquet file of {streamed_rows} rows.
+Streaming is measured once, reading included, on a Parquet file of {streamed_rows} rows. Peak memory
+is known on Linux only, and counts mapped pages that the system could drop.
 """
 
 import tempfile
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import polars as pl
+
+from gbbench.data.loading import load_dataset
 from gbbench.report.plots import dots, lines
 from gbbench.report.statistics import exponents, over_seeds, per_level
-from gbbench.report.style import Figures, figure
+from gbbench.report.style import Figures, Look, figure
+from gbbench.studies.bench import timing
 from gbbench.studies.claims import Finding, Tables, above, answer, claim, listed, question
-from gbbench.studies.lab import Lab, Parameters, Setup, seconds
+from gbbench.studies.lab import Lab, Parameters, Setup, score, seconds
 from gbbench.threads import CORES
 
 
@@ -31,24 +40,38 @@ def clock(lab: Lab, s: Settings) -> None:
             shape: Parameters = {"n_estimators": n["trees"], "max_depth": n["depth"]}
             if factor == "leaves":
                 shape |= {"max_leaves": size, "max_depth": 0, "grow_policy": "lossguide"}
-            lab.record(
-                "timing_fit", factor=factor, size=size, seconds=seconds(lab.fit, data, **shape)
-            )
+            taken = seconds(lab.fit, data, **shape)
+            lab.record("timing_fit", factor=factor, size=size, seconds=taken)
             if factor == "trees":
                 taken = seconds(lab.fit(data, **shape).predict, data.X)
                 lab.record("timing_predict", trees=size, seconds=taken)
     for name, job in s.parallel.items():
         data = lab.load("synthetic_binary", job["rows"])
-        times = []
-        for threads in (1, CORES):
-            model = lab.model(data.task, **job["model"], n_jobs=threads)
-            call = (
-                (model.fit(data.X, data.y).predict, data.X)
-                if job.get("predict")
-                else (model.fit, data.X, data.y)
+        models = [lab.fit(data, **job["model"], n_jobs=threads) for threads in (1, CORES)]
+        apart = np.ptp([model.predict_raw(data.X) for model in models], axis=0).max()
+        calls = {"fit": lambda m, d: m.fit(d.X, d.y), "predict": lambda m, d: m.predict(d.X)}
+        for step, call in calls.items():
+            alone, together = (seconds(call, model, data, wall=True) for model in models)
+            found = {"threads": CORES, "speed_up": alone / together, "difference": apart}
+            lab.record("timing_threads", job=name, step=step, **found)
+    if lab.seed == 0:
+        stream_and_load(lab, s)
+
+
+def stream_and_load(lab: Lab, s: Settings) -> None:
+    def fit(file: Path, stream: bool) -> Any:
+        return lab.fit(load_dataset(file, "y", stream=stream), n_estimators=s.base["trees"])
+
+    data = lab.load("synthetic_binary", s.streamed_rows)
+    table = pl.DataFrame(data.X.astype(float)).with_columns(y=data.y)
+    with tempfile.TemporaryDirectory() as folder:
+        table.write_parquet(file := Path(folder, "table.parquet"))
+        for way, stream in (("streamed", True), ("loaded", False)):
+            model, taken, peak = timing.measure(partial(fit, file, stream))
+            loss = score(model, replace(data, X=table.drop("y")))
+            lab.record(
+                "timing_streaming", way=way, seconds=taken, peak_mib=peak or np.nan, loss=loss
             )
-            times.append(seconds(*call, wall=True))
-        lab.record("timing_threads", job=name, threads=CORES, speed_up=times[0] / times[1])
 
 
 def measure(lab: Lab, s: Settings) -> None:
@@ -61,7 +84,7 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    logs = {"xscale": "log", "yscale": "log"}
+    logs: Look = {"xscale": "log", "yscale": "log"}
     fits = [
         lines(part, "size", "seconds", xlabel=factor, title=f"Fit by {factor}", **logs)
         for (factor,), part in t["timing_fit"].group_by("factor", maintain_order=True)
@@ -97,11 +120,10 @@ def exponents_of_training(t: Tables) -> Finding:
     powers = per_level(
         exponents(t["timing_fit"], "size", "seconds", "factor"), "exponent", "factor"
     )
-    rising = [factor for factor, power in powers.items() if power.mean > 0]
     steep = [factor for factor, power in powers.items() if power.mean > 1.5]
     return answer(
-        f"Time rises with {', '.join(rising) or 'nothing'}; the fitted exponent is above 1.5 for "
-        f"{', '.join(steep) or 'none of them'}.",
+        f"Of {', '.join(powers)}, time grows much faster than linearly (an exponent above 1.5) in "
+        f"{', '.join(steep) or 'none'}.",
         f"Exponents: {listed(powers, '.2f')}.",
     )
 
@@ -109,8 +131,24 @@ def exponents_of_training(t: Tables) -> Finding:
 @question("Q15", "What runs in parallel, and how much does it gain?")
 def gain_from_threads(t: Tables) -> Finding:
     """Wall time on one thread over wall time on all cores."""
-    gains = per_level(t["timing_threads"], "speed_up", "job")
+    runs = t["timing_threads"]
+    fit, predict = (
+        per_level(runs.filter(step=step), "speed_up", "job") for step in ("fit", "predict")
+    )
     return answer(
-        f"Speed-ups on all cores were measured for: {'; '.join(gains)}.",
-        f"On {t['timing_threads']['threads'][0]} threads: {listed(gains, '.2f')}.",
+        f"On all cores, raw scores differ from one thread's by at most "
+        f"{runs['difference'].to_numpy().max():g} ({', '.join(fit)}).",
+        f"Speed-up on {runs['threads'][0]} threads, fitting: {listed(fit, '.2f')}. "
+        f"Predicting: {listed(predict, '.2f')}.",
+    )
+
+
+@question("Q16", "What if the data does not fit in memory?")
+def streaming(t: Tables) -> Finding:
+    """The same fit on a file that is read in batches, and on one that is loaded whole."""
+    streamed, loaded = t["timing_streaming"].to_dicts()
+    costs = "{way} {seconds:.2f} s and {peak_mib:.0f} MiB"
+    return answer(
+        f"Training loss, streamed: {streamed['loss']:g}; loaded: {loaded['loss']:g}.",
+        f"Time and added peak memory: {costs.format(**streamed)}, {costs.format(**loaded)}.",
     )

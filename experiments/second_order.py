@@ -122,7 +122,7 @@ def newton_is_quicker_and_steadier(t: Tables) -> Finding:
     rounds, jitter = (changes(fits, value, "order", 1)[2] for value in ("rounds", "jitter"))
     return Finding(
         below(0, rounds, jitter),
-        f"Against first order, Newton's rounds are {rounds:+.1%} and its unsteadiness {jitter:+.1%}.",
+        f"Newton against first order: rounds {rounds:+.1%}, unsteadiness {jitter:+.1%}.",
     )
 
 

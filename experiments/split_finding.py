@@ -69,7 +69,7 @@ def measure(lab: Lab, s: Settings) -> None:
     tiny = lab.load({"name": "friedman", "columns": 5}, s.tiny_rows)
     tiny = replace(tiny, X=np.floor(tiny.X[:, :3] * s.tiny_levels))
     for depth in s.tiny_depths:
-        greedy = score(lab.fit(tiny, **s.tree | {"max_depth": depth}), tiny, "mse") * len(tiny.y)
+        greedy = score(lab.fit(tiny, **s.tree, max_depth=depth), tiny, "mse") * len(tiny.y)
         least, trees = optimal(tiny, depth)
         lab.record("optimal", depth=depth, excess=round(greedy / least - 1, 5), trees=float(trees))
 

@@ -7,10 +7,9 @@ sizes:
   features: [10, 40, 160]
   depth: [2, 4, 8]
 parallel:
-  small fit: {rows: 2000, model: {n_estimators: 100}}
-  large fit: {rows: 200000, model: {n_estimators: 20}}
+  small table: {rows: 2000, model: {n_estimators: 100}}
+  large table: {rows: 200000, model: {n_estimators: 20}}
   forest: {rows: 5000, model: {booster: random_forest, n_estimators: 20}}
-  prediction: {rows: 200000, model: {n_estimators: 20}, predict: true}
 streamed_rows: 1000000
 
 quick:
@@ -19,6 +18,6 @@ quick:
   base: {rows: 4000, features: 10, trees: 20, depth: 4}
   sizes: {rows: [4000, 32000], trees: [10, 160], leaves: [8, 64], features: [10, 80], depth: [2, 8]}
   parallel:
-    small fit: {rows: 2000, model: {n_estimators: 20}}
-    large fit: {rows: 80000, model: {n_estimators: 5}}
+    small table: {rows: 2000, model: {n_estimators: 20}}
+    large table: {rows: 80000, model: {n_estimators: 5}}
   streamed_rows: 50000

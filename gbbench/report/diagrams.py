@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import Rectangle
 
 from gbbench.report.plots import scatter
 from gbbench.report.style import COLOURS, GREY, Panel
@@ -53,25 +54,18 @@ def loop(stages: Sequence[str], again: str, **settings: Any) -> Panel:
     """Stages from the top down, with an arrow from the last back to the second."""
 
     def draw(axes: Axes) -> None:
-        box = {"boxstyle": "round,pad=0.45", "facecolor": "#e6f1f7", "edgecolor": COLOURS[0]}
-        arrow = {"arrowstyle": "-|>", "color": GREY}
-        heights = np.linspace(0.93, 0.05, len(stages))
-        boxes = [
-            axes.text(0.42, height, step, ha="center", va="center", bbox=box)
-            for height, step in zip(heights, stages, strict=True)
-        ]
-
-        def join(first: int, second: int, leave: Any, enter: Any, **shape: str) -> None:
-            ends: dict[str, Any] = {"textcoords": boxes[first], "xycoords": boxes[second]}
-            gaps = {"shrinkA": 5, "shrinkB": 4}
-            axes.annotate("", enter, leave, arrowprops=arrow | gaps | shape, **ends)
-
-        for index in range(len(stages) - 1):
-            join(index, index + 1, (0.5, 0), (0.5, 1))
-        bend = "arc,angleA=0,angleB=0,armA=55,armB=55,rad=0"
-        join(-1, 1, (1, 0.5), (1, 0.5), connectionstyle=bend)
-        axes.text(0.97, heights[1:].mean(), again, rotation=90, ha="center", va="center", c=GREY)
-        axes.set(**settings)
+        arrow = {"arrowstyle": "-|>", "color": GREY, "shrinkA": 0, "shrinkB": 0}
+        last = len(stages) - 1
+        for row, stage in enumerate(stages):
+            box = Rectangle((0, row - 0.28), 8, 0.56, facecolor="#e6f1f7", edgecolor=COLOURS[0])
+            axes.add_patch(box)
+            axes.text(4, row, stage, ha="center", va="center")
+            if row:
+                axes.annotate("", (4, row - 0.28), (4, row - 0.72), arrowprops=arrow)
+        axes.plot([8, 8.9, 8.9], [last, last, 1], color=GREY, linewidth=1)
+        axes.annotate("", (8, 1), (8.9, 1), arrowprops=arrow)
+        axes.text(9.3, (1 + last) / 2, again, rotation=90, ha="center", va="center", color=GREY)
+        axes.set(xlim=(-0.1, 10.5), ylim=(last + 0.35, -0.4), **settings)
         axes.set_axis_off()
 
     return draw

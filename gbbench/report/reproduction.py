@@ -16,8 +16,14 @@ from gbbench.report.tables import write_table
 TITLE = "Claims about gradient boosting, measured"
 OUTCOME_FILE = "outcome.json"
 CLAIM_COLUMNS = ("id", "experiment", "verdict", "evidence")
+TIMING_COLUMNS = ("id", "experiment", "timings")
 # What tells a file of ours from a user's file of the same name.
-_MARKS = {"README.md": TITLE, "index.html": TITLE, "claims.csv": ",".join(CLAIM_COLUMNS)}
+_MARKS = {
+    "README.md": TITLE,
+    "index.html": TITLE,
+    "claims.csv": ",".join(CLAIM_COLUMNS),
+    "timings.csv": ",".join(TIMING_COLUMNS),
+}
 
 FileStem = Annotated[str, Field(pattern=r"^[\w-]+$")]
 
@@ -94,15 +100,17 @@ class Results:
         return [folder / name for name in files]
 
     def write_report(self, failed: Sequence[str] = ()) -> Path | None:
-        """Write claims.csv and both pages from every stored outcome, and return the HTML one."""
+        """Write both tables and both pages from every stored outcome, and return the HTML one."""
         outcomes = self.outcomes()
         if not outcomes:
             return None
-        rows = [
-            (judgement.id, outcome.name, judgement.verdict, _evidence(outcome, judgement))
-            for outcome, judgement in _by_id(outcomes)
-        ]
-        write_table(pl.DataFrame(rows, CLAIM_COLUMNS, orient="row"), self.folder / "claims.csv")
+        pairs = _by_id(outcomes)
+        claims = [(one.id, outcome.name, one.verdict, _evidence(one)) for outcome, one in pairs]
+        timings = [(one.id, outcome.name, one.timings) for outcome, one in pairs if one.timings]
+        write_table(pl.DataFrame(claims, CLAIM_COLUMNS, orient="row"), self.folder / "claims.csv")
+        write_table(
+            pl.DataFrame(timings, TIMING_COLUMNS, orient="row"), self.folder / "timings.csv"
+        )
         page = Page(TITLE)
         _summary(page, outcomes, failed)
         for outcome in outcomes:
@@ -124,11 +132,13 @@ def _by_id(outcomes: Sequence[Outcome]) -> list[tuple[Outcome, Judgement]]:
     return sorted(pairs, key=lambda pair: pair[1].id)
 
 
-def _evidence(outcome: Outcome, judgement: Judgement) -> str:
+def _evidence(judgement: Judgement) -> str:
     """Measured times stay out, so that claims.csv changes only when an outcome does."""
     if not judgement.timings:
         return judgement.evidence
-    return f"{judgement.evidence} Times depend on the machine: see {outcome.name}/timing*.csv."
+    return (
+        f"{judgement.evidence} The measured times, which depend on the machine, are in timings.csv."
+    )
 
 
 def _summary(page: Page, outcomes: Sequence[Outcome], failed: Sequence[str]) -> None:

@@ -68,7 +68,12 @@ def exponents(table: pl.DataFrame, size: str, cost: str, *by: str) -> pl.DataFra
 
 
 def summarise(table: pl.DataFrame, value: str, by: Sequence[str]) -> pl.DataFrame:
-    """One row a group, in order of appearance: the `by` columns, `value` (its mean), low, high."""
+    """One row a group, in order of appearance: the `by` columns, `value` (its mean), low, high.
+
+    Rows of one `seed` are not independent, so they count as one.
+    """
+    if "seed" in table.columns and "seed" not in by:
+        table = table.group_by("seed", *by, maintain_order=True).agg(pl.mean(value))
     groups = table.drop_nulls(value).group_by(by, maintain_order=True).agg(value)
     intervals = [mean_interval(sample) for sample in groups[value].to_list()]
     return groups.with_columns(
@@ -77,10 +82,9 @@ def summarise(table: pl.DataFrame, value: str, by: Sequence[str]) -> pl.DataFram
     )
 
 
-def over_seeds(table: pl.DataFrame, value: str | pl.Expr) -> Interval:
-    """Rows of one seed are not independent, so average them first, then the seeds."""
-    column = pl.col(value) if isinstance(value, str) else value
-    return mean_interval(table.group_by("seed", maintain_order=True).agg(x=column.mean())["x"])
+def over_seeds(table: pl.DataFrame, value: str) -> Interval:
+    """The mean of `value`, averaged first within each seed."""
+    return mean_interval(table.group_by("seed", maintain_order=True).agg(pl.mean(value))[value])
 
 
 def per_level(table: pl.DataFrame, value: str, by: str) -> dict[Any, Interval]:

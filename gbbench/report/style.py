@@ -15,6 +15,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 from gbbench.files import replacing
 
 Panel = Callable[[Axes], None]
+Look = dict[str, Any]  # keywords that several panels share
 Figures = dict[str, Figure]  # by file name
 
 # Okabe and Ito's colour-blind safe palette, without its pale yellow.

@@ -57,7 +57,7 @@ class Lab:
 
     def split(self, source: Source, **overrides: Any) -> tuple[Dataset, Dataset]:
         """This seed's training and test rows. A generator draws new ones; a table is shuffled."""
-        spec = ({"name": source} if isinstance(source, str) else source) | overrides
+        spec = _as_mapping(source) | overrides
         n_train = spec.pop("train_rows", self.setup.train_rows)
         n_test = spec.pop("test_rows", self.setup.test_rows)
         data = self.load(spec, rows=n_train + n_test)
@@ -71,7 +71,7 @@ class Lab:
 
         A table's regression target is standardised, so that one γ or δ suits every table.
         """
-        spec = {"name": source} if isinstance(source, str) else dict(source)
+        spec = _as_mapping(source)
         label = spec.pop("label", None)
         drawn = "name" in spec and issubclass(registry.lookup("dataset", spec["name"]), Generator)
         data = load_dataset({**spec, "rows": rows, "seed": self.seed} if drawn else spec)
@@ -189,6 +189,10 @@ def seconds(
         call(*arguments, **keywords)
         calls += 1
     return elapsed / calls
+
+
+def _as_mapping(source: Source) -> dict[str, Any]:
+    return {"name": source} if isinstance(source, str) else dict(source)
 
 
 def _fit_arguments(data: Dataset, base_margin: np.ndarray | None) -> dict[str, Any]:
