@@ -23,7 +23,9 @@ def locate_header(
     """The table's first row among the file's first non-empty ones, and whether it is a header."""
     # Counted from the end, so that the table wins a tie against the lines above it.
     width = Counter(len(record.cells) for record in reversed(head)).most_common(1)[0][0]
-    start = next((at for at, record in enumerate(head) if not _is_title(record.cells, width)), 0)
+    may_pad = header is not False and assume is not False
+    starts = (at for at, record in enumerate(head) if not _is_title(record.cells, width, may_pad))
+    start = next(starts, 0)
     if header is not False and names:
         keys = set(map(name_key, names))
         found = [
@@ -38,14 +40,15 @@ def locate_header(
     return head[start], header
 
 
-def _is_title(cells: list[str], width: int) -> bool:
-    """A heading, a comment or a `key: value` line. A row of data that is short is none of them."""
+def _is_title(cells: list[str], width: int, may_pad: bool) -> bool:
+    """A heading, a comment or a `key: value` line, which a spreadsheet may pad with empty cells."""
     filled = [cell for cell in cells if cell]
     if filled[0].startswith(("# ", "sep=")) or filled[0].endswith(":"):
         return len(filled) < width
-    if any(map(_FIGURES.fullmatch, filled[: 1 if len(cells) < width else None])):
-        return False
-    return len(filled) < width and len(filled) <= max(width // 3, 2 if len(cells) < width else 1)
+    if len(cells) < width:
+        return len(filled) <= max(2, width // 3) and not _FIGURES.fullmatch(filled[0])
+    is_padded = may_pad and not cells[-1] and len(filled) <= max(1, width // 3)
+    return is_padded and not any(map(_FIGURES.fullmatch, filled))
 
 
 def _is_header(top: list[str], rest: list[list[str]], assume: bool | None) -> bool:
