@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from gbbench.jit import kernel
+
 Array = np.ndarray
 FIRST_STEP = 2.0**-8  # of the distance over which the loss is expected to change
 SHRINK = 4
@@ -44,36 +46,52 @@ def by_differences(
 
 def _differentiate(moved: Callable[[Any, Array], Array], x: Array, step: Array) -> Array:
     """Shrink each row's step until two estimates agree, or until rounding takes over."""
-    rows: Any = slice(None)
-    centre = moved(rows, x)
+    x, rows, count = np.array(x, dtype=float), np.arange(len(x)), len(x)
+    centre = np.array(moved(slice(None), x.copy()), dtype=float)
     step = np.maximum(step, np.abs(x) * 2.0**-44)
-    coarse = _central(moved, rows, x, centre, step)
-    best = np.empty((2, len(x)))
-    last_error: Any = np.inf
+    last, best = np.full((3, count), np.nan), np.empty((2, count))
     for _ in range(MOST_STEPS):
-        step = step / SHRINK
-        fine = _central(moved, rows, x, centre, step)
-        change = fine - coarse
-        # Sizes and errors are in the loss's own units, whatever the target's are.
-        error = (np.abs(change[0]) + np.abs(change[1]) * step) * step
-        size = (np.abs(fine[0]) + np.abs(fine[1]) * (step / FIRST_STEP)) * step
-        estimate = fine + change / (SHRINK**2 - 1)  # Richardson: cancels the leading error
-        rounding = (error * 1.5 > last_error) | (step < np.abs(x) * 2.0**-50)
-        best[:, rows] = np.where(rounding, best[:, rows], estimate) if rounding.any() else estimate
-        settled = rounding | (error <= 1e-5 * size + 1e-14 * np.abs(centre))
-        again = np.flatnonzero(~settled | (np.isinf(error) & ~rounding))
-        if not len(again):
+        chosen, here = slice(None) if count == len(x) else rows[:count], x[:count]
+        above = here + step[:count]
+        taken = above - here  # the step that floating point really takes
+        up, down = (np.asarray(moved(chosen, at), dtype=float) for at in (above, here - taken))
+        if not (count := _refine(up, down, taken, rows, x, centre, step, last, best)):
             break
-        rows = again if isinstance(rows, slice) else rows[again]
-        x, centre, step, last_error = x[again], centre[again], step[again], error[again]
-        coarse = fine[:, again]
     return best
 
 
-def _central(
-    moved: Callable[[Any, Array], Array], rows: Any, x: Array, centre: Array, step: Array
-) -> Array:
-    above = x + step
-    step = above - x  # the step that floating point really took
-    rise, fall = moved(rows, above) - centre, centre - moved(rows, x - step)
-    return np.array([(rise + fall) / (2 * step), (rise - fall) / step / step])
+@kernel
+def _refine(
+    up: Array,
+    down: Array,
+    taken: Array,
+    rows: Array,
+    x: Array,
+    centre: Array,
+    step: Array,
+    last: Array,
+    best: Array,
+) -> int:
+    """Update `best`, and move the rows that need a smaller step to the front. Returns how many.
+
+    `last` holds each row's previous slope, bend and error.
+    """
+    kept = 0
+    for i in range(len(up)):
+        row, h, per_h = rows[i], taken[i], 1 / taken[i]
+        rise, fall = up[i] - centre[i], centre[i] - down[i]
+        slope, bend = 0.5 * (rise + fall) * per_h, (rise - fall) * per_h * per_h
+        slope_change, bend_change = slope - last[0, i], bend - last[1, i]
+        # Sizes and errors are in the loss's own units, whatever the target's are.
+        error = (abs(slope_change) + abs(bend_change) * h) * h
+        size = (abs(slope) + abs(bend) * h / FIRST_STEP) * h
+        if error * 1.5 > last[2, i] or h <= abs(x[i]) * 2.0**-50:
+            continue  # rounding has taken over
+        # Richardson's extrapolation cancels the leading error.
+        best[0, row] = slope + slope_change * (1 / (SHRINK**2 - 1))
+        best[1, row] = bend + bend_change * (1 / (SHRINK**2 - 1))
+        if not error <= 1e-5 * size + 1e-14 * abs(centre[i]) < np.inf:
+            rows[kept], x[kept], centre[kept], step[kept] = row, x[i], centre[i], h / SHRINK
+            last[0, kept], last[1, kept], last[2, kept] = slope, bend, error
+            kept += 1
+    return kept

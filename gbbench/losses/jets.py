@@ -13,12 +13,16 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
+from gbbench.losses.kernels import copy_where
+
 Array = np.ndarray
 
 
 def by_jets(value: Callable[[Array, Any], Any], y: Array, raw: Array) -> tuple[Array, Array] | None:
     """The gradient and diagonal Hessian of `value`, or None if it does something unknown."""
-    seeds = [1.0] if raw.ndim == 1 else np.eye(raw.shape[1])
+    seeds: Any = [1.0]
+    if raw.ndim == 2:  # laid out like raw, or NumPy's inner loops would run across the few outputs
+        seeds = (np.full(raw.shape, unit, order="F") for unit in np.eye(raw.shape[1]))
     try:
         with np.errstate(all="ignore"):
             jets = [value(y, Jet(raw, seed, 0.0)) for seed in seeds]
@@ -62,7 +66,7 @@ class Jet(NDArrayOperatorsMixin):
         return self.linear(lambda part: part[index])
 
     def linear(self, function: Callable[[Array], Array]) -> "Jet":
-        return Jet(*(function(np.broadcast_to(part, self.shape)) for part in self.parts))
+        return Jet(*(0.0 if _is(p, 0) else function(_full(p, self.shape)) for p in self.parts))
 
     @property
     def T(self) -> "Jet":
@@ -86,7 +90,7 @@ class Jet(NDArrayOperatorsMixin):
 
 
 def _full(part: Any, shape: tuple[int, ...]) -> Array:
-    return part if np.shape(part) == shape else np.full(shape, part, dtype=float)
+    return part if np.shape(part) == shape else np.full(shape, part, dtype=float, order="F")
 
 
 def _parts(x: Any) -> tuple[Any, Any, Any]:
@@ -159,10 +163,20 @@ def _where(condition: Array, a: Any, b: Any) -> Jet:
         raise TypeError("A jet has no truth value.")
     (u, *du), (v, *dv) = _parts(a), _parts(b)
     chosen = (
-        p if isinstance(q, float) and _is(p, q) else np.where(condition, p, q)
+        p if isinstance(q, float) and _is(p, q) else _choose(condition, p, q)
         for p, q in zip(du, dv, strict=True)
     )
-    return Jet(np.where(condition, u, v), *chosen)
+    return Jet(_choose(condition, u, v), *chosen)
+
+
+def _choose(condition: Any, a: Any, b: Any) -> Array:
+    """`np.where`, whose branches cost more than all the rest of a typical loss."""
+    shape = np.broadcast(condition, a, b).shape
+    if len(shape) != 1 or np.shape(condition) != shape:
+        return np.where(condition, a, b)
+    out = np.array(_full(b, shape), dtype=float)
+    copy_where(np.asarray(condition, dtype=bool), np.asarray(_full(a, shape), dtype=float), out)
+    return out
 
 
 def _sign(x: Jet) -> Array:

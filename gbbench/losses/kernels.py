@@ -103,3 +103,10 @@ def newton_steps(
 def add_steps(raw: Array, of_row: Array, steps: Array, out: Array) -> None:
     for row in range(len(raw)):
         out[row] = raw[row] + steps[of_row[row]]
+
+
+@kernel
+def copy_where(condition: Array, source: Array, out: Array) -> None:
+    for row in range(len(out)):
+        new, old = source[row], out[row]
+        out[row] = new if condition[row] else old
