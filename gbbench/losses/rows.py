@@ -11,6 +11,10 @@ from gbbench.losses.base import Array, Loss
 from gbbench.losses.kernels import add_steps, sum_terms
 from gbbench.threads import CHUNK_ROWS, thread_map
 
+# Freeing one large block teaches glibc to keep a chunk's temporaries, where it would otherwise
+# return them to the system and fault them in again on every call.
+np.empty(4 << 20, np.uint8)
+
 
 def chunks(n_rows: int, n_outputs: int = 1, n_nodes: int = 1) -> list[slice]:
     """Runs of rows that do not depend on the threads, so neither do sums taken run by run."""
