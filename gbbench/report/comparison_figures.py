@@ -58,7 +58,9 @@ def gap_against(curves: pl.DataFrame, x: str) -> Panel:
         for index, ((method,), part) in enumerate(curves.group_by("method", maintain_order=True)):
             colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
             default, tuned = part[:1], part[1:]
-            (handles[method],) = axes.plot(tuned[x], tuned["gap"], marker=marker, color=colour)
+            covered, most = part["datasets"][0], curves["datasets"].max()
+            label = method if covered == most else f"{method} ({covered} datasets only)"
+            (handles[label],) = axes.plot(tuned[x], tuned["gap"], marker=marker, color=colour)
             axes.plot(
                 default[x], default["gap"], marker, color=colour, fillstyle="none", markersize=7
             )

@@ -60,6 +60,7 @@ def write_comparison_report(
         page.heading(_TITLES[stage])
         page.text(bold(standing.verdict))
         page.table(leaderboard_rows(standing))
+        page.text("Each pair, over the datasets:" if len(standing.pairs) else "")
         page.table(_pair_rows(standing))
     page.heading("How to read these")
     page.text(
@@ -79,7 +80,9 @@ def write_comparison_report(
             paired.filter(stage=stage) if len(paired) else paired,
         )
     page.heading("What was run")
+    page.heading("Datasets", level=3)
     page.table(setup.datasets)
+    page.heading("Methods", level=3)
     page.table(setup.methods)
     page.text("Every split's score and settings are in", link(SCORES_FILE, SCORES_FILE))
     page.text("Also:", *(link(name, name) for name in [*list(tables)[1:], "table.tex"]))

@@ -179,4 +179,4 @@ def budget_curves(budget: pl.DataFrame) -> pl.DataFrame:
     )
     gap = (pl.col("error") / pl.col("best")).log().mean().exp() - 1
     groups = means.group_by("method", "budget", maintain_order=True)
-    return groups.agg(gap=gap, seconds=pl.sum("seconds"))
+    return groups.agg(gap=gap, seconds=pl.sum("seconds"), datasets=pl.len())

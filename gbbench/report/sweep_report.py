@@ -17,8 +17,8 @@ _PAIRS = (("max_depth", "learning_rate"), ("subsample", "colsample_bytree"))
 _CAPTIONS = {
     "history": "Each trial's score, and the best so far.",
     "importance": (
-        "How much each parameter sets the best trials apart (PED-ANOVA). This depends on the "
-        "ranges and on where the sampler looked."
+        "Each parameter's share of the gain of small trees that predict a trial's rank. This "
+        "depends on the ranges and on where the sampler looked."
     ),
     "slices": "The score against each parameter. The others vary too; a star marks the best.",
     "maps": "Pairs of parameters, coloured by score. Bright is better.",

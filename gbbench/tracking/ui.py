@@ -33,6 +33,8 @@ def serve(port: int | None = None, say: Callable[[str], None] = print) -> None:
     command += ["--default-artifact-root", store.artifacts or "mlartifacts"]
     environment = {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # a dozen more processes, for LLM features
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
+        "PYTHONWARNINGS": "ignore",  # MLflow's use of its own dependencies
         **os.environ,
         "MLFLOW_BACKEND_STORE_URI": store.uri,
     }

@@ -69,7 +69,9 @@ def _cells(
                 identity: Any = (refusal := method)
             else:
                 method = replace(method, seed=config.seed + repeat)
-                sampler = Sampler(method, config, metric.greater_is_better, repeat)
+                # Methods draw from the same stream, so that luck favours none of them.
+                stream = (repeat, int(data_hash, 16))
+                sampler = Sampler(method, config, metric.greater_is_better, stream)
                 identity = [asdict(method), method.plug_ins(metric.label)]
             key = digest([identity, plan, data_hash, repeat, version, name, data.name])
             yield Cell(

@@ -74,6 +74,7 @@ class Records:
                 "best_params": json.dumps(result.best_params),
             }
             metrics = {
+                "score": result.best_score,  # sorts the parent beside its best trial
                 "best_score": result.best_score,
                 "test_score": result.test_score,
                 "default_test_score": result.default_score,

@@ -5,13 +5,13 @@ from pathlib import Path
 from statistics import pstdev
 from typing import Any
 
-import optuna
 import polars as pl
 import yaml
 
 from gbbench.files import replacing
 from gbbench.report.sweep_report import SweepSummary, write_sweep_report
 from gbbench.report.tables import write_table
+from gbbench.studies.sweeps.importance import parameter_importance
 from gbbench.studies.sweeps.plan import Plan
 from gbbench.studies.tuning.sampling import Trial, point_of
 from gbbench.studies.tuning.search import Search
@@ -50,8 +50,11 @@ class Writer:
         assert best and best.outcome.score is not None
         tuned, untuned = search.tested(best), search.tested(None)
         assert tuned and tuned.score is not None and untuned
+        trials = self.write_trials()
+        # A worker has the kernels loaded already.
+        importance = search.executor.submit(parameter_importance, trials, self.plan.method.keys)
         result = SweepResult(
-            trials=self.write_trials(),
+            trials=trials,
             metric=self.plan.metric_name,
             best_trial=best.number,
             best_params=point_of(self.plan.method, best.params),
@@ -59,19 +62,12 @@ class Writer:
             best_score=best.outcome.score,
             test_score=tuned.score,
             default_score=untuned.score,
-            importance=self._importance(),
+            importance=importance.result(),
             folder=self.folder,
         )
         if self.folder:
             self._write_up(result, self.folder, untuned.error)
         return result
-
-    def _importance(self) -> dict[str, float]:
-        trials = self.search.journal.trials
-        if len({trial.outcome.score for trial in trials} - {None}) < 4:
-            return {}
-        shares = optuna.importance.get_param_importances(self.plan.sampler.study(trials))
-        return {key: float(share) for key, share in shares.items()}
 
     def _write_up(self, result: SweepResult, folder: Path, default_error: str | None) -> None:
         config, splits = self.plan.config, self.plan.problem.splits

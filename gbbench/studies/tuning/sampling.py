@@ -53,11 +53,11 @@ def point_of(method: Method, params: Mapping[str, Any]) -> dict[str, Any]:
 
 class Sampler:
     def __init__(
-        self, method: Method, config: StudyConfig, maximise: bool, repeat: int = 0
+        self, method: Method, config: StudyConfig, maximise: bool, stream: Sequence[int] = ()
     ) -> None:
         self.method, self.config, self.maximise = method, config, maximise
         self.distributions = {key: _distribution(method, key) for key in method.keys}
-        self._seed = [config.seed, repeat]
+        self._seed = [config.seed, *stream]
         self._grid = self._grid_points() if config.sampler == "grid" or not method.space else None
         self._study: optuna.Study | None = None
         self._told = 0
@@ -72,7 +72,7 @@ class Sampler:
         if self._grid is not None:
             return self._grid[number]
         if self._study is None:
-            self._study = self.study([])
+            self._study = optuna.create_study(direction="maximize" if self.maximise else "minimize")
             for trial in stored:
                 self._study.add_trial(self.frozen(trial, TrialState.RUNNING))
         for seen in self._visible(number, stored)[self._told :]:
@@ -111,11 +111,6 @@ class Sampler:
             params=trial.params,
             distributions={key: self.distributions[key] for key in trial.params},
         )
-
-    def study(self, trials: Sequence[Trial]) -> optuna.Study:
-        study = optuna.create_study(direction="maximize" if self.maximise else "minimize")
-        study.add_trials(map(self.frozen, trials))
-        return study
 
     def _visible(self, number: int, stored: Sequence[Trial]) -> Sequence[Trial]:
         return stored[: max(0, number - self.config.parallel + 1)]
