@@ -35,12 +35,10 @@ def command(
     changes = config_changes(name=name, trials=trials, timeout=timeout, plugins=plugin)
     if data:
         from gbbench.data.spec import DataSpec
-        from gbbench.studies.tuning.settings import dataset_name
 
         changes["dataset"] = DataSpec.of(data, **data_options).model_dump(
             mode="json", exclude_defaults=True
         )
-        changes.setdefault("name", dataset_name(data))
     elif data_options:
         raise InputError(f"--{next(iter(data_options)).replace('_', '-')} goes with --data.")
     elif config is None:

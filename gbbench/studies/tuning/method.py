@@ -146,6 +146,8 @@ class Method:
         kind, _, own = key.partition(".")
         if kind not in PARAMETER_TYPES:
             return str(unknown("parameter", kind, PARAMETER_TYPES))
+        if own and kind not in {**_DEFAULT_PARTS, **self.model, **self.tuning, **self.space}:
+            return f"say which {kind} it belongs to."
         if own and self.uses(kind, point):
             return str(unknown(f"{kind} parameter", own, self._types(kind, self.parameters(point))))
         return "the booster does not use it."

@@ -27,7 +27,7 @@ class Mirror:
         self._failures = 0  # in a row
         self._closed = False
         if enabled:
-            self._process = LocalProcesses(1, threads=1, preload="gbbench.tracking")
+            self._process = LocalProcesses(1, threads=1, preload="gbbench.tracking", plug_ins=False)
             self._process.submit(import_mlflow)
             Thread(target=self._deliver, daemon=True).start()
 

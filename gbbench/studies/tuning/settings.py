@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from unicodedata import normalize
 
 from pydantic import (
     AfterValidator,
@@ -53,6 +54,7 @@ def _plain(value: Any, kind: str | None = None) -> Any:
 
 
 def _folder_name(name: str) -> str:
+    name = normalize("NFC", name)
     if not re.fullmatch(r"\w[\w.\- ]{0,99}", name):
         raise ValueError("a name is up to 100 letters, digits, spaces, dots, dashes or underscores")
     return name
@@ -60,7 +62,8 @@ def _folder_name(name: str) -> str:
 
 def name_from(text: str) -> str:
     """A legal name for a study, from the name of a file."""
-    return re.sub(r"[^\w.\-]+", "-", Path(text).name.partition(".")[0]).strip("-")[:100] or "study"
+    stem = normalize("NFC", Path(text).name.partition(".")[0])
+    return re.sub(r"[^\w\-]+", "-", stem).strip("-")[:100] or "study"
 
 
 def dataset_name(source: Any) -> str:

@@ -64,7 +64,10 @@ class Cluster(Executor):
         while self._luggage.parcels:
             key, packed = self._luggage.parcels.pop(0)
             self._delivered.append(f"gbbench-{key}")
-            self._client.register_plugin(_Parcel(key, packed), name=self._delivered[-1])
+            try:
+                self._client.register_plugin(_Parcel(key, packed), name=self._delivered[-1])
+            except ImportError as error:
+                raise InputError(f"The Dask cluster lacks a package: {error}") from error
         call = shipping.pack((function, arguments))
         task = self._client.submit(_run, call, code_version(), pure=False)
         future: Future[Result] = Future()

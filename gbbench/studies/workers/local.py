@@ -31,7 +31,9 @@ _THREAD_LIMITS = (
 
 
 class LocalProcesses(Executor):
-    def __init__(self, count: int, threads: int, preload: str = "gbbench.estimators") -> None:
+    def __init__(
+        self, count: int, threads: int, preload: str = "gbbench.estimators", plug_ins: bool = True
+    ) -> None:
         """Each worker imports `preload` at once, while the driver is still getting ready."""
         self._command = [sys.executable, "-P", "-m", "gbbench.studies.workers.serve", preload]
         self._environment = {
@@ -39,7 +41,7 @@ class LocalProcesses(Executor):
             **dict.fromkeys(_THREAD_LIMITS, str(threads)),
             "PYTHONPATH": os.pathsep.join(sys.path),
         }
-        self._luggage = shipping.Luggage()
+        self._luggage, self._plug_ins = shipping.Luggage(), plug_ins
         self._calls: SimpleQueue[tuple[Future[Any], bytes] | None] = SimpleQueue()
         self._lock = Lock()
         self._closed = False
@@ -56,7 +58,8 @@ class LocalProcesses(Executor):
         return self._luggage.add(value)
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-        self._luggage.add_new_plug_ins()
+        if self._plug_ins:
+            self._luggage.add_new_plug_ins()
         future: Future[Result] = Future()
         self._calls.put((future, shipping.pack((function, arguments))))
         return future
