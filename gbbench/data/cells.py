@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-
 from typing import Any, TypeVar
 
 import polars as pl
@@ -45,7 +44,7 @@ class Cells:
                 is_usual = separator != ";" if "." in doubtful[1] else separator == ","
                 self.decimal = self.usual.decimal or ("." if is_usual else None)
                 if self.decimal is None:
-                    self._refuse(batch, *doubtful, "--decimal . or --decimal ,")
+                    self._refuse(batch, *doubtful, "--decimal '.' or --decimal ','")
         if self.day_first is None:
             dates = [column.unique(maintain_order=True) for column in columns("date")]
             self.day_first, doubtful = _vote(dates, spelling.read_dates, (False, True))
@@ -121,26 +120,24 @@ def _is_present(text: pl.Series) -> pl.Series:
 
 def kind_of(text: pl.Series) -> Kind:
     """The kind that a column is meant to have, even if some of its cells are wrong."""
-    if text.cast(pl.Float64, strict=False).null_count() > text.null_count():
-        text = text.filter(_is_present(text))
-        if not (text.is_empty() or _is_meant(text, _is_number(text)) or _has_units(text)):
-            if _is_meant(text, text.str.contains(spelling.STAMP)):
-                return "date"
-            if (
-                text.str.contains(spelling.CLOCK).all()
-                and not spelling.read_clock(text).has_nulls()
-            ):
-                return "duration"
+    if not _is_plain(text) and not _is_plain(text := text.filter(_is_present(text))):
+        if not text.str.contains(r"\d").any():
             return "category" if spelling.read_booleans(text).has_nulls() else "boolean"
+        if _is_meant(text, text.str.contains(spelling.STAMP)):
+            return "date"
+        if text.str.contains(spelling.CLOCK).all() and not spelling.read_clock(text).has_nulls():
+            return "duration"
+        with_point, with_comma = (spelling.read_numbers(text, mark) for mark in ".,")
+        if not (
+            _is_meant(text, with_point.fill_null(with_comma).is_not_null()) or _has_units(text)
+        ):
+            return "category"
     is_code = text.str.contains(ZERO_PADDED).any() and not text.str.contains(r"\d[.,]\d").any()
     return "category" if is_code else "number"
 
 
-def _is_number(text: pl.Series) -> pl.Series:
-    if not text.str.contains(r"\d").any():
-        return text.is_null()
-    with_point, with_comma = (spelling.read_numbers(text, mark) for mark in ".,")
-    return with_point.is_not_null() | with_comma.is_not_null()
+def _is_plain(text: pl.Series) -> bool:
+    return text.cast(pl.Float64, strict=False).null_count() == text.null_count()
 
 
 def _is_meant(text: pl.Series, fits: pl.Series) -> bool:

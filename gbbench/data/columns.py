@@ -106,6 +106,7 @@ def _from_polars(column: Any) -> Numbers | Labels:
     import polars as pl
 
     dtype = type(column.dtype)
+    column = column.alias("")  # many methods would take a name such as "^a$" for a pattern
     if dtype in (pl.String, pl.Categorical, pl.Enum):
         declared = dtype is not pl.String
         if len(column) < FEW_ROWS:

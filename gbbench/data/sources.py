@@ -1,5 +1,6 @@
 """From a `DataSpec` to the reader that suits it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -43,6 +44,8 @@ def open_source(
     for name, count in Counter(source.columns if isinstance(source, Table) else ()).items():
         if count > 1:
             raise InputError(f"{spec.path} has {count} columns named {name!r}. Rename them.")
+        if re.fullmatch(r"\*|\^.*\$", name, re.DOTALL):  # Polars takes these for patterns
+            raise InputError(f"{spec.path} has a column named {name!r}, which is reserved.")
     return source
 
 

@@ -68,6 +68,10 @@ class DataSpec(BaseModel):
         path = fields["path"]
         return {**fields, "path": os.fspath(path) if isinstance(path, os.PathLike) else path}
 
+    @property
+    def format_options(self) -> dict[str, Any]:
+        return self.model_dump(include={"header", "separator", "decimal", "day_first", "encoding"})
+
     @classmethod
     def of(cls, source: Any, **options: Any) -> "DataSpec":
         """The spec of any source, with those of `options` that are not None laid over it."""

@@ -27,6 +27,8 @@ def read_numbers(text: pl.Series, decimal: str) -> pl.Series:
     if numbers.null_count() == text.null_count():
         return numbers
     odd = text.filter(numbers.is_null()).drop_nulls().unique()
+    if not odd.str.contains(r"\d").any():
+        return numbers
     cell = pl.first().str.normalize("NFKC")
     for pattern, replacement in {**_SIGNS, _ORNAMENTS: "$1$2"}.items():
         cell = cell.str.replace(pattern, replacement)

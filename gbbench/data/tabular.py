@@ -156,7 +156,8 @@ def _has_labels(target: pl.Series, spec: DataSpec, is_declared: bool) -> bool:
     if spec.task in ("regression", "ranking"):
         return False
     is_mixed = spec.task is not None and target.cast(pl.Float64, strict=False).has_nulls()
-    return is_declared or is_mixed or kind_of(target) != "number"
+    is_too_long = target.str.contains(r"^\d{16,}$").all()  # for a float to tell them apart
+    return is_declared or is_mixed or is_too_long or kind_of(target) != "number"
 
 
 def _feature(cells: Cells, batch: pl.DataFrame, name: str, kind: Kind | None) -> pl.Series:

@@ -19,7 +19,7 @@ MISSING_WORDS = frozenset(
     | {"<na>", "null", "none", "\\n"}
 )
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
 
 
 class UnusableValueError(InputError, TypeError):

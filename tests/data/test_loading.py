@@ -54,7 +54,7 @@ RESAVED = {
     "gzip": gzip.compress(CLEAN.encode()),
     "padding": CLEAN.replace(",", " , "),
     "quotes": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
-    "padded quotes": re.sub(r"[^,\n]+", r' "\g<0>" ', CLEAN),
+    "padded quotes": re.sub(r"([^,\n]*)([,\n])", r' "\1" \2', CLEAN),
     "NA": re.sub(r"(?m)(^|(?<=,))(?=,)", "NA", CLEAN),
     "question marks": re.sub(r"(?m)(^|(?<=,))(?=,)", "?", CLEAN),
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n  \n"),
@@ -64,6 +64,7 @@ RESAVED = {
     "padded title": "Customers;;;;;;\n;;;;;;\n" + EUROPEAN,
     "title that names the target": "churn\nTarget:,churn\n" + CLEAN,
     "comments": "# Exported: 2024\n# Rows: 4\n" + CLEAN,
+    "repeated header": CLEAN.replace("\n,007", "\n" + CLEAN.split()[0] + "\n,007"),
     "excel hint": "sep=;\n" + EUROPEAN,
     "upper-case booleans": CLEAN.replace("true", "TRUE").replace("false", "False"),
     "day first": re.sub(ISO, r"\3/\2/\1", CLEAN),
@@ -215,7 +216,7 @@ def test_a_float_may_first_appear_late(load, monkeypatch, stream, late, separato
 def test_the_summary_says_what_was_understood(load):
     rows = "".join(f"{n},{n},note {n},,{'ab'[n % 2]},{n % 2}\n" for n in range(30))
     assert describe(load("user_id,day,note,blank,kind,y\n" + rows)) == [
-        "Data: my [1], 30 rows, 2 features (commas, utf_8, header on line 1)",
+        "Data: my [1], 30 rows, 2 features (commas, utf-8, header on line 1)",
         "Task: binary on y: 0 (15), 1 (15)",
         "Numbers: day",
         "Categories (levels): kind (2)",
@@ -232,7 +233,7 @@ def test_any_text_survives_quoting_and_block_ends(tmp_path_factory, words):
     path.write_bytes(content.getvalue().encode())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "BLOCK_CHARACTERS", 30)
-        assert load_dataset(path, "y", separator=",", encoding="utf-8").X["c"].to_list() == words
+        assert load_dataset(path, "y", separator=",").X["c"].to_list() == words
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])

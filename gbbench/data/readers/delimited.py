@@ -98,12 +98,14 @@ class DelimitedTable(Table):
         self, lines: list[str], blocks: Iterator[list[str]], first: int
     ) -> Iterator[Record]:
         """Parse `lines`, extending the list from `blocks` while a quote is open at its end."""
+        # The csv module refuses spaces after a closing quote: an odd run of quotes, or "" alone.
         mark = re.escape(self.separator)
-        padding = re.compile(f'(?<=") +(?={mark}|$)' if self.separator != " " else " +$")
+        padding = re.compile(f'((?<!")(?:"")*"|(?<![^{mark}]) *"") +(?={mark}|$)')
 
         def feed() -> Iterator[str]:
             for number, text in enumerate(lines, 1):
-                yield (padding.sub("", text) if '" ' in text or text[-1:] == " " else text) + "\n"
+                tidy = padding.sub(r"\1", text) if '" ' in text else text
+                yield (text.rstrip() if self.separator == " " else tidy) + "\n"
                 if number == len(lines):
                     lines.extend(next(blocks, []))
 
@@ -117,7 +119,7 @@ class DelimitedTable(Table):
             yield Record(first + done, first + reader.line_num - 1, cells or [""])
 
     def _checked(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows without blank lines. Ragged rows and totals are refused."""
+        """The rows without blank lines or repeated headers. Ragged rows and totals are refused."""
         width = len(self.columns)
         cells = pl.col("cells")
         odd = rows.filter(cells.list.len() != width)
@@ -133,6 +135,8 @@ class DelimitedTable(Table):
                     f"It starts with {ragged[0]!r:.40}.",
                 )
             rows = rows.filter(cells.list.len() >= width)
+        if self.has_header and width > 1 and not "".join(self.columns).isdecimal():
+            rows = rows.filter(cells != self.columns)  # files that were joined repeat the header
         filled = rows.filter(cells.list.join("").str.contains("[^-]"))  # dashes alone are a rule
         if len(filled) > 2:
             leading = filled["cells"].list.first()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gbbench.data.readers.table import name_key
 from gbbench.data.values import MISSING_WORDS
 
-_FIGURES = re.compile(r"[-+−(]?[\d.,]*\d[\d.,:/\- T]*([eE][-+]?\d+)?\)?")
+_FIGURES = re.compile(r"[-+−(]?[.,]*\d[\d.,:/\- T]*([eE][-+]?\d+)?\)?")
 
 
 class Record(NamedTuple):

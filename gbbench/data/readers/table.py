@@ -42,6 +42,11 @@ class Table:
         if name := match_names([str(column)], self.columns).get(str(column)):
             return name
         width = len(self.columns)
+        if width == 1 and self.separator:
+            raise InputError(
+                f"{self.name} has a single column, so there are no columns to learn from. "
+                "If it should have more, set --separator."
+            )
         if is_position(column) and -width <= int(column) < width:
             return self.columns[int(column)]
         if is_position(column) or not self.has_header:
@@ -73,8 +78,8 @@ def position_name(position: int) -> str:
 
 
 def name_key(name: str) -> str:
-    """What is left of a name whatever its letter case, spaces and underscores."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    """What is left of a name whatever its letter case, spaces, underscores or comment sign."""
+    return re.sub(r"^# |[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def match_names(wanted: Sequence[str], present: Sequence[str]) -> dict[str, str]:

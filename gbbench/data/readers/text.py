@@ -8,29 +8,27 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from charset_normalizer import from_bytes
+import chardet
 
 from gbbench.errors import InputError
 
 BLOCK_CHARACTERS = 2**23
 MAX_LINE = 2**24
+_HEAD_BYTES = 2**23
 # Beyond these, guesses go wrong often enough that it is better to be told.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"]
 
 
 class TextFile:
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path = path
         with self._bytes() as file:
-            head = file.read(BLOCK_CHARACTERS)
-        if len(head) == BLOCK_CHARACTERS:
-            head = head.rpartition(b"\n")[0] or head  # never half a character
-        if encoding is None:
-            guess = from_bytes(head, cp_isolation=_ENCODINGS, threshold=float("inf")).best()
-            if guess is None:
-                raise InputError(f"{path} is not text in a usual encoding. Set --encoding.")
-            encoding = guess.encoding
-        self.encoding = encoding
+            head = file.read(_HEAD_BYTES)
+        found = chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)[
+            "encoding"
+        ]
+        # A file that begins in ASCII may go on in UTF-8.
+        self.encoding = encoding or (found if found and found != "ascii" else "utf-8")
 
     def blocks(self, size: int = 0) -> Iterator[list[str]]:
         """Lists of whole lines of about `size` characters in all, without their line ends."""
@@ -57,4 +55,6 @@ class TextFile:
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(f"{self.path} is a damaged gzip file: {error}.") from None
         except UnicodeError:
-            raise InputError(f"{self.path} is not all {self.encoding}. Set --encoding.") from None
+            raise InputError(
+                f"{self.path} is not {self.encoding} text throughout. Set --encoding."
+            ) from None
