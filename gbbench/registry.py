@@ -24,7 +24,7 @@ HOMES = {
 }
 ENTRY_POINT_GROUP = "gbbench.plugins"
 
-Registered = TypeVar("Registered", bound=type)
+Registered = TypeVar("Registered", bound=Callable[..., Any])
 _table: dict[tuple[str, str], type] = {}
 
 
@@ -100,11 +100,17 @@ def _validator(annotation: Any) -> Any:
 
 
 def register(kind: str, name: str) -> Callable[[Registered], Registered]:
-    """Class decorator. Registering a name again replaces it, as a notebook cell run twice needs."""
+    """Decorate a class, or for a splitter a function that proposes cuts.
+
+    Registering a name again replaces it, as a notebook cell that is run twice needs.
+    """
     if kind not in HOMES:
         raise unknown("kind of component", kind, HOMES)
 
-    def add(component: Registered) -> Registered:
+    def add(given: Registered) -> Registered:
+        component: Any = given
+        if kind == "splitter" and inspect.isfunction(given):
+            component = import_module(f"{HOMES[kind]}.base").Splitter.from_function(given)
         if not (inspect.isclass(component) and issubclass(component, Component)):
             raise InputError(f"The {kind} {name!r} must subclass gbbench.{kind.capitalize()}.")
         if not is_built_in(component):
@@ -113,7 +119,7 @@ def register(kind: str, name: str) -> Callable[[Registered], Registered]:
                 raise InputError(f"The name {name!r} belongs to a built-in {kind}; choose another.")
         component.name = name
         _table[kind, name] = component
-        return component
+        return given
 
     return add
 

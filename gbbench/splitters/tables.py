@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gbbench.data.rows import take_matrix
 from gbbench.errors import InputError
 from gbbench.splitters.binned import HELPED, Binned
 from gbbench.splitters.histogram import BLOCK, HEADER
@@ -35,7 +36,9 @@ def binned_table(
     if n_rows > SAMPLE_ROWS or not isinstance(X, np.ndarray):
         rng = np.random.default_rng(0)
         rows = np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False, shuffle=False))
-        sample = _gather(X, rows)
+        parts = [part for _, part in in_memory_parts(take_matrix(X, rows))]
+        sample = parts.pop() if len(parts) == 1 else np.concatenate(parts)
+        parts.clear()
         weight = None if weight is None else weight[rows]
     few_valued: dict[int, Any] = {}
 
@@ -52,14 +55,6 @@ def binned_table(
         cuts[f] = propose(values, weights)
     del sample
     return BinnedTable(X, Cuts(cuts, n_levels), threads)
-
-
-def _gather(X: Any, rows: np.ndarray) -> np.ndarray:
-    parts = []
-    for start, part in in_memory_parts(X):
-        first, last = np.searchsorted(rows, [start, start + len(part)])
-        parts.append(part[rows[first:last] - start])
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _runs(ordered: np.ndarray) -> np.ndarray:

@@ -26,6 +26,10 @@ class Criterion(Component):
         """Optional: the Newton step that goes with `score`, in place of -T(G)/(H+λ)."""
         raise NotImplementedError
 
+    @property
+    def sets_leaves(self) -> bool:
+        return type(self).leaf_value is not Criterion.leaf_value
+
 
 @register("criterion", "newton")
 class Newton(Criterion):

@@ -169,7 +169,9 @@ def column_blocks(X: Any, rows: slice, features: np.ndarray) -> Iterator[tuple[i
     for start in range(rows.start, rows.stop, height):
         n = min(height, rows.stop - start)
         if isinstance(X, np.ndarray):
-            transpose(X[start : start + n], features, columns)
+            source = X[start : start + n]
+            source.flags.writeable = False  # as the caller's array may be; one signature serves both
+            transpose(source, features, columns)
             yield start, n, columns
         else:
             entries = X.indptr[start : start + n + 1], X.indices, X.data, place, columns
@@ -188,7 +190,7 @@ class Columns:
 
 def by_column(X: Any) -> Any:
     """A matrix in the form that is quickest to route again and again."""
-    return Columns(np.ascontiguousarray(X.T)) if isinstance(X, np.ndarray) else X
+    return Columns(np.array(X.T, order="C")) if isinstance(X, np.ndarray) else X
 
 
 def in_memory_parts(X: Any) -> Iterator[tuple[int, Any]]:
@@ -240,7 +242,7 @@ def find_leaves(tree: Tree, X: Any, threads: int = 1, out: np.ndarray | None = N
 
 def _joined(arrays: list[np.ndarray], dtype: Any) -> np.ndarray:
     # np.concatenate compares structured dtypes field by field, which is slow.
-    return arrays[0] if len(arrays) == 1 else np.frombuffer(bytearray().join(arrays), dtype)
+    return np.frombuffer(bytearray().join(map(np.ascontiguousarray, arrays)), dtype)
 
 
 class Forest:

@@ -155,9 +155,10 @@ class Workshop:
         nodes = work.nodes.view(np.uint8)[: n_nodes * NODE.itemsize].copy().view(NODE)
         return Tree(nodes, work.categories[:n_words].copy(), _NO_VALUES)
 
-    def leaves(self, tree: Tree, threads: int) -> np.ndarray:
-        """Every training row's leaf in the tree just grown. Valid until the next one."""
-        return find_leaves(tree, self._table.routing, threads, self._work.spare_rows)
+    def leaves(self, tree: Tree, out: np.ndarray | None = None) -> np.ndarray:
+        """Every training row's leaf in the tree just grown. Without `out`, valid until the next."""
+        out = self._work.spare_rows if out is None else out
+        return find_leaves(tree, self._table.routing, self._threads, out)
 
     def _run(self, work: Work) -> int:
         if not self._table.compiled:

@@ -1,0 +1,82 @@
+"""AdaBoost: SAMME for classes (Zhu et al. 2009) and R2 for regression (Drucker 1997)."""
+
+import math
+
+import numpy as np
+
+from gbbench.boosters.base import TREES, Booster
+from gbbench.boosters.fit import Fit
+from gbbench.data.dataset import Task
+from gbbench.model.ensemble import Combine, Round
+from gbbench.registry import register
+from gbbench.trees.predict import find_leaves
+
+_LEAST_SHARE = float(np.finfo(float).eps)
+
+
+@register("booster", "adaboost")
+class AdaBoost(Booster):
+    """Each round fits a small tree to weighted rows, then moves weight to the rows it got wrong."""
+
+    # Fit to a weighted bootstrap, not to the weights themselves. By default only R2 does.
+    resample: bool | None = None
+
+    defaults = TREES | {"n_estimators": 50, "learning_rate": 1.0, "max_depth": 1, "criterion": "gini"}
+    task_defaults = {"regression": {"max_depth": 3, "criterion": "variance"}}
+    tasks = ("regression", "binary", "multiclass")
+
+    def combination(self, task: Task) -> Combine:
+        return "median" if task == "regression" else "mean"
+
+    def start(self, fit: Fit) -> np.ndarray:
+        return np.zeros(fit.n_classes if fit.task == "multiclass" else 1)
+
+    def begin(self, fit: Fit) -> None:
+        self._shares = fit.rows.weight_or_ones / fit.rows.weight_or_ones.sum()
+        for earlier in fit.model.rounds:
+            tree = earlier.trees[0]
+            misses = _misses(fit, tree.values, find_leaves(tree, fit.columns))
+            self._reweight(earlier.weight * misses)
+
+    def round(self, fit: Fit, index: int) -> Round | None:
+        weight = self._shares * fit.rows.weight_or_ones.sum()
+        if self.resample or (self.resample is None and not fit.n_classes):
+            weight = fit.rng(index, "resample").multinomial(fit.n_rows, self._shares) * 1.0
+        if (sampled := fit.sample(index)) is not None and weight[sampled].any():
+            weight *= sampled
+        tree, leaves = fit.decision_tree(index, weight)
+        if fit.n_classes:
+            tree.values = _votes(tree.values)
+
+        misses = _misses(fit, tree.values, leaves)
+        error, k = float(np.einsum("i,i", self._shares, misses)), max(fit.n_classes, 2)
+        if error >= 1 - 1 / k - 1e-15 and index > 0:  # no better than guessing
+            return None
+        if not 0 < error < 1 - 1 / k - 1e-15:  # perfect, or all that there will be
+            return Round([tree], error=error, last=True)
+        say = fit.settings.learning_rate * (math.log((1 - error) / error) + math.log(k - 1))
+        self._reweight(say * misses)
+        return Round([tree], weight=say, error=error)
+
+    def _reweight(self, exponents: np.ndarray) -> None:
+        shares = self._shares * np.exp(exponents - exponents.max())
+        self._shares = np.maximum(shares / shares.sum(), _LEAST_SHARE)
+
+
+def _votes(shares: np.ndarray) -> np.ndarray:
+    """Each leaf's vote, scaled so that the sigmoid or softmax of their mean is the probability."""
+    k = shares.shape[1]
+    if k == 1:
+        return np.where(shares > 0.5, 2.0, -2.0)
+    return np.where(shares.argmax(axis=1)[:, None] == np.arange(k), 1, -1 / (k - 1)) / (k - 1)
+
+
+def _misses(fit: Fit, values: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+    """How wrong a tree is about each row, from 0 to 1."""
+    if fit.n_classes:
+        labels = values.argmax(axis=1) if fit.n_classes > 2 else values[:, 0] > 0
+        return (labels[leaves] != fit.rows.y).astype(float)
+    errors = np.abs(values[leaves, 0] - fit.rows.y)
+    # Within rounding of the target is right: R2 divides by the largest error.
+    errors[errors <= 1e-14 * np.abs(fit.rows.y)] = 0
+    return errors / (errors.max() or 1.0)

@@ -1,0 +1,75 @@
+"""What a booster is."""
+
+from dataclasses import fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gbbench.boosters.fit import Fit
+from gbbench.data.dataset import Task
+from gbbench.model.ensemble import Combine, Round
+from gbbench.registry import Component
+from gbbench.settings import Settings
+
+_NEUTRAL = {field.name: field.default for field in fields(Settings)}
+_DEFAULT_LOSS = {
+    "regression": "squared",
+    "binary": "logistic",
+    "multiclass": "softmax",
+    "ranking": "lambdamart",
+}
+
+
+def uses(names: str = "", **defaults: Any) -> dict[str, Any]:
+    """Parameters for `Booster.defaults`: those named keep the value that changes nothing."""
+    return {**{name: _NEUTRAL[name] for name in names.split()}, **defaults}
+
+
+EVERY_BOOSTER = uses(
+    "n_estimators early_stopping_rounds validation_fraction eval_metric random_state n_jobs"
+)
+TREES = EVERY_BOOSTER | uses(
+    "splitter criterion max_bin max_depth max_leaves grow_policy prune gamma min_child_weight "
+    "min_samples_leaf subsample colsample_bytree colsample_bylevel colsample_bynode "
+    "monotone_constraints interaction_constraints feature_weights gain_weights"
+)
+
+
+class Booster(Component):
+    """Says how a model starts, what one round adds, and how rounds combine.
+
+    Each fit works on its own copy, so a booster may keep state in its attributes.
+    """
+
+    # The estimator parameters that it uses. Setting any other is an error.
+    defaults: ClassVar[dict[str, Any]] = EVERY_BOOSTER
+    task_defaults: ClassVar[dict[str, dict[str, Any]]] = {}
+    tasks: ClassVar[tuple[Task, ...]] = ("regression", "binary", "multiclass", "ranking")
+    combine: ClassVar[Combine] = "sum"
+    independent: ClassVar[bool] = False  # rounds ignore each other, so they can run side by side
+
+    def link(self, task: Task) -> Any:
+        """The loss, when the user names none. Its inverse link makes the predictions."""
+        return _DEFAULT_LOSS[task]
+
+    def combination(self, task: Task) -> Combine:
+        return self.combine
+
+    def derivative_order(self) -> int:
+        """2 to step by gradient and Hessian, 1 by the gradient alone."""
+        return 2
+
+    def start(self, fit: Fit) -> np.ndarray:
+        """The raw scores before the first round, one an output."""
+        return fit.descent.start(fit.rows.margin)
+
+    def begin(self, fit: Fit) -> None:
+        """Set up. After a warm start, `fit.model` already has rounds."""
+
+    def round(self, fit: Fit, index: int) -> Round | None:
+        """The next round, or None if no more can help."""
+        raise NotImplementedError
+
+    def finish(self, fit: Fit) -> dict[str, Any]:
+        """Extra results, such as `{"oob_score": 0.9}`, which the estimator shows as `oob_score_`."""
+        return {}

@@ -1,0 +1,199 @@
+"""Everything that a booster can call on during one fit."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from gbbench.data.rows import Rows
+from gbbench.errors import InputError
+from gbbench.losses.descent import Descent, Leaves
+from gbbench.model.ensemble import Members, Model
+from gbbench.registry import resolve
+from gbbench.settings import Settings
+from gbbench.splitters.base import Features
+from gbbench.threads import thread_count, thread_map
+from gbbench.trees.constraints import Constraints
+from gbbench.trees.criteria import Criterion
+from gbbench.trees.predict import by_column
+from gbbench.trees.sampling import mix, sample_rows
+from gbbench.trees.tree import Tree
+from gbbench.trees.workshop import Table, Target, Workshop
+
+# Past this ratio between weights, fixed-point sums would round the light rows away.
+_WIDEST_WEIGHTS = 1e5
+_LEAST_WORK_FOR_THREADS = 100_000
+_NO_GROUPS = np.zeros(0, np.int64)
+
+
+class Fit:
+    def __init__(
+        self,
+        model: Model,
+        rows: Rows,
+        settings: Settings,
+        shared: Callable[[Any, Callable[[], Any]], Any],
+        independent: bool,
+        order: int,
+    ) -> None:
+        """`shared(key, make)` keeps what other fits on the same rows can reuse."""
+        self.model, self.rows, self.settings, self.shared = model, rows, settings, shared
+        self.task, self.threads = model.task, thread_count(settings.n_jobs)
+        self.n_rows, self.n_classes = len(rows.y), 0 if model.classes is None else len(model.classes)
+        self._order = order
+        self._tree_threads = 1 if independent else self.threads
+        self._idle: dict[tuple[int, int, bool], list[Workshop]] = {}
+
+    def key(self, index: int, purpose: str) -> int:
+        """A seed that depends only on the fit's seed, the round and the purpose."""
+        key = 0
+        seed = self.settings.random_state
+        for part in seed >> 32, seed & 0xFFFFFFFF, zlib.crc32(purpose.encode()), index:
+            key = mix(key, part)
+        return int(key)
+
+    def rng(self, index: int, purpose: str) -> np.random.Generator:
+        return np.random.default_rng(self.key(index, purpose))
+
+    def sample(self, index: int) -> np.ndarray | None:
+        """This round's rows under `subsample`, with queries kept whole. None means all."""
+        if self.settings.subsample == 1:
+            return None
+        sampled = np.empty(self.n_rows, bool)
+        groups = _NO_GROUPS if self.rows.groups is None else self.rows.groups
+        sample_rows(sampled, groups, self.settings.subsample, self.key(index, "rows"))
+        return sampled
+
+    @cached_property
+    def descent(self) -> Descent:
+        rows, options = self.rows, {"order": self._order, "threads": self.threads}
+        descent = Descent(
+            self.model.link, rows.y, rows.weight, rows.groups, n_classes=self.n_classes, **options
+        )
+        descent.round = len(self.model.rounds)
+        return descent
+
+    @cached_property
+    def raw(self) -> np.ndarray:
+        """The training rows' scores, outputs x rows. A booster that uses them keeps them current."""
+        return self.model.raw(self.rows.X, self.rows.margin, self.threads)
+
+    @property
+    def columns(self) -> Any:
+        """The training rows, in the form that finished trees are applied to most quickly."""
+        return self.shared("columns", lambda: by_column(self.rows.X))
+
+    def contribution(self, indices: np.ndarray) -> np.ndarray:
+        """What some rounds, at their present weights, add to the training rows' scores."""
+        model, total, chosen = self.model, np.zeros_like(self.raw), indices.tolist()
+        rounds, weights = [model.rounds[i] for i in chosen], [model.weights[i] for i in chosen]
+        Members(rounds, weights, model.schema).add_to(total, self.columns, self.threads)
+        return total
+
+    def gradient_trees(self, index: int, rate: float | None = None) -> list[Tree]:
+        """One tree an output, fitted to the loss at `raw`. Their values are added to `raw`."""
+        settings, raw, sampled = self.settings, self.raw, self.sample(index)
+        if self._criterion.for_classes:
+            raise InputError(
+                f"The criterion {self._criterion.label} splits on class labels, not on gradients. "
+                "Use it with random_forest or adaboost."
+            )
+        statistics, key = self.descent.statistics(raw), self.key(index, "features")
+        newton = self._criterion.leaf_value if self._criterion.sets_leaves else None
+        alone = len(raw) == 1
+
+        def grow(output: int) -> tuple[Tree, Leaves]:
+            scale = statistics.scale[output] if self._weights_are_close else None
+            target = Target(statistics.values[output], scale, statistics.unit_curvature, None, sampled)
+            with self._workshop(1, self._tree_threads if alone else 1, persist=False) as workshop:
+                tree = workshop.grow(target, key + output)
+                leaves = workshop.leaves(tree, None if alone else self._leaves[output])
+            tree.output = output
+            return tree, Leaves(leaves, len(tree.nodes), self._ordering(tree), newton)
+
+        worthwhile = self._table.cost * len(raw) > _LEAST_WORK_FOR_THREADS
+        grown = thread_map(grow, range(len(raw)), self.threads if worthwhile else 1)
+        rate = settings.learning_rate if rate is None else rate
+        penalties = settings.reg_lambda, settings.reg_alpha
+        values = self.descent.step(raw, [leaves for _, leaves in grown], rate, sampled, *penalties)
+        for (tree, _), steps in zip(grown, values, strict=True):
+            tree.values = steps[:, None]
+        return [tree for tree, _ in grown]
+
+    def decision_tree(
+        self, index: int, weight: np.ndarray, y: np.ndarray | None = None
+    ) -> tuple[Tree, np.ndarray]:
+        """A classic tree on the rows of positive weight, and every row's leaf.
+
+        Its leaves hold weighted means of `y` (by default the target): P(class 1) for two classes,
+        and each class's share for more.
+        """
+        several = y is None and self.n_classes > 2
+        if self._criterion.for_classes and not (y is None and self.n_classes):
+            raise InputError(f"The criterion {self._criterion.label} needs class labels.")
+        if several and self._constraints.monotone:
+            raise InputError("monotone_constraints has no meaning for shares of several classes.")
+        width, outputs = (self.n_classes, self._labels) if several else (1, None)
+        sums = weight if several else weight * (self.rows.y if y is None else y)
+        target = Target(np.column_stack([-sums, weight]), None, False, outputs, weight > 0)
+        with self._workshop(width, self._tree_threads, persist=True) as workshop:
+            tree = workshop.grow(target, self.key(index, "features"))
+            leaves = workshop.leaves(tree).astype(np.intp)
+        size, cells = len(tree.nodes), leaves if outputs is None else leaves * width + outputs
+        totals = np.bincount(cells, sums, size * width).reshape(size, width)
+        covers = np.bincount(leaves, weight, size)[:, None]
+        tree.values = np.divide(totals, covers, out=np.zeros_like(totals), where=covers > 0)
+        if self._criterion.sets_leaves:
+            used = covers[:, 0] > 0
+            tree.values[used] = self._criterion.leaf_value(-totals[used], covers[used])
+        if restore_order := self._ordering(tree):
+            tree.values = restore_order(tree.values[:, 0])[:, None]
+        return tree, leaves
+
+    def _ordering(self, tree: Tree) -> Callable[[np.ndarray], np.ndarray] | None:
+        constraints = self._constraints
+        return partial(constraints.restore_order, tree) if constraints.monotone else None
+
+    @contextmanager
+    def _workshop(self, n_outputs: int, threads: int, persist: bool) -> Iterator[Workshop]:
+        """A workshop that no other thread is using."""
+        idle = self._idle.setdefault((n_outputs, threads, persist), [])
+        try:
+            workshop = idle.pop()
+        except IndexError:
+            parts = self._table, self.settings, self._constraints, self._criterion
+            workshop = Workshop(*parts, n_outputs, threads, persist)
+        yield workshop
+        idle.append(workshop)
+
+    @cached_property
+    def _table(self) -> Table:
+        splitter, max_bin = resolve("splitter", self.settings.splitter), self.settings.max_bin
+        n_levels = self.model.schema.n_levels
+        features = Features(self.rows.X, n_levels, self.rows.given_weight, max_bin, self.threads)
+        key = type(splitter), repr(splitter), max_bin
+        return self.shared(key, lambda: splitter.prepare(features))
+
+    @cached_property
+    def _constraints(self) -> Constraints:
+        return Constraints(self.settings, self.model.schema.names, self.model.schema.n_levels)
+
+    @cached_property
+    def _criterion(self) -> Criterion:
+        return resolve("criterion", self.settings.criterion)
+
+    @cached_property
+    def _weights_are_close(self) -> bool:
+        weight = self.rows.weight
+        return weight is None or weight.max() <= _WIDEST_WEIGHTS * weight.min()
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        return self.rows.y.astype(np.uint16)
+
+    @cached_property
+    def _leaves(self) -> np.ndarray:
+        return np.empty(self.raw.shape, np.uint32)

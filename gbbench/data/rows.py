@@ -1,0 +1,46 @@
+"""Encoded rows with their targets, as the engine takes them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gbbench.data.matrix import Stream
+
+
+@dataclass(frozen=True)
+class Rows:
+    X: Any  # a Matrix
+    y: np.ndarray  # float64; class codes from 0
+    given_weight: np.ndarray | None = None  # positive
+    groups: np.ndarray | None = None  # query codes from 0, in any order
+    margin: np.ndarray | None = None  # outputs x rows
+    class_weight: np.ndarray | None = None
+
+    @cached_property
+    def weight(self) -> np.ndarray | None:
+        if self.class_weight is None:
+            return self.given_weight
+        by_class = self.class_weight[self.y.astype(np.intp)]
+        return by_class if self.given_weight is None else by_class * self.given_weight
+
+    @cached_property
+    def weight_or_ones(self) -> np.ndarray:
+        return np.ones(len(self.y)) if self.weight is None else self.weight
+
+
+def take_matrix(X: Any, positions: np.ndarray) -> Any:
+    """The rows of an encoded matrix at these increasing positions."""
+    if not isinstance(X, Stream):
+        return X[positions]
+
+    def blocks() -> Iterator[np.ndarray]:
+        start = 0
+        for block in X.blocks():
+            first, last = np.searchsorted(positions, [start, start + len(block)])
+            yield block[positions[first:last] - start]
+            start += len(block)
+
+    return Stream((len(positions), X.shape[1]), blocks)

@@ -1,0 +1,269 @@
+"""What the three estimators share: parameters, fitting, and reading the fitted model."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from gbbench.boosters.fit import Fit
+from gbbench.data.dataset import Task
+from gbbench.errors import InputError, unknown
+from gbbench.estimators.parameters import (
+    PARAMETER_TYPES,
+    checked_parameters,
+    plan,
+    storable,
+    with_parameter,
+)
+from gbbench.estimators.prepared import Kind, Prepared, prepare
+from gbbench.estimators.vectors import as_margin
+from gbbench.model import insight
+from gbbench.model.ensemble import Model
+from gbbench.settings import Settings
+from gbbench.threads import thread_count
+from gbbench.training import Outcome, train
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GBEstimator(BaseEstimator):
+    """Parameters left at None are filled in by the booster. See docs/reference.md."""
+
+    booster: Any = None
+    splitter: Any = None
+    loss: Any = None
+    criterion: Any = None
+    n_estimators: int | None = None
+    learning_rate: float | None = None
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    grow_policy: str | None = None
+    prune: str | None = None
+    subsample: float | None = None
+    colsample_bytree: float | None = None
+    colsample_bylevel: float | None = None
+    colsample_bynode: float | str | None = None
+    reg_lambda: float | None = None
+    reg_alpha: float | None = None
+    gamma: float | None = None
+    min_child_weight: float | None = None
+    min_samples_leaf: int | None = None
+    max_bin: int | None = None
+    monotone_constraints: Any = None
+    interaction_constraints: Any = None
+    feature_weights: Any = None
+    gain_weights: Any = None
+    class_weight: Any = None
+    early_stopping_rounds: int | None = None
+    validation_fraction: float | None = None
+    eval_metric: Any = None
+    callbacks: Any = None
+    warm_start: bool | None = None
+    n_jobs: int | None = None
+    random_state: int | None = None
+
+    _kind: ClassVar[Kind]
+
+    def set_params(self, **parameters: Any) -> Self:
+        """As in scikit-learn. A component's own parameters are `loss.delta` or `loss__delta`."""
+        paths = {key: key.replace("__", ".", 1).partition(".") for key in parameters}
+        for key in sorted(parameters, key=lambda key: paths[key][1]):
+            (name, _, inner), value = paths[key], parameters[key]
+            if name not in PARAMETER_TYPES:
+                raise unknown("parameter", name, PARAMETER_TYPES)
+            setattr(self, name, with_parameter(name, getattr(self, name), inner, value) if inner else value)
+        return self
+
+    def check_parameters(self) -> None:
+        """Raise the errors that need no data."""
+        booster, given = checked_parameters(self._parameters())
+        plan(booster, given, self._task(2))
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        eval_set: Sequence[Any] | None = None,
+        base_margin: Any = None,
+    ) -> Self:
+        return self.fit_prepared(self.prepare(X, y, sample_weight, None, base_margin, eval_set))
+
+    def prepare(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        qid: Any = None,
+        base_margin: Any = None,
+        eval_set: Sequence[Any] | None = None,
+    ) -> Prepared:
+        """Encode data once, for any number of `fit_prepared` calls by any estimators of this type."""
+        _, given = checked_parameters(self._parameters())
+        hold_out = None
+        if "early_stopping_rounds" in given and not eval_set:
+            share = given.get("validation_fraction", Settings.validation_fraction)
+            hold_out = share, given.get("random_state", Settings.random_state)
+        known = (self.model_.schema, self.model_.classes) if self._continues else None
+        data = {"sample_weight": sample_weight, "qid": qid, "base_margin": base_margin}
+        return prepare(self._kind, {"X": X, "y": y, **data}, eval_set, hold_out, known)
+
+    def fit_prepared(self, data: Prepared) -> Self:
+        booster, given = checked_parameters(self._parameters())
+        if data.kind != self._kind:
+            raise InputError(f"{type(self).__name__} cannot fit data prepared for {data.kind}.")
+        made = plan(booster, given, self._task(0 if data.classes is None else len(data.classes)))
+        if made.settings.early_stopping_rounds and not data.evaluations:
+            raise InputError("early_stopping_rounds needs data that was prepared with an eval_set.")
+        combine = booster.combination(made.task)
+        model = Model(data.schema, made.task, data.classes, made.link, combine, np.zeros(0))
+        if self._continues:
+            model = self._resumed(model, made.settings.n_estimators)
+        rows, evaluations = data.weighted(given.get("class_weight"))
+        traits = booster.independent, booster.derivative_order()
+        fit = Fit(model, rows, made.settings, data.shared, *traits)
+        earlier = self._outcome if self._continues else Outcome()
+        outcome = train(booster, fit, evaluations, given.get("callbacks", ()), earlier)
+        return self._adopt(fit.model, outcome)
+
+    def _parameters(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in PARAMETER_TYPES}
+
+    def _task(self, n_classes: int) -> Task:
+        if self._kind == "classification":
+            return "binary" if n_classes == 2 else "multiclass"
+        return self._kind
+
+    @property
+    def _continues(self) -> bool:
+        return bool(self.warm_start) and "model_" in vars(self)
+
+    def _resumed(self, fresh: Model, n_estimators: int) -> Model:
+        old = self.model_
+        if n_estimators < len(old.rounds):
+            raise InputError(
+                f"With warm_start, n_estimators={n_estimators} is the total, and the model "
+                f"already has {len(old.rounds)} rounds."
+            )
+        same_link = np.array_equal(*(m.response(old.start[:, None] + 0.5) for m in (old, fresh)))
+        if (old.task, old.combine, old.schema) != (fresh.task, fresh.combine, fresh.schema) or not same_link:
+            raise InputError("warm_start cannot change the features, link or kind of booster.")
+        model = old.first(len(old.rounds))  # a copy, so that a failed fit loses nothing
+        model.link = fresh.link
+        return model
+
+    def _adopt(self, model: Model, outcome: Outcome) -> Self:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self.model_, self._outcome, self.schema_ = model, outcome, model.schema
+        self.history_, self.best_score_ = outcome.history, outcome.best_score
+        self.n_rounds_, self.best_iteration_ = len(model.rounds), len(model.rounds) - 1
+        self.n_features_in_ = model.schema.n_features
+        if model.classes is not None:
+            self.classes_ = model.classes
+        if model.schema.names is not None:
+            self.feature_names_in_ = np.array(model.schema.names, object)
+        vars(self).update({f"{name}_": value for name, value in outcome.extras.items()})
+        return self
+
+    @property
+    def _fitted(self) -> Model:
+        if "model_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.model_
+
+    def _inputs(self, X: Any, base_margin: Any) -> tuple[Any, np.ndarray | None, int]:
+        matrix = self._fitted.schema.encode(X)
+        return matrix, as_margin(base_margin, matrix.shape[0]), thread_count(self.n_jobs)
+
+    def _raw(self, X: Any, base_margin: Any) -> np.ndarray:
+        return self._fitted.raw(*self._inputs(X, base_margin))
+
+    def _stages(self, X: Any, base_margin: Any) -> Iterator[np.ndarray]:
+        return self._fitted.stages(*self._inputs(X, base_margin))
+
+    def predict(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
+        return self._fitted.predictions(self._raw(X, base_margin))
+
+    def predict_raw(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
+        """Scores before the link: what another model takes as its `base_margin`."""
+        return _by_row(self._raw(X, base_margin))
+
+    def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[np.ndarray]:
+        """The predictions after each round."""
+        return map(self._fitted.predictions, self._stages(X, base_margin))
+
+    def staged_predict_raw(self, X: Any, *, base_margin: Any = None) -> Iterator[np.ndarray]:
+        return map(_by_row, self._stages(X, base_margin))
+
+    def predict_contributions(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
+        """SHAP values on the raw scale: rows x [classes x] (features + 1), with the bias last."""
+        return insight.contributions(self._fitted, *self._inputs(X, base_margin))
+
+    def importance(self, kind: str = "gain") -> np.ndarray:
+        """Each feature's total `gain`, total `cover` or split `count`."""
+        return insight.importance(self._fitted, kind)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the total gain."""
+        gains = self.importance("gain")
+        return gains / (gains.sum() or 1.0)
+
+    def nodes(self) -> "pl.DataFrame":
+        """One row a node. `categories` lists the levels that go left."""
+        return insight.node_table(self._fitted)
+
+    @property
+    def member_weights_(self) -> np.ndarray:
+        return np.array(self._fitted.weights)
+
+    @property
+    def member_errors_(self) -> np.ndarray:
+        """Each AdaBoost round's weighted error."""
+        return np.array([round_.error for round_ in self._fitted.rounds], float)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """A linear model's coefficients, [outputs x] columns, with categories one-hot."""
+        return _by_row(self._coefficients[:, :-1]).T
+
+    @property
+    def intercept_(self) -> Any:
+        intercepts = self._fitted.start + self._coefficients[:, -1]
+        return intercepts[0] if len(intercepts) == 1 else intercepts
+
+    @property
+    def _coefficients(self) -> np.ndarray:
+        if self._fitted.members.coefficients is None:
+            raise AttributeError("Only a linear booster has coefficients.")
+        return self._fitted.members.coefficients
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, atomically. Callbacks and `n_jobs` belong to a run, and are left out."""
+        from gbbench.model.file import save_model
+
+        parameters = {
+            key: storable(value)
+            for key, value in self._parameters().items()
+            if value is not None and key not in ("callbacks", "n_jobs")
+        }
+        model = self._fitted
+        outcome = {**asdict(self._outcome), "extras": storable(self._outcome.extras)}
+        save_model(path, model, {"parameters": parameters, **outcome})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        return tags
+
+
+def _by_row(raw: np.ndarray) -> np.ndarray:
+    return raw[0] if len(raw) == 1 else raw.T

@@ -1,0 +1,106 @@
+"""The three estimators, and loading one from its file."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+
+from gbbench.errors import InputError
+from gbbench.estimators.base import GBEstimator
+from gbbench.estimators.parameters import restored
+from gbbench.estimators.prepared import Given
+from gbbench.registry import checked, resolve
+from gbbench.training import Outcome
+
+
+class GBRegressor(RegressorMixin, GBEstimator):
+    """Predicts a number. With a loss of several outputs, `predict` gives a column for each."""
+
+    _kind = "regression"
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²."""
+        from sklearn.metrics import r2_score
+
+        predictions = self.predict(X)
+        first = predictions if predictions.ndim == 1 else predictions[:, 0]
+        return r2_score(y, first, sample_weight=sample_weight)
+
+
+def _has_link(estimator: "GBClassifier") -> bool:
+    """A forest's raw scores are already probabilities, so 0 does not part its classes."""
+    if hasattr(estimator, "model_"):
+        return estimator.model_.link.task != "regression"
+    booster = resolve("booster", estimator.booster or "gbtree")
+    return resolve("loss", booster.link("binary")).task != "regression"
+
+
+class GBClassifier(ClassifierMixin, GBEstimator):
+    """Predicts one of two or more labels."""
+
+    _kind = "classification"
+
+    def predict_proba(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
+        return self._fitted.probabilities(self._raw(X, base_margin))
+
+    def staged_predict_proba(self, X: Any, *, base_margin: Any = None) -> Iterator[np.ndarray]:
+        return map(self._fitted.probabilities, self._stages(X, base_margin))
+
+    @available_if(_has_link)
+    def decision_function(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
+        raw = self.predict_raw(X, base_margin=base_margin)
+        return raw[:, 1] - raw[:, 0] if raw.shape[1:] == (2,) else raw
+
+
+class GBRanker(GBEstimator):
+    """Scores rows so that, within each query, higher grades come first."""
+
+    _kind = "ranking"
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        qid: Any = None,
+        eval_set: Sequence[Any] | None = None,
+        base_margin: Any = None,
+    ) -> Self:
+        """`qid` names each row's query, in any order. `eval_set` holds (X, y, qid)."""
+        return self.fit_prepared(self.prepare(X, y, sample_weight, qid, base_margin, eval_set))
+
+    def score(self, X: Any, y: Any, qid: Any) -> float:
+        """NDCG@10."""
+        rows = Given.of("ranking", X, y, qid=qid).encoded(self._fitted.schema, None)
+        return resolve("metric", "ndcg")(rows.y, self.predict(X), None, rows.groups)
+
+
+def estimator_for(task: str, **parameters: Any) -> Any:
+    """The estimator of a task. Parameters may be dotted, as in `loss.delta`."""
+    faces = {"regression": GBRegressor, "ranking": GBRanker}
+    return faces.get(task, GBClassifier)().set_params(**parameters)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The estimator that `save` wrote."""
+    from gbbench.model.file import load_model
+
+    model, about = load_model(path)
+    try:
+        parameters = {key: restored(value) for key, value in about["parameters"].items()}
+        estimator = estimator_for(model.task, **parameters)
+        history = {
+            str(name): {str(metric): list(map(float, curve)) for metric, curve in curves.items()}
+            for name, curves in about["history"].items()
+        }
+        extras = checked("extras", dict[str, Any], restored(about["extras"]))
+        outcome = Outcome(history, about["best_score"], extras)
+        if any(hasattr(estimator._adopt(model, Outcome()), f"{name}_") for name in extras):
+            raise ValueError("a result's name is taken")
+    except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: its parameters are invalid ({error}).") from None
+    return estimator._adopt(model, outcome)

@@ -1,0 +1,111 @@
+"""From an estimator's parameters, most of them None, to a checked plan for one fit."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, get_type_hints
+
+from annotated_types import Gt
+
+from gbbench.boosters.base import Booster
+from gbbench.data.dataset import Task
+from gbbench.errors import InputError
+from gbbench.losses.base import Loss
+from gbbench.registry import Component, checked, resolve
+from gbbench.settings import Settings
+
+_ESTIMATOR_TYPES: dict[str, Any] = {
+    "booster": Any,
+    "class_weight": Literal["balanced"] | dict[Any, Annotated[float, Gt(0)]],
+    "callbacks": list[Callable[..., Any]],
+    "warm_start": bool,
+}
+PARAMETER_TYPES: dict[str, Any] = get_type_hints(Settings, include_extras=True) | _ESTIMATOR_TYPES
+# The parameters that hold components, with the kind of each and the one meant by None.
+COMPONENTS = {
+    "booster": ("booster", "gbtree"),
+    "splitter": ("splitter", "hist"),
+    "criterion": ("criterion", None),
+    "loss": ("loss", None),
+    "eval_metric": ("metric", None),
+}
+_LOSS_TASKS = {
+    "regression": ("regression",),
+    "binary": ("binary", "multiclass"),
+    "multiclass": ("multiclass",),
+    "ranking": ("ranking", "regression"),
+}
+
+
+def used_parameters(booster: Any) -> set[str]:
+    return {*resolve("booster", booster or "gbtree").defaults, *_ESTIMATOR_TYPES}
+
+
+def checked_parameters(parameters: Mapping[str, Any]) -> tuple[Booster, dict[str, Any]]:
+    """A copy of the booster, and the parameters that are set, in their proper types."""
+    booster = copy.copy(resolve("booster", parameters["booster"] or "gbtree"))
+    given = {key: value for key, value in parameters.items() if value is not None}
+    for key, value in given.items():
+        if key not in booster.defaults and key not in _ESTIMATOR_TYPES:
+            raise InputError(f"The booster {booster.label} does not use {key}; leave it unset.")
+        if key in COMPONENTS:
+            for spec in value if key == "eval_metric" and isinstance(value, list | tuple) else [value]:
+                resolve(COMPONENTS[key][0], spec)
+        else:
+            given[key] = checked(key, PARAMETER_TYPES[key], value)
+    return booster, given
+
+
+@dataclass(frozen=True)
+class Plan:
+    booster: Booster
+    settings: Settings
+    task: Task
+    link: Loss
+
+
+def plan(booster: Booster, given: Mapping[str, Any], task: Task) -> Plan:
+    if task not in booster.tasks:
+        raise InputError(
+            f"The booster {booster.label} is for {' or '.join(booster.tasks)}, not for {task}."
+        )
+    chosen = {key: value for key, value in given.items() if key not in _ESTIMATOR_TYPES}
+    settings = Settings(**booster.defaults | booster.task_defaults.get(task, {}) | chosen)
+    link = resolve("loss", settings.loss or booster.link(task))
+    if settings.loss:
+        if link.task not in _LOSS_TASKS[task] or (task == "ranking" and link.n_outputs > 1):
+            raise InputError(f"The loss {link.label} is for {link.task} tasks, not for {task}.")
+        task = "multiclass" if link.task == "multiclass" else task
+    return Plan(booster, settings, task, link)
+
+
+def with_parameter(key: str, spec: Any, parameter: str, value: Any) -> Any:
+    """The component `spec` with one of its own parameters changed, as in `loss.delta`."""
+    if key not in COMPONENTS:
+        raise InputError(f"Cannot set {key}.{parameter}: {key} is not a component.")
+    if (spec := spec or COMPONENTS[key][1]) is None:
+        raise InputError(f"Cannot set {key}.{parameter} without naming the {key}.")
+    if isinstance(spec, str | Mapping):
+        return {**({"name": spec} if isinstance(spec, str) else spec), parameter: value}
+    component = resolve(COMPONENTS[key][0], spec)
+    return type(component)(**{**component.parameters, parameter: value})
+
+
+def storable(value: Any) -> Any:
+    """A parameter in JSON's types. A mapping is stored as pairs, since its keys may be numbers."""
+    if isinstance(value, type):
+        value = value()
+    if isinstance(value, Component):
+        value = value.spec
+    if isinstance(value, Mapping):
+        return {"pairs": [[storable(key), storable(item)] for key, item in value.items()]}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple | range):
+        return [storable(item) for item in value]
+    return value if value is None or isinstance(value, int | float | str) else repr(value)
+
+
+def restored(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: restored(item) for key, item in value["pairs"]}
+    return [restored(item) for item in value] if isinstance(value, list) else value

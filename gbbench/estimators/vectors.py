@@ -1,0 +1,105 @@
+"""Checking what comes with X: targets, weights, query ids and margins."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import column_or_1d
+
+from gbbench.errors import InputError
+
+MAX_CLASSES = 4096
+# Squares of sums over many rows must stay within float64.
+LARGEST_NUMBER = 1e100
+
+
+def as_vector(name: str, values: Any, n_rows: int) -> np.ndarray:
+    """One value a row, none of them missing."""
+    if values is None:
+        raise InputError(f"This estimator requires {name} to be passed, but the target {name} is None.")
+    vector = np.asarray(values)
+    if vector.ndim == 2 and vector.shape[1] == 1:
+        vector = column_or_1d(vector, warn=name == "y")
+    if vector.shape != (n_rows,):
+        raise InputError(
+            f"{name} should be a 1d array with one value for each of the {n_rows} rows of X, "
+            f"but has shape {vector.shape}."
+        )
+    if vector.dtype.kind == "c":
+        raise InputError(f"Complex data not supported in {name}.")
+    if vector.dtype.kind in "OfmM":
+        missing = _missing_objects(vector) if vector.dtype == object else vector != vector
+        if missing.any():
+            raise InputError(f"{name} contains NaN: it is missing in row {missing.argmax()}.")
+    return vector
+
+
+def _missing_objects(vector: np.ndarray) -> np.ndarray:
+    # pandas' NA compares to anything as NA, not as True or False.
+    same = (value is not None and value == value for value in vector.tolist())
+    return np.fromiter((test is not True and test is not np.True_ for test in same), bool)
+
+
+def as_numbers(name: str, values: np.ndarray) -> np.ndarray:
+    try:
+        numbers = np.require(values, np.float64, ["C", "W", "A"])
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}.") from None
+    if numbers.size and not max(numbers.max(), -numbers.min()) <= LARGEST_NUMBER:
+        bad = numbers[~(np.abs(numbers) <= LARGEST_NUMBER)][0]
+        raise InputError(f"{name} contains NaN, infinity or a value too large: {bad:g}.")
+    return numbers
+
+
+def as_weights(values: Any, n_rows: int) -> np.ndarray | None:
+    if values is None:
+        return None
+    values = np.full(n_rows, values) if np.isscalar(values) else values
+    weights = as_numbers("sample_weight", as_vector("sample_weight", values, n_rows))
+    if (negative := weights < 0).any():
+        row = negative.argmax()
+        raise InputError(f"sample_weight is negative in row {row}: {weights[row]:g}.")
+    if not weights.any():
+        raise InputError("Every sample_weight is zero, so there is nothing to learn from.")
+    return weights
+
+
+def as_margin(values: Any, n_rows: int) -> np.ndarray | None:
+    """Outputs x rows."""
+    if values is None:
+        return None
+    margin = np.asarray(values)
+    if margin.ndim not in (1, 2) or len(margin) != n_rows:
+        raise InputError(f"base_margin has shape {margin.shape}, but X has {n_rows} rows.")
+    return as_numbers("base_margin", np.atleast_2d(margin.T))
+
+
+def distinct(name: str, values: np.ndarray) -> np.ndarray:
+    try:
+        return np.array(sorted(set(values)), object) if values.dtype == object else np.unique(values)
+    except TypeError:
+        raise InputError(f"Unknown label type: {name} mixes values of different types.") from None
+
+
+def find_classes(y: np.ndarray) -> np.ndarray:
+    classes = distinct("y", y)
+    fractional = [c for c in classes[:MAX_CLASSES].tolist() if isinstance(c, float) and c % 1 != 0]
+    if fractional:
+        raise InputError(
+            f"Unknown label type: continuous. y holds {fractional[0]:g}; use GBRegressor for numbers."
+        )
+    if len(classes) < 2:
+        raise InputError(f"y has only one class, {classes.tolist()[0]!r}; 2 or more are needed.")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}.")
+    return classes
+
+
+def class_codes(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    try:
+        codes = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
+        unseen = y[classes[codes] != y]
+    except TypeError:
+        unseen = y
+    if len(unseen):
+        raise InputError(f"y holds the label {unseen[:1].tolist()[0]!r}, which training did not.")
+    return codes.astype(np.float64)

@@ -1,0 +1,1 @@
+"""A fitted model: its members, how they combine, what can be read from it, and its file."""

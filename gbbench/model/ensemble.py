@@ -1,0 +1,192 @@
+"""The rounds of a fit, and how they make a prediction."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from gbbench.data.dataset import Task
+from gbbench.data.schema import Schema
+from gbbench.errors import InputError
+from gbbench.losses.base import Loss
+from gbbench.model.linear import add_linear
+from gbbench.threads import row_chunks
+from gbbench.trees.predict import Forest, by_column, in_memory_parts
+from gbbench.trees.tree import Tree
+
+# running_mean counts the start value as one more member.
+Combine = Literal["sum", "mean", "running_mean", "median"]
+_NONE_DROPPED = np.zeros(0, np.int64)
+
+
+@dataclass(slots=True)
+class Round:
+    """What one round adds to a model."""
+
+    trees: list[Tree] = field(default_factory=list)
+    coefficients: np.ndarray | None = None  # see model/linear.py
+    weight: float = 1.0
+    # Earlier rounds whose weights this round multiplies by `factor`.
+    dropped: np.ndarray = field(default_factory=lambda: _NONE_DROPPED)
+    factor: float = 1.0
+    error: float | None = None  # its weighted training error, where the booster has one
+    last: bool = False  # no round can follow it
+
+
+class Members:
+    """Weighted rounds, packed so that their sum is one call."""
+
+    def __init__(self, rounds: Iterable[Round], weights: Iterable[float], schema: Schema) -> None:
+        self.trees: list[Tree] = []
+        self.tree_weights: list[float] = []
+        self.coefficients: Any = None
+        self._schema = schema
+        for round_, weight in zip(rounds, weights, strict=True):
+            self.trees += round_.trees
+            self.tree_weights += [weight] * len(round_.trees)
+            if round_.coefficients is not None:
+                earlier = 0.0 if self.coefficients is None else self.coefficients
+                self.coefficients = earlier + weight * round_.coefficients
+        self._forest = Forest(self.trees, self.tree_weights) if self.trees else None
+
+    def add_to(self, raw: np.ndarray, X: Any, threads: int) -> None:
+        if self._forest:
+            self._forest.add_to(raw, X, threads)
+        if self.coefficients is not None:
+            rows = X.array.T if hasattr(X, "array") else X
+            add_linear(raw, rows, self._schema.n_levels, self.coefficients)
+
+
+@dataclass
+class Model:
+    """Raw scores are outputs x rows; `link` turns them into predictions."""
+
+    schema: Schema
+    task: Task
+    classes: np.ndarray | None
+    link: Loss
+    combine: Combine
+    start: np.ndarray
+    rounds: list[Round] = field(default_factory=list)
+    weights: list[float] = field(default_factory=list)  # as they stand after the last round
+    _members: Members | None = field(default=None, repr=False, compare=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_members": None}
+
+    def append(self, round_: Round) -> None:
+        for index in round_.dropped.tolist():
+            self.weights[index] *= round_.factor
+        self.rounds.append(round_)
+        self.weights.append(round_.weight)
+        self._members = None
+
+    def first(self, n_rounds: int) -> "Model":
+        """The model as it was after so many rounds."""
+        model = Model(self.schema, self.task, self.classes, self.link, self.combine, self.start)
+        for round_ in self.rounds[:n_rounds]:
+            model.append(round_)
+        return model
+
+    @property
+    def members(self) -> Members:
+        self._members = self._members or Members(self.rounds, self.weights, self.schema)
+        return self._members
+
+    @property
+    def divisor(self) -> float:
+        if self.combine == "sum":
+            return 1.0
+        return (sum(self.weights) + (self.combine == "running_mean")) or 1.0
+
+    def baseline(self, n_rows: int, margin: np.ndarray | None) -> np.ndarray:
+        raw = np.empty((len(self.start), n_rows))
+        raw[:] = self.start[:, None]
+        if margin is not None:
+            if self.combine in ("mean", "median"):
+                raise InputError("base_margin needs a booster whose rounds add to a score.")
+            if margin.shape != raw.shape:
+                raise InputError(
+                    f"base_margin has {len(margin)} columns, but the model has {len(raw)} outputs."
+                )
+            raw += margin
+        return raw
+
+    def raw(self, X: Any, margin: np.ndarray | None = None, threads: int = 1) -> np.ndarray:
+        raw = self.baseline(X.shape[0], margin)
+        if self.combine == "sum":
+            self.members.add_to(raw, X, threads)
+        elif self.combine == "median":  # holds every member's prediction, so in chunks
+            for start, part in in_memory_parts(X):
+                for rows in row_chunks(part.shape[0]):
+                    median = Scores(self, part[rows], None, threads).raw()
+                    raw[:, start + rows.start : start + rows.stop] = median
+        else:
+            total = np.zeros_like(raw)
+            self.members.add_to(total, X, threads)
+            raw += total / self.divisor
+        return raw
+
+    def stages(self, X: Any, margin: np.ndarray | None, threads: int) -> Iterator[np.ndarray]:
+        """The raw scores after each round."""
+        growing = self.first(0)
+        scores = Scores(growing, by_column(X), margin, threads)
+        for round_ in self.rounds:
+            growing.append(round_)
+            yield scores.raw().copy()
+
+    def response(self, raw: np.ndarray) -> np.ndarray:
+        """Numbers, P(class 1) for two classes, or rows x classes."""
+        return self.link.inverse_link(raw[0] if len(raw) == 1 else raw.T)
+
+    def probabilities(self, raw: np.ndarray) -> np.ndarray:
+        shares = self.response(raw)
+        return np.column_stack([1 - shares, shares]) if shares.ndim == 1 else shares
+
+    def predictions(self, raw: np.ndarray) -> np.ndarray:
+        """Numbers, or the original labels."""
+        if self.classes is None:
+            return self.response(raw)
+        return self.classes[self.probabilities(raw).argmax(axis=1)]
+
+
+class Scores:
+    """The raw scores of some rows under a growing model, at the cost of its new rounds only."""
+
+    def __init__(self, model: Model, X: Any, margin: np.ndarray | None, threads: int) -> None:
+        self._model, self._X, self._threads = model, X, threads
+        self._baseline = model.baseline(X.shape[0], margin)
+        self._total = self._baseline if model.combine == "sum" else np.zeros_like(self._baseline)
+        self._weights: list[float] = []
+        self._each: list[np.ndarray] = []
+
+    def raw(self) -> np.ndarray:
+        model = self._model
+        for round_ in model.rounds[len(self._weights) :]:
+            self._add(round_)
+        if model.combine == "sum":
+            return self._total
+        if model.combine == "median" and self._each:
+            return _weighted_median(np.concatenate(self._each), np.array(self._weights))[None]
+        return self._baseline + self._total / model.divisor
+
+    def _add(self, new: Round) -> None:
+        model, rounds, changes = self._model, [new], [new.weight]
+        for index in new.dropped.tolist():
+            rounds.append(model.rounds[index])
+            changes.append(self._weights[index] * (new.factor - 1))
+            self._weights[index] *= new.factor
+        self._weights.append(new.weight)
+        if model.combine == "median":
+            self._each.append(self._baseline.copy())
+            Members([new], [1.0], model.schema).add_to(self._each[-1], self._X, self._threads)
+        else:
+            Members(rounds, changes, model.schema).add_to(self._total, self._X, self._threads)
+
+
+def _weighted_median(each: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    order = np.argsort(each, axis=0)
+    running = np.cumsum(weights[order], axis=0)
+    rows = np.arange(each.shape[1])
+    return each[order[(running >= 0.5 * running[-1]).argmax(axis=0), rows], rows]

@@ -1,0 +1,226 @@
+"""The model file: an uncompressed zip of `model.json` and little-endian arrays.
+
+Kernels index with these arrays unchecked, so loading checks everything first. It runs no code from
+the file. The layout is in docs/reference.md.
+"""
+
+import json
+import os
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt
+
+from gbbench.data.dataset import Task
+from gbbench.data.schema import Schema
+from gbbench.errors import InputError
+from gbbench.files import replacing
+from gbbench.losses.base import Loss
+from gbbench.model.ensemble import Combine, Model, Round
+from gbbench.model.linear import owners
+from gbbench.registry import components, is_built_in, resolve
+from gbbench.trees.tree import NODE, Tree
+
+FORMAT, VERSION = "gbbench model", 1
+NODE_FIELDS = {
+    "left": "<i4",
+    "feature": "<i4",
+    "threshold": "<f8",
+    "set_start": "<i4",
+    "set_size": "<i4",
+    "missing_left": "u1",
+    "gain": "<f8",
+    "cover": "<f8",
+}
+ARRAYS = {**NODE_FIELDS, "values": "<f8", "categories": "<u4", "coefficients": "<f8"}
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class _StoredRound(_Stored):
+    trees: list[tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt]]  # nodes, set words, output
+    linear: bool
+    weight: NonNegativeFloat
+    dropped: list[NonNegativeInt]
+    factor: NonNegativeFloat
+    error: float | None
+
+
+class _Header(_Stored):
+    format: str
+    version: int
+    task: Task
+    features: Any
+    classes: list[bool | int | float | str] | None
+    class_dtype: str = Field(pattern=r"^(bool|u?int\d\d?|float\d\d|str|object|)$")
+    link: dict[str, Any]
+    plugin: str | None  # the file that defined the link, if it is not built in
+    combine: Combine
+    start: list[float] = Field(min_length=1)
+    leaf_width: int = Field(ge=1)
+    rounds: list[_StoredRound] = Field(min_length=1)
+    about: dict[str, Any]
+
+
+def save_model(path: str | os.PathLike[str], model: Model, about: dict[str, Any]) -> None:
+    """`about` is whatever else the caller wants back, in JSON's types."""
+    trees, classes = model.members.trees, model.classes
+    if classes is not None and not all(isinstance(c, int | float | str) for c in classes.tolist()):
+        raise InputError("Only labels that are text, numbers or booleans can be saved.")
+    header = _Header(
+        format=FORMAT,
+        version=VERSION,
+        task=model.task,
+        features=model.schema.to_dict(),
+        classes=None if classes is None else classes.tolist(),
+        class_dtype="" if classes is None else _dtype_name(classes),
+        link=model.link.spec,
+        plugin=_origin(type(model.link)),
+        combine=model.combine,
+        start=model.start.tolist(),
+        leaf_width=trees[0].values.shape[1] if trees else 1,
+        rounds=[_describe(round_) for round_ in model.rounds],
+        about=about,
+    )
+    arrays = {
+        **{name: [tree.nodes[name] for tree in trees] for name in NODE_FIELDS},
+        "values": [tree.values for tree in trees],
+        "categories": [tree.categories for tree in trees],
+        "coefficients": [r.coefficients for r in model.rounds if r.coefficients is not None],
+    }
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        # A bare ZipInfo has a fixed date, so equal models make equal files.
+        archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(header.model_dump()))
+        for name, parts in arrays.items():
+            content = b"".join(part.astype(ARRAYS[name], copy=False).tobytes() for part in parts)
+            archive.writestr(zipfile.ZipInfo(name), content)
+
+
+def _dtype_name(labels: np.ndarray) -> str:
+    return "str" if labels.dtype.kind in "UT" else labels.dtype.name
+
+
+def _origin(link: type) -> str | None:
+    file = getattr(sys.modules.get(link.__module__), "__file__", None)
+    return None if is_built_in(link) or file is None else Path(file).name
+
+
+def _describe(round_: Round) -> _StoredRound:
+    return _StoredRound(
+        trees=[(len(tree.nodes), len(tree.categories), tree.output) for tree in round_.trees],
+        linear=round_.coefficients is not None,
+        weight=round_.weight,
+        dropped=round_.dropped.tolist(),
+        factor=round_.factor,
+        error=round_.error,
+    )
+
+
+def load_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
+    with Path(path).open("rb") as file:
+        try:
+            header, arrays = _read(zipfile.ZipFile(file))
+            return _assemble(header, arrays), header.about
+        except InputError as error:
+            raise InputError(f"Cannot load {path}. {error}") from None
+        except Exception as error:  # zipfile, json and pydantic each have many ways to refuse
+            cause = " ".join(str(error).split())[:160] or type(error).__name__
+            raise InputError(f"{path} is damaged or is not a gbbench model: {cause}") from None
+
+
+def _read(archive: zipfile.ZipFile) -> tuple[_Header, dict[str, np.ndarray]]:
+    _require(all(m.compress_type == zipfile.ZIP_STORED for m in archive.infolist()), "compression")
+    stored = json.loads(archive.read("model.json"))
+    _require(stored["format"] == FORMAT and stored["version"] >= 1, "format")
+    if stored["version"] > VERSION:
+        raise InputError(
+            f"It has format version {stored['version']}, newer than this gbbench reads "
+            f"({VERSION}). Upgrade gbbench."
+        )
+    arrays = {name: np.frombuffer(archive.read(name), dtype) for name, dtype in ARRAYS.items()}
+    return _Header.model_validate(stored), arrays
+
+
+def _require(sound: Any, what: str) -> None:
+    if not np.all(sound):
+        raise ValueError(f"invalid {what}")
+
+
+def _link(header: _Header) -> Loss:
+    if header.link["name"] not in components("loss"):
+        source = f" from {header.plugin}" if header.plugin else ""
+        raise InputError(
+            f"It needs the plug-in loss {header.link['name']!r}{source}. "
+            "Register that first, or pass --plugin FILE.py."
+        )
+    return resolve("loss", header.link)
+
+
+def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
+    schema, n_outputs = Schema.from_dict(header.features), len(header.start)
+    classes = None if header.classes is None else np.array(header.classes, header.class_dtype)
+    link = _link(header)
+    if header.task in ("binary", "multiclass"):
+        n_classes = 2 if header.task == "binary" else n_outputs
+        _require(len(header.classes or ()) == n_classes >= 2, "classes")
+    else:
+        _require(classes is None and link.task != "multiclass", "classes")
+    _require(header.task == "multiclass" or n_outputs == link.n_outputs, "number of outputs")
+    _require(header.combine != "median" or n_outputs == 1, "number of outputs")
+    model = Model(schema, header.task, classes, link, header.combine, np.array(header.start))
+    trees = iter(_trees(header, arrays, schema.n_levels))
+    shape = (sum(r.linear for r in header.rounds), n_outputs, len(owners(schema.n_levels)) + 1)
+    _require(np.isfinite(arrays["coefficients"]), "coefficients")
+    coefficients = iter(arrays["coefficients"].reshape(shape).copy())
+    for index, stored in enumerate(header.rounds):
+        _require(max(stored.dropped, default=-1) < index and (stored.trees or stored.linear), "round")
+        model.append(
+            Round(
+                [next(trees) for _ in stored.trees],
+                next(coefficients) if stored.linear else None,
+                stored.weight,
+                np.array(stored.dropped, np.int64),
+                stored.factor,
+                stored.error,
+            )
+        )
+    return model
+
+
+def _trees(header: _Header, arrays: dict[str, np.ndarray], n_levels: np.ndarray) -> list[Tree]:
+    listed = [tree for stored in header.rounds for tree in stored.trees]
+    n_nodes = sum(size for size, _, _ in listed)
+    _require([len(arrays[name]) == n_nodes for name in NODE_FIELDS], "number of nodes")
+    _require(len(arrays["categories"]) == sum(words for _, words, _ in listed), "categories")
+    nodes = np.zeros(n_nodes, NODE)
+    for name in NODE_FIELDS:
+        nodes[name] = arrays[name]
+    values = arrays["values"].reshape(n_nodes, header.leaf_width).copy()
+    _require(np.isfinite(values), "leaf values")
+    _require(np.isfinite(nodes["gain"] + nodes["cover"]) & ~np.isnan(nodes["threshold"]), "numbers")
+    _require((nodes["feature"] >= 0) & (nodes["feature"] < len(n_levels)), "feature numbers")
+    is_inner = nodes["left"] != 0
+    _require((nodes["set_size"] != 0) == (is_inner & (n_levels[nodes["feature"]] > 0)), "splits")
+    trees, first, first_word = [], 0, 0
+    for size, n_words, output in listed:
+        own, words = slice(first, first + size), slice(first_word, first_word + n_words)
+        _require(output + header.leaf_width <= len(header.start), "outputs")
+        _check_shape(nodes[own], n_words)
+        trees.append(Tree(nodes[own], arrays["categories"][words].copy(), values[own], output))
+        first, first_word = own.stop, words.stop
+    return trees
+
+
+def _check_shape(nodes: np.ndarray, n_words: int) -> None:
+    """Breadth-first order, in which the k-th inner node's children are 2k + 1 and 2k + 2."""
+    inner, left, cover = np.flatnonzero(nodes["left"]), nodes["left"], nodes["cover"]
+    _require(len(nodes) == 2 * len(inner) + 1, "tree")
+    _require((left[inner] == 2 * np.arange(len(inner)) + 1) & (left[inner] > inner), "tree")
+    _require((cover[1:] > 0).all() and (cover[inner] == cover[1::2] + cover[2::2]).all(), "covers")
+    start, size = nodes["set_start"].astype(np.int64), np.abs(nodes["set_size"].astype(np.int64))
+    _require((start >= 0) & (start + size <= n_words), "categories")

@@ -1,0 +1,95 @@
+"""What a model has learned: importances, contributions and its nodes as a table."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gbbench.errors import InputError, unknown
+from gbbench.model.ensemble import Model
+from gbbench.model.linear import linear_contributions, owners
+from gbbench.trees.tree import Tree
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def importance(model: Model, kind: str) -> np.ndarray:
+    """Each feature's total gain or cover, weighted as its trees are, or its number of splits.
+
+    A linear member's gain is the size of its coefficients.
+    """
+    if kind not in ("gain", "cover", "count"):
+        raise unknown("kind of importance", kind, ("gain", "cover", "count"))
+    members, totals = model.members, np.zeros(model.schema.n_features)
+    for tree, weight in zip(members.trees, members.tree_weights, strict=True):
+        splits = tree.nodes[tree.nodes["left"] > 0]
+        np.add.at(totals, splits["feature"], 1.0 if kind == "count" else weight * splits[kind])
+    if members.coefficients is not None:
+        if kind != "gain":
+            raise InputError(f"A linear model has no splits, so no importance by {kind}.")
+        sizes = np.abs(members.coefficients[:, :-1]).sum(axis=0)
+        totals += np.bincount(owners(model.schema.n_levels), sizes)
+    return totals
+
+
+def contributions(model: Model, X: Any, margin: np.ndarray | None, threads: int) -> np.ndarray:
+    """SHAP values on the raw scale: rows x [outputs x] (features + 1), with the bias last."""
+    from gbbench.trees.shap import contributions as tree_contributions
+
+    if model.combine == "median":
+        raise InputError("A weighted median is not additive, so it has no SHAP values.")
+    members, parts = model.members, []
+    if members.trees:
+        parts.append(tree_contributions(members.trees, members.tree_weights, X, threads))
+    if members.coefficients is not None:
+        parts.append(linear_contributions(X, model.schema.n_levels, members.coefficients))
+    values = sum(parts[1:], parts[0])
+    values /= model.divisor
+    values[:, :, -1] += model.baseline(X.shape[0], margin).T
+    return values[:, 0] if len(model.start) == 1 else values
+
+
+def node_table(model: Model) -> "pl.DataFrame":
+    import polars as pl
+
+    trees = [(at, tree) for at, round_ in enumerate(model.rounds) for tree in round_.trees]
+    if not trees:
+        raise InputError("A linear model has no trees; its coefficients are in coef_.")
+    schema, sizes = model.schema, [len(tree.nodes) for _, tree in trees]
+    nodes = np.concatenate([tree.nodes for _, tree in trees])
+    values = np.concatenate([tree.node_means(tree.values) for _, tree in trees])
+    names = pl.Series(schema.names or [f"x{f}" for f in range(schema.n_features)])
+    going_left = [levels for _, tree in trees for levels in _levels_going_left(model, tree)]
+    table = pl.DataFrame(
+        {
+            "tree": np.repeat(np.arange(len(trees)), sizes),
+            "round": np.repeat([at for at, _ in trees], sizes),
+            "output": np.repeat([tree.output for _, tree in trees], sizes),
+            "node": np.concatenate([np.arange(size) for size in sizes]),
+            "depth": np.concatenate([tree.depths() for _, tree in trees]),
+            "feature": names.gather(nodes["feature"].copy()),
+            "threshold": nodes["threshold"].copy(),
+            "categories": pl.Series(going_left, dtype=pl.List(pl.String)),
+            "missing_left": nodes["missing_left"].copy(),
+            "left": nodes["left"].copy(),
+            "right": nodes["left"] + 1,
+            "gain": nodes["gain"].copy(),
+            "cover": nodes["cover"].copy(),
+            "value": values[:, 0] if values.shape[1] == 1 else pl.Series(values).arr.to_list(),
+        }
+    )
+    inner = pl.col("left") > 0
+    return table.with_columns(
+        pl.when(inner).then(pl.col("feature", "missing_left", "left", "right", "gain")),
+        pl.when(inner & pl.col("categories").is_null()).then("threshold"),
+    )
+
+
+def _levels_going_left(model: Model, tree: Tree) -> list[list[str] | None]:
+    lists: list[list[str] | None] = [None] * len(tree.nodes)
+    for index in np.flatnonzero(tree.nodes["set_size"]).tolist():
+        node = tree.nodes[index]
+        levels = np.array(model.schema.feature(int(node.feature)).levels, object)
+        in_set = np.isin(np.arange(len(levels)), tree.levels_in_set(index))
+        lists[index] = levels[in_set != node.missing_left].tolist()
+    return lists

@@ -1,0 +1,140 @@
+"""The one round loop: evaluation, early stopping and callbacks. It knows no booster by name."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gbbench.boosters.base import Booster
+from gbbench.boosters.fit import Fit
+from gbbench.data.rows import Rows
+from gbbench.errors import InputError
+from gbbench.metrics import Metric, default_metric
+from gbbench.model.ensemble import Model, Round, Scores
+from gbbench.registry import resolve
+from gbbench.threads import thread_map
+from gbbench.trees.predict import by_column
+
+_ROUNDS_A_THREAD = 4
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a callback is given after each round. It returns True to stop."""
+
+    round: int  # from 0
+    n_rounds: int
+    scores: dict[str, dict[str, float]]  # by set, then by metric
+
+
+Callback = Callable[[Progress], bool | None]
+
+
+@dataclass
+class Outcome:
+    history: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    best_score: float | None = None
+    extras: dict[str, Any] = field(default_factory=dict)
+
+
+class _Yardstick:
+    """A metric, or the loss's own mean value."""
+
+    def __init__(self, metric: Metric | None, model: Model) -> None:
+        self._metric, self._model = metric, model
+        self.name = "loss" if metric is None else metric.label
+        self.sign = -1 if metric is not None and metric.greater_is_better else 1
+        if metric is not None and model.task not in metric.tasks:
+            raise InputError(f"The metric {self.name} does not apply to a {model.task} task.")
+
+    def __call__(self, rows: Rows, raw: np.ndarray) -> float:
+        if self._metric is None:
+            return self._model.link.mean_value(rows.y, raw[0] if len(raw) == 1 else raw.T, rows.weight)
+        return float(self._metric(rows.y, self._model.response(raw), rows.weight, rows.groups))
+
+
+def _yardsticks(fit: Fit, has_loss: bool) -> dict[str, _Yardstick]:
+    specs = fit.settings.eval_metric
+    if not specs:
+        specs = fit.model.link.default_metric if has_loss else default_metric(fit.task)
+    yardsticks: dict[str, _Yardstick] = {}
+    for spec in specs if isinstance(specs, list | tuple) else [specs]:
+        metric = None if spec is None else resolve("metric", spec)
+        name = (yardstick := _Yardstick(metric, fit.model)).name
+        if metric is not None and name in yardsticks:  # the same metric with other parameters
+            name = "_".join(map(str, metric.spec.values()))
+        yardsticks[name] = yardstick
+    return yardsticks
+
+
+def _rounds(booster: Booster, fit: Fit) -> Iterator[Round]:
+    indices = range(len(fit.model.rounds), fit.settings.n_estimators)
+    batch = _ROUNDS_A_THREAD * fit.threads if booster.independent and fit.threads > 1 else 1
+    for first in range(0, len(indices), batch):
+        for made in thread_map(partial(booster.round, fit), indices[first:][:batch], fit.threads):
+            if made is None:
+                return
+            yield made
+            if made.last:
+                return
+
+
+def train(
+    booster: Booster,
+    fit: Fit,
+    evaluations: dict[str, Rows],
+    callbacks: Sequence[Callback],
+    earlier: Outcome,
+) -> Outcome:
+    """Add rounds to `fit.model`. Early stopping watches the last set's first metric."""
+    model, patience = fit.model, fit.settings.early_stopping_rounds
+    yardsticks = _yardsticks(fit, "loss" in booster.defaults)
+    if not model.rounds:
+        model.start = np.atleast_1d(np.asarray(booster.start(fit), np.float64))
+    model.baseline(0, None if fit.rows.margin is None else fit.rows.margin[:, :0])
+    scores, history = {}, {}
+    for name, rows in evaluations.items():
+        model.link.check_target(rows.y) if "loss" in booster.defaults else None
+        columns = fit.shared(("columns", name), partial(by_column, rows.X))
+        scores[name] = Scores(model, columns, rows.margin, fit.threads)
+        history[name] = {key: _kept(earlier, name, key, len(model.rounds)) for key in yardsticks}
+
+    def evaluate() -> dict[str, dict[str, float]]:
+        raws = {name: scores[name].raw() for name in evaluations}
+        return {
+            name: {key: measure(rows, raws[name]) for key, measure in yardsticks.items()}
+            for name, rows in evaluations.items()
+        }
+
+    watched_set, watched = next(reversed(evaluations), None), next(iter(yardsticks))
+    sign, best_size, best = yardsticks[watched].sign, len(model.rounds), math.nan
+    if model.rounds and watched_set:
+        best = evaluate()[watched_set][watched]
+    booster.begin(fit)
+    for round_ in _rounds(booster, fit):
+        model.append(round_)
+        size, latest = len(model.rounds), evaluate()
+        for name, values in latest.items():
+            for key, value in values.items():
+                history[name][key].append(value)
+        score = latest[watched_set][watched] if watched_set else math.nan
+        if not patience or math.isnan(best) or sign * score < sign * best:
+            best_size, best = size, score
+        progress = Progress(size - 1, fit.settings.n_estimators, latest)
+        stops = [callback(progress) for callback in callbacks]
+        if any(stops) or (patience and size - best_size >= patience):
+            break
+    if not model.rounds:
+        raise InputError(f"The booster {booster.label} made no round.")
+    if best_size < len(model.rounds):
+        fit.model = model.first(best_size)
+    return Outcome(history, None if math.isnan(best) else best, booster.finish(fit))
+
+
+def _kept(earlier: Outcome, name: str, metric: str, n_rounds: int) -> list[float]:
+    """A curve so far, with NaN for rounds that were not measured, so that it stays by round."""
+    curve = earlier.history.get(name, {}).get(metric, [])[:n_rounds]
+    return curve + [math.nan] * (n_rounds - len(curve))
