@@ -9,7 +9,7 @@ peers:
     model: &like_ours {reg_lambda: 1, min_child_weight: 1, min_samples_leaf: 1}
   lightgbm-quantised:
     library: lightgbm
-    model: {<<: *like_ours, native: {use_quantized_grad: true}}
+    model: {<<: *like_ours, native: {use_quantized_grad: true, num_grad_quant_bins: 16}}
   catboost:
     library: catboost
     model:
@@ -22,7 +22,6 @@ peers:
         leaf_estimation_backtracking: "No"
         max_ctr_complexity: 1
         one_hot_max_size: 255
-        metric_period: 1000
     by_task:
       binary: {native.boost_from_average: true}
   sklearn:

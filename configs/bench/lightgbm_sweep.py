@@ -29,6 +29,7 @@ FIXED = {
     "verbosity": -1,
     "num_threads": 1,
     "use_quantized_grad": True,
+    "num_grad_quant_bins": 16,
     "feature_pre_filter": False,
     "bagging_freq": 1,
     "reg_lambda": 1,

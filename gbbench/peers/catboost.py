@@ -86,6 +86,8 @@ class CatBoost(Peer):
         self._response = RESPONSES.get(options["loss_function"].split(":")[0], "RawFormulaVal")
         train, *valid = fold.built(self._pools)
         options["use_best_model"] = "early_stopping_rounds" in options
+        if not valid:
+            options.setdefault("metric_period", 1000)  # or it scores the training rows each round
         self.model_ = self.library.CatBoost(options).fit(train, eval_set=valid or None)
         self.n_rounds_ = self.model_.tree_count_
         if valid:
