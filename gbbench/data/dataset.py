@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gbbench.data.columns import (
 )
 from gbbench.data.matrix import Batches
 from gbbench.data.values import level_name
+from gbbench.errors import InputError, unknown
 from gbbench.registry import Component
 
 Task = Literal["regression", "binary", "multiclass", "ranking"]
@@ -35,6 +36,22 @@ class Dataset:
     form: str = ""  # how that file is stored, in words
     left_out: dict[str, str] = field(default_factory=dict)  # the file's other columns, and why
 
+    def __post_init__(self) -> None:
+        if self.task not in get_args(Task):
+            raise unknown("task", self.task, get_args(Task))
+        if not isinstance(self.X, Batches):
+            object.__setattr__(self, "X", as_table(self.X))
+        for part in ("y", "weight", "groups"):
+            if (given := getattr(self, part)) is None:
+                continue
+            # A pandas Series would be indexed by its labels, not by position.
+            values = np.asarray(given)
+            values = values[:, 0] if values.shape[1:] == (1,) else values
+            if values.shape != self.X.shape[:1]:
+                rows = self.X.shape[0]
+                raise InputError(f"X has {rows:,} rows, but {part} has shape {values.shape}.")
+            object.__setattr__(self, part, values)
+
     def take(self, rows: Any) -> "Dataset":
         """The rows at some positions, in a slice or under a mask."""
         return replace(
@@ -49,7 +66,7 @@ class Dataset:
         """A hash of every value and column name. Where the data came from does not count."""
         parts = [self.task, *_table_digests(self.X)]
         for vector in (self.y, self.weight, self.groups):
-            parts += [] if vector is None else _table_digests(np.reshape(vector, (len(vector), -1)))
+            parts += [] if vector is None else _table_digests(vector[:, None])
             parts.append("")
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 

@@ -11,6 +11,7 @@ from gbbench.data.dataset import Dataset, take_rows, task_of
 from gbbench.data.loading import load_dataset
 from gbbench.data.matrix import Batches
 from gbbench.data.schema import Schema
+from gbbench.errors import InputError
 
 VALUES = np.arange(8.0).reshape(4, 2)
 
@@ -37,6 +38,20 @@ def test_rows_are_taken_by_position(X, rows):
 def test_take_keeps_the_parts_together():
     part = Dataset(VALUES, np.arange(4), "ranking", np.arange(4) + 10, np.arange(4) + 20).take([2])
     assert [part.X[0, 0], *part.y, *part.weight, *part.groups] == [4, 2, 12, 22]
+
+
+def test_a_series_is_taken_by_position():
+    y = pd.Series([10, 11, 12, 13], index=[3, 2, 1, 0])
+    assert Dataset(VALUES, y, "regression").take([0]).y.tolist() == [10]
+
+
+@pytest.mark.parametrize(
+    ("y", "task", "message"),
+    [([1, 2], "regression", r"4 rows, but y has shape \(2,\)"), ([1] * 4, "rank", "'ranking'")],
+)
+def test_parts_that_do_not_fit_are_refused(y, task, message):
+    with pytest.raises(InputError, match=message):
+        Dataset(VALUES, y, task)
 
 
 def test_the_fingerprint_covers_all_content_and_nothing_else():
