@@ -70,7 +70,7 @@ def _cells(
             else:
                 method = replace(method, seed=config.seed + repeat)
                 # Methods draw from the same stream, so that luck favours none of them.
-                stream = (repeat, int(data_hash, 16))
+                stream = (repeat, int(digest(data.name), 16))
                 sampler = Sampler(method, config, metric.greater_is_better, stream)
                 identity = [asdict(method), method.plug_ins(metric.label)]
             key = digest([identity, plan, data_hash, repeat, version, name, data.name])
