@@ -98,7 +98,12 @@ class _Fragment(JITCodeLibrary):
 @cache
 def _fragment(function: Any, kinds: tuple[Any, ...], inline: bool) -> Any:
     flags, context = Flags(), cpu_target.target_context
-    flags.error_model, flags.nrt, flags.forceinline, flags.no_rewrites = "numpy", False, inline, False
+    flags.error_model, flags.nrt, flags.forceinline, flags.no_rewrites = (
+        "numpy",
+        False,
+        inline,
+        False,
+    )
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     library = _Fragment(context.codegen(), function.__qualname__)
     with ConfigStack().enter(flags.copy()):

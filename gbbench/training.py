@@ -52,14 +52,17 @@ class _Yardstick:
 
     def __call__(self, rows: Rows, raw: np.ndarray) -> float:
         if self._metric is None:
-            return self._model.link.mean_value(rows.y, raw[0] if len(raw) == 1 else raw.T, rows.weight)
+            return self._model.link.mean_value(
+                rows.y, raw[0] if len(raw) == 1 else raw.T, rows.weight
+            )
         return float(self._metric(rows.y, self._model.response(raw), rows.weight, rows.groups))
 
 
 def _yardsticks(fit: Fit, has_loss: bool) -> dict[str, _Yardstick]:
     specs = fit.settings.eval_metric
     if not specs:
-        specs = fit.model.link.default_metric if has_loss else default_metric(fit.task)
+        by_loss = has_loss and fit.task != "ranking"
+        specs = fit.model.link.default_metric if by_loss else default_metric(fit.task)
     yardsticks: dict[str, _Yardstick] = {}
     for spec in specs if isinstance(specs, list | tuple) else [specs]:
         metric = None if spec is None else resolve("metric", spec)
@@ -97,7 +100,7 @@ def train(
     model.baseline(0, None if fit.rows.margin is None else fit.rows.margin[:, :0])
     scores, history = {}, {}
     for name, rows in evaluations.items():
-        model.link.check_target(rows.y) if "loss" in booster.defaults else None
+        model.link.check_target(rows.y)
         columns = fit.shared(("columns", name), partial(by_column, rows.X))
         scores[name] = Scores(model, columns, rows.margin, fit.threads)
         history[name] = {key: _kept(earlier, name, key, len(model.rounds)) for key in yardsticks}

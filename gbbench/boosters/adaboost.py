@@ -21,7 +21,12 @@ class AdaBoost(Booster):
     # Fit to a weighted bootstrap, not to the weights themselves. By default only R2 does.
     resample: bool | None = None
 
-    defaults = TREES | {"n_estimators": 50, "learning_rate": 1.0, "max_depth": 1, "criterion": "gini"}
+    defaults = TREES | {
+        "n_estimators": 50,
+        "learning_rate": 1.0,
+        "max_depth": 1,
+        "criterion": "gini",
+    }
     task_defaults = {"regression": {"max_depth": 3, "criterion": "variance"}}
     tasks = ("regression", "binary", "multiclass")
 

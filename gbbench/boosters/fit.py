@@ -42,7 +42,10 @@ class Fit:
         """`shared(key, make)` keeps what other fits on the same rows can reuse."""
         self.model, self.rows, self.settings, self.shared = model, rows, settings, shared
         self.task, self.threads = model.task, thread_count(settings.n_jobs)
-        self.n_rows, self.n_classes = len(rows.y), 0 if model.classes is None else len(model.classes)
+        self.n_rows, self.n_classes = (
+            len(rows.y),
+            0 if model.classes is None else len(model.classes),
+        )
         self._order = order
         self._tree_threads = 1 if independent else self.threads
         self._idle: dict[tuple[int, int, bool], list[Workshop]] = {}
@@ -107,7 +110,9 @@ class Fit:
 
         def grow(output: int) -> tuple[Tree, Leaves]:
             scale = statistics.scale[output] if self._weights_are_close else None
-            target = Target(statistics.values[output], scale, statistics.unit_curvature, None, sampled)
+            target = Target(
+                statistics.values[output], scale, statistics.unit_curvature, None, sampled
+            )
             with self._workshop(1, self._tree_threads if alone else 1, persist=False) as workshop:
                 tree = workshop.grow(target, key + output)
                 leaves = workshop.leaves(tree, None if alone else self._leaves[output])

@@ -53,7 +53,9 @@ class RandomForest(Booster):
         total, votes = np.zeros((fit.n_rows, len(fit.model.start))), np.zeros(fit.n_rows)
         for index, round_ in enumerate(fit.model.rounds):
             tree, unseen = round_.trees[0], np.flatnonzero(self._draws(fit, index) == 0)
-            total[unseen] += tree.values[find_leaves(tree, take_matrix(fit.rows.X, unseen), fit.threads)]
+            total[unseen] += tree.values[
+                find_leaves(tree, take_matrix(fit.rows.X, unseen), fit.threads)
+            ]
             votes[unseen] += 1
         if (seen := votes > 0).sum() < 2:
             return {}

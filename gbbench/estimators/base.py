@@ -77,7 +77,11 @@ class GBEstimator(BaseEstimator):
             (name, _, inner), value = paths[key], parameters[key]
             if name not in PARAMETER_TYPES:
                 raise unknown("parameter", name, PARAMETER_TYPES)
-            setattr(self, name, with_parameter(name, getattr(self, name), inner, value) if inner else value)
+            setattr(
+                self,
+                name,
+                with_parameter(name, getattr(self, name), inner, value) if inner else value,
+            )
         return self
 
     def check_parameters(self) -> None:
@@ -153,7 +157,11 @@ class GBEstimator(BaseEstimator):
                 f"already has {len(old.rounds)} rounds."
             )
         same_link = np.array_equal(*(m.response(old.start[:, None] + 0.5) for m in (old, fresh)))
-        if (old.task, old.combine, old.schema) != (fresh.task, fresh.combine, fresh.schema) or not same_link:
+        if (old.task, old.combine, old.schema) != (
+            fresh.task,
+            fresh.combine,
+            fresh.schema,
+        ) or not same_link:
             raise InputError("warm_start cannot change the features, link or kind of booster.")
         model = old.first(len(old.rounds))  # a copy, so that a failed fit loses nothing
         model.link = fresh.link

@@ -49,7 +49,9 @@ def checked_parameters(parameters: Mapping[str, Any]) -> tuple[Booster, dict[str
         if key not in booster.defaults and key not in _ESTIMATOR_TYPES:
             raise InputError(f"The booster {booster.label} does not use {key}; leave it unset.")
         if key in COMPONENTS:
-            for spec in value if key == "eval_metric" and isinstance(value, list | tuple) else [value]:
+            for spec in (
+                value if key == "eval_metric" and isinstance(value, list | tuple) else [value]
+            ):
                 resolve(COMPONENTS[key][0], spec)
         else:
             given[key] = checked(key, PARAMETER_TYPES[key], value)

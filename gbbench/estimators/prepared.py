@@ -61,7 +61,11 @@ class Given:
         return Given(take_rows(self.X, mask), self.y[mask], weight, qid, margin)
 
     def encoded(self, schema: Schema, classes: np.ndarray | None) -> Rows:
-        y = vectors.as_numbers("y", self.y) if classes is None else vectors.class_codes(self.y, classes)
+        y = (
+            vectors.as_numbers("y", self.y)
+            if classes is None
+            else vectors.class_codes(self.y, classes)
+        )
         groups = None if self.qid is None else _codes("qid", self.qid)
         return Rows(schema.encode(self.X), y, self.weight, groups, self.margin)
 
@@ -110,7 +114,9 @@ class Prepared:
             for label, weight in class_weight.items():
                 if label not in labels and str(label) not in names:
                     raise unknown("label in class_weight", label, names)
-                by_class[labels.index(label) if label in labels else names.index(str(label))] = weight
+                by_class[labels.index(label) if label in labels else names.index(str(label))] = (
+                    weight
+                )
         evaluations = self.evaluations
         if self.held_out:
             evaluations = {"valid": replace(evaluations["valid"], class_weight=by_class)}
@@ -146,7 +152,9 @@ def prepare(
             )
     schema = known[0] if known else Schema.infer(train.X)
     evaluations = {name: given.encoded(schema, classes) for name, given in others.items()}
-    return Prepared(kind, schema, classes, train.encoded(schema, classes), evaluations, bool(hold_out))
+    return Prepared(
+        kind, schema, classes, train.encoded(schema, classes), evaluations, bool(hold_out)
+    )
 
 
 def _named(kind: Kind, item: Any) -> Mapping[str, Any]:

@@ -15,7 +15,9 @@ LARGEST_NUMBER = 1e100
 def as_vector(name: str, values: Any, n_rows: int) -> np.ndarray:
     """One value a row, none of them missing."""
     if values is None:
-        raise InputError(f"This estimator requires {name} to be passed, but the target {name} is None.")
+        raise InputError(
+            f"This estimator requires {name} to be passed, but the target {name} is None."
+        )
     vector = np.asarray(values)
     if vector.ndim == 2 and vector.shape[1] == 1:
         vector = column_or_1d(vector, warn=name == "y")
@@ -75,7 +77,9 @@ def as_margin(values: Any, n_rows: int) -> np.ndarray | None:
 
 def distinct(name: str, values: np.ndarray) -> np.ndarray:
     try:
-        return np.array(sorted(set(values)), object) if values.dtype == object else np.unique(values)
+        return (
+            np.array(sorted(set(values)), object) if values.dtype == object else np.unique(values)
+        )
     except TypeError:
         raise InputError(f"Unknown label type: {name} mixes values of different types.") from None
 

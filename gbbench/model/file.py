@@ -178,7 +178,8 @@ def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
     _require(np.isfinite(arrays["coefficients"]), "coefficients")
     coefficients = iter(arrays["coefficients"].reshape(shape).copy())
     for index, stored in enumerate(header.rounds):
-        _require(max(stored.dropped, default=-1) < index and (stored.trees or stored.linear), "round")
+        _require(max(stored.dropped, default=-1) < index, "dropped rounds")
+        _require(len(stored.trees) or stored.linear, "round")
         model.append(
             Round(
                 [next(trees) for _ in stored.trees],

@@ -292,7 +292,9 @@ def _search_feature(table: Any, work: Any, branch: Any, f: Any, worker: Any) -> 
 
 
 @inlined
-def _unpack(cells: Any, plane: Any, total: Any, n_bins: Any, branch: Any, sums: Any, keys: Any) -> Any:
+def _unpack(
+    cells: Any, plane: Any, total: Any, n_bins: Any, branch: Any, sums: Any, keys: Any
+) -> Any:
     """Running totals of one lane. Without counts, rows are estimated from the weights."""
     m = running = count = 0
     rows_a_unit = (branch.stop - branch.start) / (total & LOW)
@@ -300,7 +302,10 @@ def _unpack(cells: Any, plane: Any, total: Any, n_bins: Any, branch: Any, sums: 
     for key in range(n_bins + 1):
         running += cells[key * WIDTH]
         count += cells[key * WIDTH + plane] & LOW
-        sums[GRADIENT, m], sums[WEIGHT, m] = (running >> 32) * gradient_unit, (running & LOW) * weight_unit
+        sums[GRADIENT, m], sums[WEIGHT, m] = (
+            (running >> 32) * gradient_unit,
+            (running & LOW) * weight_unit,
+        )
         sums[COUNT, m], keys[m] = count * (1.0 if plane else rows_a_unit), key
         m += (cells[key * WIDTH] != 0) | (key == 0)
     return m

@@ -119,7 +119,9 @@ class Presorted(NamedTuple):
                 start, stop = _run_of(self, branch, f, stop)
                 feature.gain = feature.merit = 0.0
                 if stop - start >= rules.min_rows:
-                    m = _sum_run(work, entries, start, stop, self.key_starts[f], sums, flat(keys, 0))
+                    m = _sum_run(
+                        work, entries, start, stop, self.key_starts[f], sums, flat(keys, 0)
+                    )
                     if stop - start < branch.stop - branch.start:
                         m = _add_zeros(self.totals, self.zero_keys[f], sums, keys, m)
                     best_cut(rules, branch, feature, sums, keys, m, flat(work.levels, 0), worker)
@@ -128,7 +130,11 @@ class Presorted(NamedTuple):
 @inlined
 def _copy_feature(table: Any, f: Any, at: Any) -> Any:
     """Copy the entries of the tree's rows, and return where they end."""
-    source, entries, wanted = flat(table.source, 0), flat(table.entries, 0), flat(table.goes_left, 0)
+    source, entries, wanted = (
+        flat(table.source, 0),
+        flat(table.entries, 0),
+        flat(table.goes_left, 0),
+    )
     stop = table.source_starts[f + 1]
     # Ending on a wanted entry keeps the loop below from writing into the next feature's place.
     while stop > table.source_starts[f] and not wanted[source[stop - 1] & ROW_MASK]:
@@ -174,7 +180,9 @@ def _add_row(work: Any, sums: Any, stride: Any, row: Any) -> None:
 
 
 @inlined
-def _sum_run(work: Any, entries: Any, start: Any, stop: Any, base: Any, sums: Any, keys: Any) -> Any:
+def _sum_run(
+    work: Any, entries: Any, start: Any, stop: Any, base: Any, sums: Any, keys: Any
+) -> Any:
     """Running totals over one feature's entries. Returns the number of groups."""
     n_sums, stride, cells = sums.shape[0] - 1, sums.shape[1], flat(sums, 0)
     for row in range(n_sums):
@@ -184,7 +192,8 @@ def _sum_run(work: Any, entries: Any, start: Any, stop: Any, base: Any, sums: An
         for k in range(start, stop):
             key = (entries[k] >> 32) - base
             if key != previous:
-                m, previous, keys[m + 1] = m + 1, key, key
+                m += 1
+                previous = keys[m] = key
                 for row in range(n_sums):
                     cells[row * stride + m] = cells[row * stride + m - 1]
             _add_row(work, flat(cells, m), stride, entries[k] & ROW_MASK)

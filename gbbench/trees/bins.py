@@ -33,7 +33,9 @@ class Cuts:
 
     def assign(self, columns: np.ndarray, n: int, bins: np.ndarray, at: int) -> None:
         """`bins[:, at:at + n]` from `columns[:, :n]`."""
-        _assign(columns, n, self.values, self.starts, self.n_levels, bins, at, np.empty(n, np.int64))
+        _assign(
+            columns, n, self.values, self.starts, self.n_levels, bins, at, np.empty(n, np.int64)
+        )
 
 
 @inlined

@@ -57,7 +57,9 @@ def _score(rules: Any, branch: Any, direction: Any, sums: Any, m: Any, skip: Any
                 for i in range(m):
                     left_h, left = weights[i] - skipped_h, skipped_g - gradients[i]
                     left = left_h - left if other else left
-                    gain = parent - information(left, left_h) - information(whole - left, h - left_h)
+                    gain = (
+                        parent - information(left, left_h) - information(whole - left, h - left_h)
+                    )
                     gains[i] = gain if first and not other else gain + gains[i]
         elif rules.bounded:
             parent = parent_reduction(g, h + penalty, limits)

@@ -103,7 +103,12 @@ def _store_set(rules: Any, branch: Any, feature: Any, levels: Any, categories: A
 @inlined
 def _find_split(splitter: Any, work: Any, index: Any) -> Any:
     """Give a node its best split, and say whether it has one."""
-    rules, branch, chosen, features = work.rules[0], work.branches[index], work.chosen, work.features
+    rules, branch, chosen, features = (
+        work.rules[0],
+        work.branches[index],
+        work.chosen,
+        work.features,
+    )
     for k in range(rules.n_features):
         chosen[k] = work.in_tree[k]
     n = sample_size(rules.level_share, rules.n_features)

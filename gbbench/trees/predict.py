@@ -89,7 +89,9 @@ def _descend(
             missing_right = not node.missing_left
             for i in range(n):
                 beyond = (column[i] > limit) | (_is_missing(column[i]) & missing_right)
-                near[i] = np.uint8(near[i] + (near[i] == here) * ((right if beyond else left) - here))
+                near[i] = np.uint8(
+                    near[i] + (near[i] == here) * ((right if beyond else left) - here)
+                )
         index += 1
     for i in range(n):
         at[i] = near[i]
@@ -170,7 +172,9 @@ def column_blocks(X: Any, rows: slice, features: np.ndarray) -> Iterator[tuple[i
         n = min(height, rows.stop - start)
         if isinstance(X, np.ndarray):
             source = X[start : start + n]
-            source.flags.writeable = False  # as the caller's array may be; one signature serves both
+            source.flags.writeable = (
+                False  # as the caller's array may be; one signature serves both
+            )
             transpose(source, features, columns)
             yield start, n, columns
         else:
@@ -231,7 +235,9 @@ def find_leaves(tree: Tree, X: Any, threads: int = 1, out: np.ndarray | None = N
 
     if isinstance(X, Columns):
         chunks = row_chunks(len(leaves))
-        thread_map(lambda rows: route(X.array, rows.start, tree.nodes, leaves[rows]), chunks, threads)
+        thread_map(
+            lambda rows: route(X.array, rows.start, tree.nodes, leaves[rows]), chunks, threads
+        )
     else:
         features, nodes = _narrowed(tree.nodes)
         for_each_block(

@@ -33,7 +33,9 @@ def part_of(start: Any, stop: Any, part: Any, parts: Any) -> Any:
 
 
 @method
-def perform(splitter: Any, work: Any, job: Any, index: Any, part: Any, parts: Any, worker: Any) -> None:
+def perform(
+    splitter: Any, work: Any, job: Any, index: Any, part: Any, parts: Any, worker: Any
+) -> None:
     """Do one part of a job that the splitter gave to `share`."""
     splitter.perform(work, job, index, part, parts, worker)
 
