@@ -13,7 +13,7 @@ sweep:
     colsample_bytree: [0.4, 0.7, 1.0]
 
 quick:
-  seeds: 2
+  seeds: 1
   datasets: [concrete]
   model: {n_estimators: 40}
   sweep:

@@ -21,6 +21,7 @@ from gbbench.data.schema import Schema
 from gbbench.estimators import estimator_for
 from gbbench.metrics import CLASSIFICATION, default_metric
 from gbbench.studies.config import Config
+from gbbench.studies.sweeps import sweep
 
 Parameters = dict[str, Any]
 # A dataset as in any config. A mapping may also set `label`, `train_rows` and `test_rows`.
@@ -144,8 +145,6 @@ class Lab:
 
     def sweep(self, train: Dataset, config: Parameters) -> Any:
         """Run a sweep on this thread, logging it to MLflow and keeping nothing on disk."""
-        from gbbench import sweep
-
         settings = {"name": f"tuning-{train.name}", "seed": self.seed, **config}
         model = {"n_jobs": 1, **self.setup.model}
         return sweep(settings | {"model": model}, data=train, out=None, workers=1, progress=False)

@@ -8,11 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
-
 from gbbench.errors import InputError
 from gbbench.report.reproduction import Results
+from gbbench.studies.claims import Verdict
 from gbbench.studies.executor import Executor, Job, open_executor
 from gbbench.studies.experiment import (
     Experiment,
@@ -21,7 +19,9 @@ from gbbench.studies.experiment import (
     flattened,
     select,
 )
+from gbbench.studies.tuning.progress import Meter
 from gbbench.tracking import Run, Tracker, TrackingError
+from gbbench.tracking.run import View
 
 DEFAULT_FOLDER = Path("results")
 
@@ -48,15 +48,12 @@ def reproduce(
     while quick and results.has_full_run():
         results = Results(results.folder / "quick")
     results.reserve(chosen)
-    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
-    console = Console(stderr=True, quiet=not progress, markup=False, highlight=False)
-    with Progress(*columns, console=console, transient=True, refresh_per_second=2) as bar:
-        runner = _Runner(results, Tracker("reproduce-quick" if quick else "reproduce"), bar)
-        runner.load(chosen, quick)
-        try:
-            runner.run(workers, scheduler)
-        finally:  # after Ctrl-C too, the report must match the folders beside it
-            report = results.write_report(list(runner.failures))
+    runner = _Runner(results, Tracker("reproduce-quick" if quick else "reproduce"), progress)
+    runner.load(chosen, quick)
+    try:
+        runner.run(workers, scheduler)
+    finally:  # after Ctrl-C too, the report must match the folders beside it
+        report = results.write_report(list(runner.failures))
     return Reproduction(report, runner.failures)
 
 
@@ -72,10 +69,10 @@ class _Work:
 
 
 class _Runner:
-    def __init__(self, results: Results, tracker: Tracker, bar: Progress) -> None:
-        self.results, self.bar = results, bar
+    def __init__(self, results: Results, tracker: Tracker, shown: bool) -> None:
+        self.results, self.shown = results, shown
         self.tracker: Tracker | None = tracker
-        self.task = bar.add_task("Loading", total=None)
+        self.meter = Meter("Loading", None, 0, shown)
         self.work: list[_Work] = []
         self.failures: dict[str, str] = {}
 
@@ -83,18 +80,22 @@ class _Runner:
         for name in names:
             with self._isolated(name):
                 self.work.append(_Work(Experiment.load(name, quick)))
-        self.bar.update(self.task, total=sum(work.size for work in self.work))
 
     def run(self, workers: int | None, scheduler: str | None) -> None:
-        for work in self.work:  # before any worker starts, so that the machine is idle
-            with self._isolated(work.experiment.name):
-                for seed in work.experiment.seeds("clock"):
-                    self.bar.update(self.task, description=f"Timing {work.experiment.name}")
-                    work.measurements["clock", seed] = work.experiment.run("clock", seed)
-                    self.bar.advance(self.task)
         seeds = [(work, seed) for work in self.work for seed in _seeds_or_none(work.experiment)]
-        with open_executor(workers, scheduler, most=max(1, len(seeds))) as executor:
-            executor.drive(self._job(executor, work, seed) for work, seed in seeds)
+        with Meter("Seeds", sum(work.size for work in self.work), 0, self.shown) as self.meter:
+            for work in self.work:  # before any worker starts, so that the machine is idle
+                with self._isolated(work.experiment.name):
+                    self._time(work)
+            with open_executor(workers, scheduler, most=max(1, len(seeds))) as executor:
+                executor.drive(self._job(executor, work, seed) for work, seed in seeds)
+
+    def _time(self, work: _Work) -> None:
+        for seed in work.experiment.seeds("clock"):
+            if seed == 0:
+                self.meter.say(f"{work.experiment.name}: timing")
+            work.measurements["clock", seed] = work.experiment.run("clock", seed)
+            self.meter.advance(status=work.experiment.name)
 
     def _job(self, executor: Executor, work: _Work, seed: int | None) -> Job[None]:
         """Measure one seed. The last to finish concludes the experiment."""
@@ -102,28 +103,29 @@ class _Runner:
         work.started = work.started or time.time()
         with self._isolated(experiment.name):
             if seed is not None and experiment.name not in self.failures:
-                self.bar.update(self.task, description=experiment.name)
                 yield (measuring := executor.submit(experiment.run, "measure", seed))
                 work.measurements["measure", seed] = measuring.result()
             if len(work.measurements) == work.size:
                 in_order = [work.measurements[key] for key in sorted(work.measurements)]
                 yield (concluding := executor.submit(experiment.conclude, in_order))
                 self._publish(work, concluding.result())
-        self.bar.advance(self.task, seed is not None)
+        self.meter.advance(seed is not None, status=experiment.name)
 
     def _publish(self, work: _Work, result: Result) -> None:
         outcome = result.outcome
         files = self.results.store(outcome, result.files)
         verdicts = {judgement.id: judgement.verdict for judgement in outcome.judgements}
-        self.bar.console.print(f"{outcome.name}: {', '.join(map(' '.join, verdicts.items()))}")
+        counts = Counter(verdicts.values())
+        self.meter.say(f"{outcome.name}: {', '.join(map(' '.join, verdicts.items()))}")
         self._log(
             Run(
                 outcome.name,
                 params=dict(flattened(work.experiment.values)),
-                metrics=Counter(verdicts.values()),
+                metrics={verdict: counts[verdict] for verdict in Verdict},
                 curves=result.curves,
                 tags={"data_hash": outcome.data_hash, **verdicts},
                 artifacts=files,
+                view=View(metrics=list(Verdict), params=["seeds"]),
                 started=work.started or time.time(),
             )
         )
@@ -141,7 +143,7 @@ class _Runner:
             self.failures[name] = cause
             # Anything else is a fault in code, whose author needs to see where.
             detail = cause if expected else "\n" + "".join(traceback.format_exception(error))
-            self.bar.console.print(f"{name} FAILED: {detail}", soft_wrap=True)
+            self.meter.say(f"{name} FAILED: {detail}")
             self._log(Run(name, tags={"error": cause}, status="FAILED"))
 
     def _log(self, run: Run) -> None:
@@ -150,7 +152,7 @@ class _Runner:
                 self.tracker.log(run)
         except TrackingError as error:
             self.tracker = None
-            self.bar.console.print(f"Warning: {error}\nGoing on without MLflow.", soft_wrap=True)
+            self.meter.say(f"Warning: {error}\nGoing on without MLflow.")
 
 
 def _seeds_or_none(experiment: Experiment) -> Sequence[int | None]:
