@@ -22,6 +22,6 @@ def parameter_importance(trials: pl.DataFrame, keys: list[str]) -> dict[str, flo
     ]
     X = np.column_stack([level.rank("dense").cast(float).to_numpy() for level in levels])
     # Ranks, so that one diverged trial does not decide everything.
-    model = GBRegressor(n_estimators=30, max_depth=3, subsample=0.8, n_jobs=1)
+    model = GBRegressor(n_estimators=30, max_depth=3, n_jobs=1)
     shares = model.fit(X, scored["score"].rank().to_numpy()).feature_importances_
     return dict(sorted(zip(keys, shares.tolist(), strict=True), key=lambda pair: -pair[1]))
