@@ -1,0 +1,55 @@
+"""Boosted linear models: elastic-net coordinate descent (Friedman, Hastie and Tibshirani 2010)."""
+
+import numpy as np
+
+from gbbench.boosters._linear_sweep import design_columns, sweep
+from gbbench.boosters.base import EVERY_BOOSTER, Booster, uses
+from gbbench.boosters.fit import Fit
+from gbbench.errors import InputError
+from gbbench.model.ensemble import Round
+from gbbench.model.linear import owners
+from gbbench.registry import register
+from gbbench.threads import thread_map
+
+
+@register("booster", "gblinear")
+class GBLinear(Booster):
+    """Each round takes a Newton step on the bias, and then on each coefficient in turn.
+
+    The objective is the weighted mean loss plus ½λ|w|² + α|w|₁. The bias is not penalised.
+    """
+
+    defaults = EVERY_BOOSTER | uses("loss reg_lambda reg_alpha", learning_rate=0.5)
+
+    def begin(self, fit: Fit) -> None:
+        n_levels = fit.model.schema.n_levels
+        self._columns = fit.shared("design", lambda: design_columns(fit.rows.X, n_levels))
+        self._coefficients = np.zeros((len(fit.raw), len(owners(n_levels)) + 1))
+        if fit.model.members.coefficients is not None:
+            self._coefficients += fit.model.members.coefficients
+        total_weight = fit.rows.weight_or_ones.sum()
+        self._l2 = fit.settings.reg_lambda * total_weight
+        self._l1 = fit.settings.reg_alpha * total_weight
+
+    def round(self, fit: Fit, index: int) -> Round:
+        statistics, rate = fit.descent.statistics(fit.raw), fit.settings.learning_rate
+        steps, direction = np.empty_like(self._coefficients), np.empty_like(fit.raw)
+        # Overshooting coordinate by coordinate can lead uphill, so a rate above 1 comes last.
+        rule = min(rate, 1.0) * fit.descent.damping, self._l2, self._l1
+
+        def propose(k: int) -> None:
+            state = statistics.values[k], self._coefficients[k]
+            sweep(self._columns, *state, rule, steps[k], direction[k])
+
+        def penalty(multiple: float) -> float:
+            slopes = (self._coefficients + multiple * steps)[:, :-1]
+            return 0.5 * self._l2 * np.square(slopes).sum() + self._l1 * np.abs(slopes).sum()
+
+        thread_map(propose, range(len(steps)), fit.threads)
+        if not np.isfinite(steps).all():
+            raise InputError(f"gblinear overflowed in round {index}: rescale the features.")
+        if rate > 1:
+            steps, direction = rate * steps, rate * direction
+        steps *= fit.descent.step_along(fit.raw, direction, rate, penalty)
+        self._coefficients += steps
+        return Round(coefficients=steps)
