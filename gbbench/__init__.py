@@ -12,6 +12,7 @@ _HOMES = {
     "GBRegressor": "estimators",
     "load": "estimators",
     "InputError": "errors",
+    "draw_tree": "report.tree_drawing",
     "Loss": "losses.base",
     "RankingLoss": "losses.base",
     "Metric": "metrics",

@@ -3,18 +3,13 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from gbbench.boosters.base import Booster
 from gbbench.data.dataset import Task
 from gbbench.data.schema import Schema
 from gbbench.errors import InputError, unknown
 from gbbench.registry import Component, resolve
 from gbbench.threads import thread_count
 
-DEFAULT_LOSSES = {
-    "regression": "squared",
-    "binary": "logistic",
-    "multiclass": "softmax",
-    "ranking": "lambdamart",
-}
 # Values that ask for nothing, so that a library without the parameter obeys them anyway.
 _IDLE = {
     "subsample": 1,
@@ -85,7 +80,7 @@ class Settings:
 
     def loss(self, offered: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         """The options for our loss. In them, `"{delta}"` stands for that parameter's value."""
-        name = self.choice("loss", DEFAULT_LOSSES[self.task], offered)
+        name = self.choice("loss", Booster().link(self.task), offered)
         wanted = [key for key in list(self._left) if key.startswith("loss.")]
         given = {key.removeprefix("loss."): self.take(key) for key in wanted}
         loss = resolve("loss", {"name": name, **given})
