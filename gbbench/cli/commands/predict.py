@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gbbench.cli.data_options import with_format_options
+from gbbench.cli.options import Plugins
+
+
+@with_format_options
+def command(
+    data_options: dict[str, Any],
+    model: Annotated[Path, typer.Argument(help="A saved model.")],
+    data: Annotated[str, typer.Argument(help="CSV, TSV, Parquet, LibSVM or a built-in table.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="CSV, or Parquet if it ends so.")],
+    plugin: Plugins = None,
+) -> None:
+    """Write a prediction, and any probabilities, for each row of a table."""
+    from gbbench.data.spec import DataSpec
+    from gbbench.studies.predict import predict_file
+
+    done = predict_file(model, DataSpec.of(data, **data_options), out)
+    for name, rows in done.unseen.items():
+        typer.echo(f"{name!r}: {rows:,} rows have a new category, taken as missing.", err=True)
+    typer.echo(f"Wrote {done.rows:,} predictions to {out}")

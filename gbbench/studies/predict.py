@@ -1,0 +1,82 @@
+"""`gbbench predict`: a row of output for each row of a file, a batch at a time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gbbench.data.matching import LaterFile
+from gbbench.data.spec import DataSpec
+from gbbench.errors import InputError
+from gbbench.files import replacing
+from gbbench.model.ensemble import Model
+from gbbench.model.file import load_model
+from gbbench.threads import CORES
+
+# A spreadsheet would run these. Labels such as "+", "-1" or "-ve" are harmless, and are kept.
+_FORMULA = r"(?s)^([=@].|[+-].*[(|!])"
+
+
+@dataclass(frozen=True)
+class Predicted:
+    rows: int
+    columns: list[str]
+    unseen: Counter[str]  # by feature, the rows whose category the model had not met
+
+
+def predict_file(model_file: Path, data: DataSpec, out: Path) -> Predicted:
+    """Write CSV, or Parquet if `out` ends so. An earlier `out` survives any failure."""
+    refuse_overwriting(out, model_file, data.path)
+    with replacing(out) as draft:
+        model, _ = load_model(model_file)  # an estimator would need scikit-learn, a slow import
+        file = LaterFile(data, model.schema)
+        tables = (_predictions(model, X) for X in file.batches() if X.shape[0])
+        write = _write_parquet if out.suffix.lower() == ".parquet" else _write_csv
+        if (first := next(tables, None)) is None:
+            raise InputError(f"{data.path} has column names but no rows.")
+        rows = write(first, tables, draft)
+    return Predicted(rows, first.columns, +file.unseen)
+
+
+def refuse_overwriting(out: Path, *inputs: str | Path | None) -> None:
+    for path in (Path(given).expanduser() for given in inputs if given):
+        if out.exists() and path.exists() and out.samefile(path):
+            raise InputError(f"The output {out} is one of the inputs. Choose another name.")
+
+
+def _predictions(model: Model, X: Any) -> pl.DataFrame:
+    raw = model.raw(model.schema.encode(X), threads=CORES)
+    if model.classes is not None:
+        chances = model.probabilities(raw)
+        labels = pl.Series("prediction", model.classes.tolist()).gather(chances.argmax(axis=1))
+        names = [f"probability_{label}" for label in model.classes]
+        return pl.DataFrame([labels, *map(pl.Series, names, chances.T)])
+    outputs = np.reshape(model.response(raw), (X.shape[0], -1)).T
+    names = ["prediction", *(f"output_{number}" for number in range(1, len(outputs)))]
+    return pl.DataFrame(list(map(pl.Series, names, outputs)))
+
+
+def _write_csv(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> int:
+    rows = 0
+    with path.open("wb") as file:
+        for table in chain([first], rest):
+            as_text = table.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
+            as_text.write_csv(file, include_header=not rows)
+            rows += len(table)
+    return rows
+
+
+def _write_parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> int:
+    from pyarrow.parquet import ParquetWriter
+
+    rows = 0
+    with ParquetWriter(path, first.to_arrow().schema) as writer:
+        for table in chain([first], rest):
+            writer.write_table(table.to_arrow())
+            rows += len(table)
+    return rows

@@ -1,0 +1,160 @@
+"""`gbbench train`: validate a model on a table, fit it on every row and save it."""
+
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gbbench.data.dataset import Dataset
+from gbbench.data.holdout import held_out
+from gbbench.data.loading import DataSpec, load_dataset
+from gbbench.data.matching import LaterFile
+from gbbench.data.schema import Schema
+from gbbench.data.summary import describe
+from gbbench.estimators import estimator_for
+from gbbench.files import replacing
+from gbbench.registry import resolve
+from gbbench.studies.predict import refuse_overwriting
+from gbbench.studies.tuning.progress import Meter
+from gbbench.training import Progress
+
+# Unless told how many rounds to run, gbtree stops early, if it has enough rows or queries to judge.
+EARLY_STOPPING = {"n_estimators": 1000, "early_stopping_rounds": 50}
+FEWEST_TO_STOP_ON = 200
+FEWEST_TO_SPLIT = 20
+MOST_HELD_OUT = 100_000
+# A second fit is not worth its time for a smaller share of the rows than this.
+REFIT_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Any
+    dataset: Dataset
+    rows: int  # that the saved model was fitted on
+    parameters: dict[str, Any]
+    history: dict[str, list[float]]  # validation scores, by metric and round
+    scores: dict[str, float]  # those of the round that was kept
+    started: float
+    seconds: float
+
+
+def train(
+    data: DataSpec,
+    out: Path,
+    settings: Mapping[str, Any],
+    valid: str | None = None,
+    holdout: float = 0.2,
+    stream: bool | None = None,
+) -> Trained:
+    """Score on `valid` if it is given, and otherwise on a `holdout` share of the rows."""
+    started = time.time()
+    refuse_overwriting(out, data.path, valid)
+    with replacing(out) as draft:
+        dataset = _load(data, settings, stream)
+        estimator_for(dataset.task, **settings).check_parameters()
+        schema = replace(Schema.infer(dataset.X), layout=dataset.layout)
+        print(*describe(dataset, schema), sep="\n", flush=True)
+        if valid is None:
+            share = settings.get("validation_fraction", holdout)
+            fitting, validation = _hold_out(dataset, share, settings.get("random_state") or 0)
+        else:
+            file = LaterFile(DataSpec.of(valid, **data.format_options), schema)
+            fitting, validation = dataset, file.labelled_like(dataset)
+
+        parameters = _with_default_stopping(settings, validation)
+        model = _fit(fitting, validation, parameters, "Training")
+        history = model.history_.get("valid", {}) if validation else {}
+        scores = {metric: curve[model.n_rounds_ - 1] for metric, curve in history.items()}
+        if validation:
+            rows = f"{len(validation.y):,} rows"
+            print(f"Validation: {_in_words(scores)} on {rows}, after {model.n_rounds_} rounds")
+        if valid is None and validation and len(validation.y) > REFIT_SHARE * len(dataset.y):
+            parameters = _with_fixed_rounds(parameters, model.n_rounds_)
+            fitting, model = dataset, _fit(dataset, None, parameters, "Refitting")
+        model.schema_.layout = dataset.layout
+        model.save(draft)
+    seconds = time.time() - started
+    return Trained(model, dataset, len(fitting.y), parameters, history, scores, started, seconds)
+
+
+def _load(data: DataSpec, settings: Mapping[str, Any], stream: bool | None) -> Dataset:
+    can_stream = (
+        _name(settings, "splitter") in (None, "hist") and _name(settings, "booster") != "gblinear"
+    )
+    dataset = load_dataset(data, stream=stream if can_stream else bool(stream))
+    if data.task or settings.get("loss") is None or dataset.task == "ranking":
+        return dataset
+    # Whole numbers may be classes or counts. A loss that was asked for settles which.
+    wants_numbers = resolve("loss", settings["loss"]).task == "regression"
+    if wants_numbers == (dataset.task == "regression") or dataset.y.dtype == object:
+        return dataset
+    task = "regression" if wants_numbers else "classification"
+    return _load(DataSpec.of(data, task=task), settings, stream)
+
+
+def _name(settings: Mapping[str, Any], kind: str) -> str | None:
+    return None if settings.get(kind) is None else resolve(kind, settings[kind]).label
+
+
+def _hold_out(dataset: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset | None]:
+    """Rows to fit and rows to validate on, if there are enough for both."""
+    if dataset.weight is not None and not dataset.weight.all():
+        dataset = dataset.take(dataset.weight > 0)
+    if not share or len(dataset.y) < FEWEST_TO_SPLIT:
+        return dataset, None
+    share = min(share, MOST_HELD_OUT / len(dataset.y))
+    has_classes = dataset.task in ("binary", "multiclass")
+    held = held_out(dataset.y, has_classes, dataset.groups, share, seed)
+    return (dataset.take(~held), dataset.take(held)) if held.any() else (dataset, None)
+
+
+def _with_default_stopping(
+    settings: Mapping[str, Any], validation: Dataset | None
+) -> dict[str, Any]:
+    if (
+        validation is None
+        or "n_estimators" in settings
+        or _name(settings, "booster") not in (None, "gbtree")
+    ):
+        return dict(settings)
+    units = len(validation.y if validation.task != "ranking" else np.unique(validation.groups))
+    is_asked = settings.get("early_stopping_rounds") is not None
+    is_default = units >= FEWEST_TO_STOP_ON and "early_stopping_rounds" not in settings
+    return {**EARLY_STOPPING, **settings} if is_asked or is_default else dict(settings)
+
+
+def _with_fixed_rounds(parameters: Mapping[str, Any], rounds: int) -> dict[str, Any]:
+    stopping = ("early_stopping_rounds", "validation_fraction")
+    kept = {key: value for key, value in parameters.items() if key not in stopping}
+    return kept | {"n_estimators": rounds}
+
+
+def _fit(
+    dataset: Dataset, validation: Dataset | None, parameters: Mapping[str, Any], title: str
+) -> Any:
+    def arguments(part: Dataset) -> dict[str, Any]:
+        queries = {"qid": part.groups} if dataset.task == "ranking" else {}
+        return {"X": part.X, "y": part.y, "sample_weight": part.weight, **queries}
+
+    with ExitStack() as stack:
+
+        @cache
+        def meter(n_rounds: int) -> Meter:  # only the first round tells how many there will be
+            return stack.enter_context(Meter(title, n_rounds, 0, shown=True))
+
+        def show(progress: Progress) -> None:
+            meter(progress.n_rounds).advance(status=_in_words(progress.scores.get("valid", {})))
+
+        model = estimator_for(dataset.task, **parameters).set_params(callbacks=[show])
+        model.fit(**arguments(dataset), eval_set=validation and [arguments(validation)])
+    return model.set_params(callbacks=None)
+
+
+def _in_words(scores: Mapping[str, float]) -> str:
+    return ", ".join(f"{metric} {score:.5g}" for metric, score in scores.items())

@@ -1,0 +1,63 @@
+"""The MLflow run of a `gbbench train`: scores, curves, importance and the model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from gbbench.data.readers.table import position_name
+from gbbench.report import plots
+from gbbench.report.style import figure, save_figure
+from gbbench.report.tables import write_table
+from gbbench.studies.train import Trained
+from gbbench.tracking import Run, View, log_run
+
+EXPERIMENT = "train"
+_FEATURES_DRAWN = 15
+_LABEL_LENGTH = 30
+
+
+def log_training(trained: Trained, model_file: Path, plugins: Sequence[Path]) -> str:
+    dataset = trained.dataset
+    metrics = {f"validation_{metric}": score for metric, score in trained.scores.items()}
+    metrics |= {"rounds": trained.model.n_rounds_, "seconds": trained.seconds}
+    with TemporaryDirectory() as scratch:
+        run = Run(
+            dataset.name,
+            params=trained.parameters,
+            metrics=metrics,
+            curves={f"valid/{metric}": curve for metric, curve in trained.history.items()},
+            tags={"task": dataset.task, "rows": trained.rows, "data_hash": dataset.fingerprint()},
+            artifacts=_artifacts(trained, Path(scratch)),
+            model=model_file,
+            plugins=plugins,
+            started=trained.started,
+            view=View(list(metrics), list(trained.parameters)),
+        )
+        return log_run(EXPERIMENT, run)
+
+
+def _artifacts(trained: Trained, folder: Path) -> list[Path]:
+    importance = _importance(trained)
+    drawn = importance.head(_FEATURES_DRAWN).with_row_index("rank", 1)
+    label = pl.format("{}. {}", "rank", pl.col("feature").str.head(_LABEL_LENGTH))
+    panels = [
+        plots.dots(drawn.with_columns(feature=label), "importance", "feature", xlim=(0, None))
+    ]
+    for metric, curve in trained.history.items():
+        table = pl.DataFrame({"round": range(1, len(curve) + 1), f"validation {metric}": curve})
+        marks = {"rounds kept": trained.model.n_rounds_}
+        panels.append(plots.lines(table, *table.columns, marks=marks))
+    return [
+        write_table(importance, folder / "importance.csv"),
+        save_figure(figure(*panels, size=(4.5, 3.6)), folder / "training"),
+    ]
+
+
+def _importance(trained: Trained) -> pl.DataFrame:
+    shares, names = trained.model.feature_importances_, trained.model.schema_.names
+    # Unnamed features can number millions, nearly all of them unused.
+    order = (-shares).argsort(kind="stable")[: None if names else max(1, (shares > 0).sum())]
+    features = [names[at] if names else position_name(at) for at in order]
+    return pl.DataFrame({"feature": features, "importance": shares[order]})
