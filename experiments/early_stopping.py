@@ -41,7 +41,9 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    errors = t["errors"].drop("seed").unpivot(index="round", variable_name="on", value_name="error")
+    errors = (
+        t["errors"].drop("seed").unpivot(index="round", variable_name="rows", value_name="error")
+    )
     quoted = {f"{QUOTED_TREES} trees": QUOTED_TREES}
     against_best: Look = {
         "percent": True,
@@ -50,7 +52,7 @@ def plot(t: Tables) -> Figures:
     }
     return {
         "early_stopping": figure(
-            lines(errors, "round", "error", "on", marks=quoted, xscale="log", title="Moons"),
+            lines(errors, "round", "error", "rows", marks=quoted, xscale="log", title="Moons"),
             dots(t["stopping"], "excess_test_loss", "dataset", "η", **against_best),
             size=(4.4, 3.3),
         )

@@ -2,7 +2,8 @@
 
 Classic boosting runs at η = {rates} on {datasets}, until η × trees is {reach} or there are
 {most_trees} trees. Every η is judged at the round that suits the test rows best, so none is
-favoured. The training curves are on the first dataset.
+favoured. The training curves are on the first dataset. gbbench halves a step that would raise the
+training loss, which a textbook implementation does not.
 """
 
 import numpy as np
@@ -16,6 +17,7 @@ from gbbench.studies.lab import Lab, Setup
 
 SMALL, LARGE = 0.1, 1.0
 EARLY_ROUNDS = 30
+PRODUCTS = np.logspace(-2, 4, 73)  # the values of η × trees at which test loss is kept
 
 
 class Settings(Setup):
@@ -35,14 +37,12 @@ def measure(lab: Lab, s: Settings) -> None:
         for rate in s.rates:
             trees = min(s.most_trees, round(s.reach / rate))
             (losses,) = lab.curves(train, [test], learning_rate=rate, n_estimators=trees)
-            rounds = np.unique(np.geomspace(1, trees, 40).round().astype(int))
+            rounds = np.unique((PRODUCTS / rate).round().clip(1, trees).astype(int))
             lab.record("test", dataset=train.name, η=rate, round=rounds, loss=losses[rounds - 1])
 
 
 def plot(t: Tables) -> Figures:
     test = t["test"].with_columns((pl.col("η") * pl.col("round")).alias("η × trees"))
-    # At η = 1 the loss can grow without bound, which would flatten everything else.
-    test = test.filter(pl.col("loss").mean().over("dataset", "η", "round") < 1.1)
     return {
         "learning_rate": figure(
             lines(t["training"], "round", "training_error", "η", title="Mean over seeds"),

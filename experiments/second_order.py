@@ -73,7 +73,7 @@ def measure(lab: Lab, s: Settings) -> None:
         for distance in s.distances:
             raw = np.full(len(y), distance)
             g, h = np.broadcast_arrays(*loss.gradient_hessian(y, raw))
-            model = lab.fit(leaf, base_margin=raw, loss=name, **s.leaf)
+            model = lab.fit(leaf, base_margins=[raw], loss=name, **s.leaf)
             ends = {"gbbench": model.predict_raw(leaf.X, base_margin=raw)}
             ends["bare Newton"] = raw - g.sum() / h.sum() if h.sum() > 0 else raw + np.inf
             for step, end in ends.items():

@@ -26,14 +26,18 @@ def measure(lab: Lab, s: Setup) -> None:
         round=np.arange(1, len(chances) + 1),
         training_error=1 - right.mean(axis=1),
         right_rows=(pull * right).sum(axis=1) / pull.sum(axis=1),
+        pull_of_a_right_row=(pull * right).sum(axis=1) / right.sum(axis=1),
         hardest_tenth=hardest.sum(axis=1) / pull.sum(axis=1),
     )
 
 
 def plot(t: Tables) -> Figures:
     shares = t["curves"].rename({"right_rows": "already right", "hardest_tenth": "hardest tenth"})
-    shares = shares.drop("seed", "training_error").unpivot(
-        index="round", variable_name="rows", value_name="share_of_the_gradient"
+    shares = shares.unpivot(
+        ["already right", "hardest tenth"],
+        index="round",
+        variable_name="rows",
+        value_name="share_of_the_gradient",
     )
     quoted = {f"round {QUOTED_ROUND}": QUOTED_ROUND}
     return {
@@ -64,9 +68,15 @@ def pull_of_right_rows(t: Tables) -> Finding:
     """Shares of the summed gradient sizes, after the first round and the last."""
     last_round = t["curves"]["round"].to_numpy().max()
     first, last = (t["curves"].filter(round=number) for number in (1, last_round))
+    pull, right, hardest = (
+        f"{over_seeds(first, name).mean:{spec}} to {over_seeds(last, name):{spec}}"
+        for name, spec in (
+            ("pull_of_a_right_row", ".3f"),
+            ("right_rows", ".0%"),
+            ("hardest_tenth", ".0%"),
+        )
+    )
     return answer(
-        f"Rows already right carry {over_seeds(first, 'right_rows'):.0%} of the gradient after "
-        f"round 1 and {over_seeds(last, 'right_rows'):.0%} after round {last_round}. The hardest "
-        f"tenth of the rows goes from {over_seeds(first, 'hardest_tenth'):.0%} to "
-        f"{over_seeds(last, 'hardest_tenth'):.0%}."
+        f"From round 1 to {last_round}, the gradient of a right row goes from {pull}. The share of "
+        f"all gradient goes from {right} for right rows, and from {hardest} for the hardest tenth."
     )

@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.axis import Axis
+from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
 from gbbench.report.statistics import rounded, summarise
@@ -49,7 +50,7 @@ def lines(
         if table[x].dtype.is_integer():
             axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
         if percent:
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            _as_percent(axes.yaxis)
         _finish(axes, handles, by, _labels(xlabel=x, ylabel=y) | settings)
 
     return draw
@@ -81,12 +82,14 @@ def dots(
         if reference is not None:
             axes.axvline(reference, color=GREY, linewidth=0.8, zorder=1)
         if percent:
-            axes.xaxis.set_major_formatter(PercentFormatter(1))
+            _as_percent(axes.xaxis)
         axes.set_yticks(range(len(categories)), map(_label, categories))
         axes.set_ylim(len(categories) - 0.5, -0.5)
         axes.grid(False, axis="y")
         for stripe in range(0, len(categories), 2):
             axes.axhspan(stripe - 0.5, stripe + 0.5, color="#f5f5f5", linewidth=0, zorder=0)
+        if by and table[by].dtype.is_numeric():  # this legend has no title to explain a number
+            handles = {f"{by} = {label}": handle for label, handle in handles.items()}
         _finish(axes, handles, by, _labels(xlabel=x) | settings, below=True)
 
     return draw
@@ -147,6 +150,11 @@ def _series(table: pl.DataFrame, by: str | None) -> Iterator[tuple[int, str, pl.
 
 def _label(level: Any) -> str:
     return rounded(level) if isinstance(level, float) else str(level)
+
+
+def _as_percent(axis: Axis) -> None:
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda share, _: f"{round(100 * share, 9):zg}%".replace("-", "−"))
 
 
 def _labels(**columns: str) -> dict[str, Any]:

@@ -22,6 +22,7 @@ class Interval:
     high: float
 
     def __format__(self, spec: str) -> str:
+        spec = spec.replace(".", "z.")  # no "-0.0"
         mean, low, high = (
             format(value, spec) if spec else rounded(value)
             for value in (self.mean, self.low, self.high)

@@ -71,10 +71,11 @@ question = claim
 
 def listed(values: Mapping[Any, Interval | float], spec: str = "") -> str:
     """Named figures, for a sentence: "λ 0.1 [0, 0.2], γ 0.3 [0.2, 0.4]"."""
-    return ", ".join(
-        f"{name} {format(value, spec) if spec or isinstance(value, Interval) else rounded(value)}"
-        for name, value in values.items()
-    )
+    told = []
+    for name, value in values.items():
+        figure = format(value, spec) if spec or isinstance(value, Interval) else rounded(value)
+        told.append(f"{name} {figure}" if isinstance(name, str) else f"{figure} at {name:g}")
+    return ", ".join(told)
 
 
 def ranked(values: Mapping[Any, Interval], descending: bool = False) -> dict[Any, Interval]:
