@@ -12,6 +12,8 @@ from gbbench.registry import register
 from gbbench.trees.predict import find_leaves
 
 _LEAST_SHARE = float(np.finfo(float).eps)
+# Its probabilities flatten as votes disagree, so log loss would stop it after one round.
+_CLASSES = {"max_depth": 1, "criterion": "gini", "eval_metric": "error"}
 
 
 @register("booster", "adaboost")
@@ -21,13 +23,12 @@ class AdaBoost(Booster):
     # Fit to a weighted bootstrap, not to the weights themselves. By default only R2 does.
     resample: bool | None = None
 
-    defaults = TREES | {
-        "n_estimators": 50,
-        "learning_rate": 1.0,
-        "max_depth": 1,
-        "criterion": "gini",
+    defaults = TREES | {"n_estimators": 50, "learning_rate": 1.0}
+    task_defaults = {
+        "regression": {"max_depth": 3, "criterion": "variance"},
+        "binary": _CLASSES,
+        "multiclass": _CLASSES,
     }
-    task_defaults = {"regression": {"max_depth": 3, "criterion": "variance"}}
     tasks = ("regression", "binary", "multiclass")
 
     def combination(self, task: Task) -> Combine:

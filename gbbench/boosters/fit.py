@@ -67,7 +67,7 @@ class Fit:
             return None
         sampled = np.empty(self.n_rows, bool)
         groups = _NO_GROUPS if self.rows.groups is None else self.rows.groups
-        sample_rows(sampled, groups, self.settings.subsample, self.key(index, "rows"))
+        sample_rows(sampled.view(np.uint8), groups, self.settings.subsample, self.key(index, "rows"))
         return sampled
 
     @cached_property
