@@ -27,9 +27,13 @@ def design_columns(X: Any, n_levels: np.ndarray) -> np.ndarray | SparseColumns:
     if n_levels.any() or not isinstance(X, np.ndarray | Stream):
         from scipy.sparse import vstack
 
-        matrix = vstack([part for _, part in parts], format="csr").tocsc()
+        blocks = [part for _, part in parts]
+        matrix = (vstack(blocks) if len(blocks) > 1 else blocks[0]).tocsc()
+        with np.errstate(over="ignore"):
+            narrow = matrix.data.astype(np.float32)  # counts and flags fit, and are read faster
+        values = narrow if np.array_equal(narrow, matrix.data) else matrix.data
         return SparseColumns(
-            matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data
+            matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), values
         )
     if isinstance(X, np.ndarray):
         columns = np.empty(X.shape[::-1], X.dtype)

@@ -25,7 +25,7 @@ LINE_CHARACTERS = 26
 def draw_tree(model: Any, tree: int = 0, max_depth: int = 4) -> Figure:
     """One tree of a fitted model, down to `max_depth`. Keep it with `.savefig("tree.png")`.
 
-    Rows that pass a node's test go left. Leaves are tinted by their values.
+    Rows that pass a node's test go left. A branch that is cut off shows the mean of its leaves.
     """
     table = model.nodes()
     nodes = {node["node"]: node for node in table.filter(pl.col("tree") == tree).to_dicts()}
@@ -55,7 +55,7 @@ def _places(nodes: Mapping[int, Node], max_depth: int) -> dict[int, tuple[float,
     places: dict[int, tuple[float, int]] = {}
     n_ends = 0
     for node in reversed(order):  # children come first, from left to right
-        if node["left"] in places and not _is_leaf(node):
+        if node["left"] in places:
             x = (places[node["left"]][0] + places[node["right"]][0]) / 2
         else:
             x, n_ends = n_ends, n_ends + 1
@@ -77,10 +77,10 @@ def _draw(
     for index, (x, depth) in places.items():
         node = nodes[index]
         box = {"boxstyle": "round,pad=0.35", "edgecolor": GREY, "facecolor": "white"}
-        if _is_leaf(node):
+        if node["left"] not in places:
             label, box["facecolor"] = _leaf_label(node["value"]), _tint(node["value"], largest)
-        elif node["left"] not in places:
-            label, box["linestyle"] = "more splits", "--"
+            if not _is_leaf(node):
+                label, box["linestyle"] = f"more splits\n{label}", "--"
         else:
             label = f"{_test_label(node)}\ngain {rounded(node['gain'], digits=3)}"
             for side, answer in (("left", "yes"), ("right", "no")):

@@ -32,7 +32,7 @@ def test_a_deep_tree_is_cut_off_or_refused():
     rng = np.random.default_rng(0)
     forest = GBClassifier(booster="random_forest", n_estimators=2)
     forest.fit(rng.normal(size=(1500, 3)), rng.integers(3, size=1500))
-    assert "more splits" in boxes(draw_tree(forest, tree=1, max_depth=1))[1:]
+    assert "more splits" in "".join(boxes(draw_tree(forest, tree=1, max_depth=1))[1:])
     with pytest.raises(InputError, match="lower max_depth"):
         draw_tree(forest, max_depth=100)
     with pytest.raises(InputError, match="no tree 2"):
