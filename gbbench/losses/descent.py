@@ -137,8 +137,8 @@ class Descent(Objective):
     ) -> list[Array]:
         """Halve the steps that raise the loss.
 
-        A leaf whose loss is still falling at the end of its step needs no closer look. Those
-        gradients are the next round's too, so the test is nearly free.
+        A convex loss that is still falling at the end of a leaf's step needs no closer look.
+        Those gradients are the next round's too, so the test is nearly free.
         """
         self._add(raw, leaves, steps, self._ahead)
         self._evaluate(self._ahead)
@@ -147,11 +147,11 @@ class Descent(Objective):
         for k, tree in enumerate(leaves):
             with np.errstate(all="ignore"):
                 at_end = self._leaf_sums(k, tree, sampled)[:, 0] * steps[k]
-                suspect = (slopes[k] * steps[k] < 0) & ~(at_end < 0)
+                suspect = (slopes[k] * steps[k] < 0) & ~((at_end < 0) & self._convex)
                 all_falling += at_end.sum()
             if suspect.any():
                 steps[k] = shorten_leaves(self._rows(raw, k, tree, sampled), steps[k], suspect)
-        if len(leaves) == 1 or all_falling < 0:
+        if len(leaves) == 1 or (all_falling < 0 and self._convex):
             return steps
 
         direction = np.zeros_like(raw)

@@ -38,10 +38,22 @@ def by_differences(
         x = raw[column]
         length = np.ones(len(y))
         if in_target_units and not any(output):
-            length = np.abs(y - x) + typical_size(y - y[0])
+            length = np.abs(y - x) + _felt_length(moved, x, typical_size(y - y[0]))
         with np.errstate(all="ignore"):
             gradient[column], hessian[column] = _differentiate(moved, x, length * FIRST_STEP)
     return gradient, hessian
+
+
+@np.errstate(all="ignore")
+def _felt_length(moved: Callable[[Any, Array], Array], x: Array, length: float) -> float:
+    """`length`, or more if the loss would barely notice it, as log cosh does not notice 1e-9."""
+    some = slice(None, None, len(x) // 32 + 1)
+    centre = moved(some, x[some])
+    for longer in length * 16.0 ** np.arange(16):
+        change = np.abs(moved(some, x[some] + longer) - centre)
+        if not (change <= 1e-2 * np.abs(centre)).all():
+            return float(longer)
+    return length
 
 
 def _differentiate(moved: Callable[[Any, Array], Array], x: Array, step: Array) -> Array:

@@ -55,13 +55,15 @@ class Objective:
         self._queries = self._pinball = None
         # Outputs that take Newton steps. The others grow on unit curvature and search each leaf.
         self.newton, self._factor = np.ones(self.n_outputs, bool), np.ones(self.n_outputs)
+        self._convex = True
         if groups is not None and loss.task == "ranking":
             self._queries = Queries(loss, self.y, np.asarray(groups), threads)
         elif self.n_outputs == 1 and loss.in_target_units() and is_pinball(loss, self._sample.y):
             self._pinball = Pinball(loss, self.y, self.weight)
             self.newton[0] = False
         else:
-            self.newton, self._factor = survey.judge_curvature(self._sample, self._sample_start)
+            curvature = survey.judge_curvature(self._sample, self._sample_start)
+            self.newton, self._factor, self._convex = curvature
 
         self._chunks = chunks(len(y), self.n_outputs)
         self._totals = np.zeros((len(self._chunks), self.n_outputs, 3))

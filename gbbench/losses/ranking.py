@@ -82,24 +82,39 @@ def _queries(
 ) -> None:
     for query in range(len(bounds) - 1):
         mine = rows[bounds[query] : bounds[query + 1]]
-        ideal = 0.0
-        if by_ndcg:
-            _sort_falling(mine, gain)
-            for i in range(min(top, len(mine))):
-                ideal += gain[mine[i]] * discount[i]
         _sort_falling(mine, score)
         for i in range(len(mine)):
             row = mine[i]
-            work[SCORE, i], work[GAIN, i] = score[row], gain[row] / (ideal or 1.0)
+            work[SCORE, i], work[GAIN, i] = score[row], gain[row]
             # One exp a row, not one a pair: σ(a - b) = eᵃ / (eᵃ + eᵇ).
             work[ODDS, i] = math.exp(max(score[row] - score[mine[0]] + 350.0, -350.0))
             work[GRADIENT, i] = work[HESSIAN, i] = 0.0
+        ideal = _ideal_gain(work[GAIN][: len(mine)], discount, top) if by_ndcg else 0.0
+        if ideal > 0:
+            for i in range(len(mine)):
+                work[GAIN, i] /= ideal
         leaders = _share_positions(work, len(mine), discount, top)
         by_gap = normalize and work[SCORE, 0] != work[SCORE, len(mine) - 1]
         total = 2 * _sum_pairs(work, len(mine), leaders, by_ndcg, by_gap)
         factor = math.log1p(total) / (math.log(2.0) * total) if normalize and total > 0 else 1.0
         for i in range(len(mine)):
             out[0, mine[i]], out[1, mine[i]] = factor * work[GRADIENT, i], factor * work[HESSIAN, i]
+
+
+@routine
+def _ideal_gain(gains: Array, discount: Array, top: int) -> float:
+    """The best order's discounted gain. Grades are few, so a pass for each beats sorting."""
+    total, placed, grade = 0.0, 0, np.inf
+    while grade > 0 and placed < top:
+        above, grade, reached = grade, 0.0, 0
+        for gain in gains:
+            grade = max(grade, gain * (gain < above))
+        for gain in gains:
+            reached += gain >= grade
+        for position in range(placed, min(reached, top)):
+            total += grade * discount[position]
+        placed = reached
+    return total
 
 
 @routine

@@ -76,6 +76,11 @@ class PseudoHuber(Loss):
         return residual * root, shrink * root
 
 
+def _blurred_square(residual: Array, y: Array) -> Array:
+    """y is known only to its rounding. Without that, an exact fit would send σ to zero."""
+    return residual**2 + ((1e-15 * y) ** 2 + 1e-60)
+
+
 @register("loss", "gaussian")
 class Gaussian(Loss):
     """log σ + (r/σ)² / 2, with raw = (mean, log σ). It predicts (mean, σ)."""
@@ -83,12 +88,12 @@ class Gaussian(Loss):
     n_outputs = 2
 
     def value(self, y: Array, raw: Array) -> Array:
-        return raw[:, 1] + 0.5 * ((raw[:, 0] - y) * np.exp(-raw[:, 1])) ** 2
+        return raw[:, 1] + 0.5 * _blurred_square(raw[:, 0] - y, y) * np.exp(-2 * raw[:, 1])
 
     def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
         residual, precision = raw[:, 0] - y, np.exp(-2 * raw[:, 1])
         pull = residual * precision
-        z_squared = residual * pull
+        z_squared = _blurred_square(residual, y) * precision
         return np.array([pull, 1 - z_squared]).T, np.array([precision, 2 * z_squared]).T
 
     def inverse_link(self, raw: Array) -> Array:

@@ -73,7 +73,7 @@ def not_finite(loss: Loss, round_: int, y: Array, raw: Array, **results: Array) 
             k, row = bad[0]
             return InputError(
                 f"The loss {loss.label} gave a {what} of {np.atleast_2d(result)[k, row]} in round "
-                f"{round_}, at y={y[row]:g} and raw={raw[k, row]:g}."
+                f"{round_}, at y={y[row]:g} and raw={', '.join(f'{x:g}' for x in raw[:, row])}."
             )
     return InputError(f"The loss {loss.label} overflowed in round {round_}: rescale y or weights.")
 

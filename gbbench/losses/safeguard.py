@@ -31,8 +31,9 @@ def rises(before: Array, after: Array) -> Array:
 
 def shorten_leaves(rows: LeafRows, steps: Array, suspect: Array) -> Array:
     """`steps`, with the suspect ones halved until they do not raise their leaf's loss."""
-    rows, steps = rows.only(suspect), steps.copy()
-    before, full = rows.losses(np.zeros(len(steps))), steps.copy()
+    if np.count_nonzero(suspect) < np.count_nonzero(steps) / 2:
+        rows = rows.only(suspect)
+    before, full, steps = rows.losses(np.zeros(len(steps))), steps, steps.copy()
     for fraction in FRACTIONS:
         steps[suspect] = fraction * full[suspect]
         suspect = suspect & rises(before, rows.losses(steps))

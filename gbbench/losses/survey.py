@@ -66,6 +66,7 @@ def best_guess(target: Target) -> Array:
     return guesses[int(np.argmin(np.where(np.isfinite(totals), totals, np.inf)))]
 
 
+@np.errstate(all="ignore")
 def best_constant(target: Target, guess: Array) -> Array:
     """The raw scores with the least weighted loss, found one output at a time."""
     point = guess.copy()
@@ -79,6 +80,9 @@ def best_constant(target: Target, guess: Array) -> Array:
             point[k] += minimise_leaves(rows, rows.slopes(np.zeros(1)))[0]
         if (np.abs(point - before) <= 1e-10 * np.abs(point)).all():
             break
+    if target.loss.task != "regression" and np.abs(point - guess).max() > 10:
+        # A bounded loss can favour the larger class for ever, leaving no slope to learn by.
+        return np.zeros(target.n_outputs)
     return point
 
 
@@ -97,6 +101,7 @@ def _is_minimum(target: Target, point: Array) -> bool:
     return bool(((np.abs(slope) <= 1e-12 * size) & (bend > 0)).all())
 
 
+@np.errstate(all="ignore")
 def refuse_uphill_gradient(target: Target, point: Array) -> None:
     """A gradient with the wrong sign would train quietly to nonsense."""
     loss, y, raw = target.loss, target.y, target.constant(point)
@@ -104,7 +109,8 @@ def refuse_uphill_gradient(target: Target, point: Array) -> None:
     nudge = 1e-4 * np.sign(derivatives(loss, y, raw)[0])
     nudge[0] *= length
     ahead, behind = values(loss, y, raw + nudge), values(loss, y, raw - nudge)
-    if np.count_nonzero(ahead < behind) > 9 * np.count_nonzero(ahead > behind):
+    rise, rounding = ahead - behind, 1e-9 * np.abs(ahead)
+    if np.count_nonzero(rise < -rounding) > 9 * np.count_nonzero(rise > rounding):
         raise InputError(
             f"The loss {loss.label} gave a gradient with the wrong sign in round 0: its value "
             "falls where the gradient says that it rises."
@@ -112,12 +118,12 @@ def refuse_uphill_gradient(target: Target, point: Array) -> None:
 
 
 class Curvature(NamedTuple):
-    """For each output: whether Newton steps suit it, and what to multiply its derivatives by."""
+    describes: Array  # for each output: Newton steps suit it
+    factor: Array  # for each output: what to multiply its derivatives by
+    convex: bool  # no Hessian was negative
 
-    describes: Array
-    factor: Array
 
-
+@np.errstate(all="ignore")
 def judge_curvature(target: Target, start: Array) -> Curvature:
     """Does the Hessian describe the loss around the start value? No test here has units."""
     loss, y, raw = target.loss, target.y, target.constant(start)
@@ -140,7 +146,9 @@ def judge_curvature(target: Target, start: Array) -> Curvature:
         describes[k] = falls and vanishing <= 1e-3 * pull and weak <= 0.51 * pull
         if describes[k] and _needs_rescaling(loss, typical):
             factor[k] = 1 / typical
-    return Curvature(describes, factor)
+    return Curvature(
+        describes, factor, bool((hessian >= -1e-6 * typical_size(hessian.ravel())).all())
+    )
 
 
 def _needs_rescaling(loss: Loss, typical: float) -> bool:

@@ -122,6 +122,12 @@ def test_differences_hold_at_any_scale(exponent, offset, spread):
     np.testing.assert_allclose(bend * unit**2, exact_bend * unit**2, atol=1e-5)
 
 
+def test_differences_on_a_target_far_smaller_than_the_loss_notices():
+    loss = loss_of(lambda y, raw: -stats.norm.logpdf(y, raw))
+    gradient, hessian = loss.gradient_hessian(1e-9 * Y, 1e-9 * RAW)
+    np.testing.assert_allclose([1e9 * gradient, hessian], [RAW - Y, np.ones(200)], atol=2e-3)
+
+
 def test_a_point_where_the_chain_rule_fails():
     loss = loss_of(lambda y, raw: np.sqrt((raw - y) ** 4))
     found = loss.gradient_hessian(np.array([1.0, 2]), np.array([1.0, 3]))

@@ -1,0 +1,43 @@
+"""gbbench check"""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gbbench.cli.options import Plugins
+
+
+def command(
+    name: Annotated[str, typer.Argument(help="A loss, built in or from a plug-in.")],
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="A parameter of the loss. May be repeated."
+        ),
+    ] = None,
+    out: Annotated[Path, typer.Option(help="Folder for the plot.")] = Path("results/checks"),
+    plugin: Plugins = None,
+) -> None:
+    """Test a loss's derivatives, start value and fit, and plot it."""
+    from gbbench.cli.assignments import parse_settings
+    from gbbench.registry import lookup
+    from gbbench.report.loss_plot import loss_figure
+    from gbbench.report.style import save_figure
+    from gbbench.studies.loss_check import LossCheck
+
+    given = {key.removeprefix("loss."): v for key, v in parse_settings(settings or []).items()}
+    check = LossCheck(lookup("loss", name)(**given))
+    failed = []
+    for finding in check.findings():
+        typer.echo(f"{finding.status:8}{finding.check:14}{finding.detail}")
+        if finding.status == "FAILED":
+            failed.append(finding.check)
+    if "shape" not in failed:
+        out.mkdir(parents=True, exist_ok=True)
+        drawing = loss_figure(check.loss, check.y, check.n_outputs)
+        picture = save_figure(drawing, out / re.sub(r"\W", "_", name))
+        typer.echo(f"Plot: {picture}")
+    typer.echo(f"{name} failed: {', '.join(failed)}." if failed else f"{name} passed.")
+    raise typer.Exit(1 if failed else 0)

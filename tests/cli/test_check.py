@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from gbbench import Loss, RankingLoss, registry
+from gbbench.cli import build_app
+from gbbench.errors import InputError
+from gbbench.registry import components, is_built_in
+from gbbench.studies.loss_check import LossCheck
+
+PLUGIN = """
+import numpy as np
+from gbbench import Loss, register
+
+@register("loss", "tilted")
+class Tilted(Loss):
+    "Squared error, scaled."
+    direction: float = 1.0
+
+    def value(self, y, raw):
+        return (raw - y) ** 2 / 2
+
+    def gradient_hessian(self, y, raw):
+        return self.direction * (raw - y), np.ones(len(y))
+"""
+
+
+def problems(loss):
+    return {f.check: f for f in LossCheck(loss).findings() if f.status != "ok"}
+
+
+def mine(base=Loss, task="regression", **methods):
+    methods = {"value": lambda y, raw: (raw - y) ** 2 / 2} | methods
+    return type(
+        "Mine", (base,), {k: staticmethod(f) for k, f in methods.items()} | {"task": task}
+    )()
+
+
+@pytest.mark.parametrize("name", [n for n, loss in components("loss").items() if is_built_in(loss)])
+def test_built_in_losses_pass(name):
+    assert problems(components("loss")[name]()) == {}
+
+
+@pytest.mark.parametrize(
+    ("methods", "check", "words"),
+    [
+        ({"gradient_hessian": lambda y, raw: (y - raw, 1)}, "sign", "wrong sign"),
+        ({"gradient_hessian": lambda y, raw: (2 * (raw - y), 1)}, "gradient", "2 times"),
+        ({"gradient_hessian": lambda y, raw: (raw - y, 3)}, "hessian", "3 times"),
+        ({"gradient_hessian": lambda y, raw: (raw * np.nan, 1)}, "shape", "gradient is not finite"),
+        ({"value": lambda y, raw: np.mean((raw - y) ** 2)}, "shape", "one value a row"),
+        ({"value": lambda y, raw: raw.missing}, "shape", "AttributeError"),
+        ({"value": lambda y, raw: (raw - y) ** 2 / y.var()}, "independence", "other rows"),
+        ({"value": lambda y, raw: np.log(np.cosh(raw - y))}, "extremes", "not finite"),
+        ({"value": lambda y, raw: raw - y}, "start", "no minimum"),
+        ({"start_value": lambda y, weight: y.mean()}, "start", "weights"),
+        ({"leaf_value": lambda y, raw, weight: np.mean(raw - y)}, "fit", "does not help"),
+        ({"task": "binary", "inverse_link": lambda raw: raw}, "link", "probabilities"),
+        (
+            {
+                "base": RankingLoss,
+                "task": "ranking",
+                "gradient_hessian": lambda y, raw, groups: (y - 1, 1),
+            },
+            "sign",
+            "wrong sign",
+        ),
+    ],
+)
+def test_a_mistake_is_put_in_words(methods, check, words):
+    found = problems(mine(**methods))
+    assert next(iter(found)) == check
+    assert found[check].status == "FAILED"
+    assert words in found[check].detail
+
+
+def test_a_forgotten_link_and_a_far_overflow_are_warnings():
+    assert problems(mine(value=lambda y, raw: np.exp(raw) - y * raw))["link"].status == "warning"
+    naive = mine(task="binary", value=lambda y, raw: np.log1p(np.exp(raw)) - y * raw)
+    assert [finding.status for finding in problems(naive).values()] == ["warning"]
+
+
+def test_the_commands_take_a_plug_in(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for kind in registry.HOMES:  # found once only, so they must be in the table that is restored
+        components(kind)
+    monkeypatch.setattr(registry, "_table", {**registry._table})
+    (tmp_path / "tilted.py").write_text(PLUGIN)
+
+    def run(*arguments):
+        return CliRunner().invoke(build_app(), [*arguments, "--plugin", "tilted.py"])
+
+    assert run("check", "tilted").exit_code == 0
+    assert (tmp_path / "results/checks/tilted.png").read_bytes().startswith(b"\x89PNG")
+    wrong = run("check", "tilted", "--set", "direction=-1")
+    assert (wrong.exit_code, "wrong sign" in wrong.output) == (1, True)
+    misspelt = run("check", "tiltd").exception
+    assert isinstance(misspelt, InputError)
+    assert "Did you mean 'tilted'" in str(misspelt)
+
+    listed = run("list").output
+    for words in ("[regression, plug-in] Squared error", "direction=1.0", "delta=1.0", "rate_drop"):
+        assert words in listed
