@@ -25,6 +25,7 @@ _HOMES = {
     "replay": "studies.sweeps.replay",
     "compare": "studies.comparisons",
     "Dataset": "data.dataset",
+    "DatasetSource": "data.dataset",
 }
 __all__ = list(_HOMES)
 

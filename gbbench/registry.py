@@ -110,10 +110,9 @@ def register(kind: str, name: str) -> Callable[[Registered], Registered]:
     def add(given: Registered) -> Registered:
         component: Any = given
         if kind == "splitter" and inspect.isfunction(given):
-            component = import_module(f"{HOMES[kind]}.base").Splitter.from_function(given)
-        if not (inspect.isclass(component) and issubclass(component, Component)):
-            raise InputError(f"The {kind} {name!r} must subclass gbbench.{kind.capitalize()}.")
+            component = _base(kind).from_function(given)
         if not is_built_in(component):
+            _check_kind(kind, component)
             _find_built_ins(kind)
             if (kind, name) in _table and is_built_in(_table[kind, name]):
                 raise InputError(f"The name {name!r} belongs to a built-in {kind}; choose another.")
@@ -122,6 +121,16 @@ def register(kind: str, name: str) -> Callable[[Registered], Registered]:
         return given
 
     return add
+
+
+def _base(kind: str) -> Any:
+    return getattr(import_module("gbbench"), "DatasetSource" if kind == "dataset" else kind.title())
+
+
+def _check_kind(kind: str, component: Any) -> None:
+    if not (inspect.isclass(component) and issubclass(component, _base(kind))):
+        base = _base(kind).__name__
+        raise InputError(f"A {kind} must subclass gbbench.{base}; {component} does not.")
 
 
 def is_built_in(component: type) -> bool:
@@ -148,10 +157,9 @@ def resolve(kind: str, spec: Any) -> Any:
         return lookup(kind, spec)()
     if isinstance(spec, Mapping) and isinstance(spec.get("name"), str):
         return lookup(kind, spec["name"])(**{k: v for k, v in spec.items() if k != "name"})
-    if isinstance(spec, Component):
-        return spec
-    if inspect.isclass(spec) and issubclass(spec, Component):
-        return spec()
+    if isinstance(spec, Component) or inspect.isclass(spec):
+        _check_kind(kind, spec if inspect.isclass(spec) else type(spec))
+        return spec() if inspect.isclass(spec) else spec
     raise InputError(f"A {kind} is a name, a mapping with a 'name' or an instance, not {spec!r}.")
 
 

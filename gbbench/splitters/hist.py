@@ -31,15 +31,16 @@ def quantile_cuts(values: np.ndarray, weights: np.ndarray, max_bin: int) -> np.n
         return midpoints(values[:-1], values[1:])
     n_bins = _fitting_a_byte(max_bin)
     running = np.cumsum(weights)
-    share = running[-1] / n_bins
-    if weights.max() > share:
-        heaviest = np.sort(np.partition(weights, -n_bins)[-n_bins:])[::-1]
-        shares = (running[-1] - np.cumsum(heaviest) + heaviest) / np.arange(n_bins, 0, -1)
-        share = max(shares.min(), 1e-15 * running[-1])
-        running = np.cumsum(np.minimum(weights, share))
-    last = np.searchsorted(running, running[-1] * (1 - 1e-12) / n_bins * np.arange(1, n_bins))
-    # Cutting before a heavy value, not after it, keeps it apart from its lighter neighbours.
-    last = np.clip(last - (weights[last] >= share), 0, len(values) - 2)
+    if weights.max() > 2 * running[-1] / n_bins:
+        # Capped at two shares, a heavy value has one quantile in each half: a cut on each side.
+        heaviest = np.sort(weights)[::-1][: (n_bins + 1) // 2]
+        lighter = running[-1] - np.cumsum(heaviest) + heaviest
+        share = (lighter / (n_bins - 2 * np.arange(len(heaviest)))).min()
+        weights = np.minimum(weights, 2 * max(share, 1e-15 * running[-1]))
+        running = np.cumsum(weights)
+    quantiles = running[-1] * (1 - 1e-12) / n_bins * np.arange(1, n_bins)
+    holder = np.searchsorted(running, quantiles)
+    last = np.clip(holder - (running[holder] - quantiles > weights[holder] / 2), 0, len(values) - 2)
     return midpoints(values[last], values[last + 1])
 
 

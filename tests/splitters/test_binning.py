@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from gbbench import GBClassifier, GBRegressor
+from gbbench.splitters.hist import Hist
+from gbbench.splitters.tables import SAMPLE_ROWS
+from gbbench.trees.bins import midpoints
+
+
+@settings(derandomize=True)
+@given(st.lists(st.floats(allow_nan=False), min_size=2, max_size=2, unique=True))
+def test_a_midpoint_separates_any_two_floats(pair):
+    lower, upper = np.sort(pair)[:, None]
+    assert lower <= midpoints(lower, upper) < upper
+
+
+def test_quantile_bins_hold_equal_weight_and_uniform_bins_equal_width():
+    values = np.exp(np.linspace(0, 5, 1000))
+    quantile = Hist().cuts(values, np.ones(1000), 10)
+    assert_allclose(np.bincount(np.searchsorted(quantile, values)), 100, atol=1)
+    uniform = Hist(bins="uniform").cuts(values, np.ones(1000), 10)
+    assert_allclose(uniform, np.linspace(1, values[-1], 11)[1:-1])
+
+
+def test_a_heavy_value_gets_one_bin_and_wastes_no_others():
+    values, weights = np.arange(1000.0), np.ones(1000)
+    weights[437] = 1e6
+    cuts = np.unique(Hist().cuts(values, weights, 20))
+    assert len(cuts) >= 18 and {436.5, 437.5} <= set(cuts)
+
+
+def test_a_rare_flag_survives_the_sample_that_cuts_come_from():
+    X = np.zeros((4 * SAMPLE_ROWS, 6), np.float32)
+    X[np.arange(6) * 1000, np.arange(6)] = 1
+    model = GBRegressor(n_estimators=1, learning_rate=1, reg_lambda=0).fit(X, X.sum(axis=1))
+    assert_allclose(model.predict(np.eye(6)), 1)
+
+
+def test_approx_puts_its_cuts_where_the_hessian_is():
+    x = np.linspace(0, 1, 4000)[:, None]
+    errors = {
+        name: 1 - GBClassifier(splitter=name, max_bin=4, learning_rate=0.5).fit(x, x[:, 0] > 0.37).score(x, x[:, 0] > 0.37)
+        for name in ("hist", "approx")
+    }
+    assert errors["approx"] < 0.01 and errors["hist"] > 0.1
+
+
+@pytest.mark.parametrize("splitter", ["hist", "exact", "approx"])
+@pytest.mark.parametrize("booster", ["gbtree", "random_forest"])
+def test_sparse_and_dense_tables_give_one_model(splitter, booster):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 12)) * (rng.random((3000, 12)) < np.linspace(0, 1, 12))
+    y = np.digitize(X[:, 4] - X[:, 9] * X[:, 11] + rng.normal(size=len(X)), [-1, 1])
+    model = GBClassifier(booster=booster, splitter=splitter, n_estimators=4, max_depth=3)
+    model.set_params(subsample=0.8, colsample_bytree=0.9)
+    dense = model.fit(X[:2000], y[:2000]).predict_proba(X)
+    model.fit(sparse.csc_array(X[:2000]), y[:2000])
+    assert_allclose(model.predict_proba(sparse.coo_array(X)), dense, atol=1e-9)
+
+
+def test_a_table_too_wide_to_densify():
+    rows = np.arange(200_000)
+    X = sparse.csr_array((np.ones(len(rows)), (rows, rows % 50 * 4000)), (len(rows), 200_000))
+    y = (rows % 50 == 7) * 1.0
+    model = GBRegressor(n_estimators=1, learning_rate=1, reg_lambda=0).fit(X, y)
+    assert_array_equal(model.predict(X).round(9), y)
