@@ -11,7 +11,9 @@ import gbbench
 def run(code, folder, **environment):
     path = os.pathsep.join([str(folder), str(Path(gbbench.__file__).parents[1])])
     variables = os.environ | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"} | environment
-    done = subprocess.run([sys.executable, "-c", code], env=variables, cwd=folder, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=variables, cwd=folder, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip(), "compiling" in done.stderr
 

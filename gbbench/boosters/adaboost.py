@@ -7,10 +7,12 @@ import numpy as np
 from gbbench.boosters.base import TREES, Booster
 from gbbench.boosters.fit import Fit
 from gbbench.data.dataset import Task
+from gbbench.metrics import weighted_mean
 from gbbench.model.ensemble import Combine, Round
 from gbbench.registry import register
 from gbbench.trees.predict import find_leaves
 
+_DRAWS = 10
 _LEAST_SHARE = float(np.finfo(float).eps)
 # Its probabilities flatten as votes disagree, so log loss would stop it after one round.
 _CLASSES = {"max_depth": 1, "criterion": "gini", "eval_metric": "error"}
@@ -45,24 +47,25 @@ class AdaBoost(Booster):
             self._reweight(earlier.weight * misses)
 
     def round(self, fit: Fit, index: int) -> Round | None:
-        weight = self._shares * fit.rows.weight_or_ones.sum()
-        if self.resample or (self.resample is None and not fit.n_classes):
-            weight = fit.rng(index, "resample").multinomial(fit.n_rows, self._shares) * 1.0
-        if (sampled := fit.sample(index)) is not None and weight[sampled].any():
-            weight *= sampled
-        tree, leaves = fit.decision_tree(index, weight)
-        if fit.n_classes:
-            tree.values = _votes(tree.values)
-
-        misses = _misses(fit, tree.values, leaves)
-        error, k = float(np.einsum("i,i", self._shares, misses)), max(fit.n_classes, 2)
-        if error >= 1 - 1 / k - 1e-15 and index > 0:  # no better than guessing
-            return None
-        if not 0 < error < 1 - 1 / k - 1e-15:  # perfect, or all that there will be
-            return Round([tree], error=error, last=True)
-        say = fit.settings.learning_rate * (math.log((1 - error) / error) + math.log(k - 1))
-        self._reweight(say * misses)
-        return Round([tree], weight=say, error=error)
+        k, rng = max(fit.n_classes, 2), fit.rng(index, "resample")
+        resample = not fit.n_classes if self.resample is None else self.resample
+        # One unlucky bootstrap is no reason for SAMME to give up.
+        for _ in range(_DRAWS if resample and fit.n_classes else 1):
+            weight = self._shares * fit.rows.weight_or_ones.sum()
+            if resample:
+                weight = rng.multinomial(fit.n_rows, self._shares).astype(float)
+            tree, leaves = fit.decision_tree(index, fit.subsampled(index, weight))
+            if fit.n_classes:
+                tree.values = _votes(tree.values)
+            misses = _misses(fit, tree.values, leaves)
+            error = weighted_mean(misses, self._shares)
+            if error == 0:
+                return Round([tree], error=error, last=True)
+            if error < 1 - 1 / k - 1e-15:  # better than guessing
+                say = fit.settings.learning_rate * (math.log((1 - error) / error) + math.log(k - 1))
+                self._reweight(say * misses)
+                return Round([tree], weight=say, error=error)
+        return None if index else Round([tree], error=error, last=True)
 
     def _reweight(self, exponents: np.ndarray) -> None:
         shares = self._shares * np.exp(exponents - exponents.max())

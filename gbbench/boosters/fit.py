@@ -67,8 +67,15 @@ class Fit:
             return None
         sampled = np.empty(self.n_rows, bool)
         groups = _NO_GROUPS if self.rows.groups is None else self.rows.groups
-        sample_rows(sampled.view(np.uint8), groups, self.settings.subsample, self.key(index, "rows"))
+        sample_rows(
+            sampled.view(np.uint8), groups, self.settings.subsample, self.key(index, "rows")
+        )
         return sampled
+
+    def subsampled(self, index: int, weight: np.ndarray) -> np.ndarray:
+        """`weight`, with zeros outside this round's sample unless that would leave nothing."""
+        sampled = self.sample(index)
+        return weight if sampled is None or not weight[sampled].any() else weight * sampled
 
     @cached_property
     def descent(self) -> Descent:

@@ -45,9 +45,7 @@ class GBRank(Booster):
             if index > 0:
                 return None
             weight, targets = rows.weight_or_ones, 0 * targets
-        if (sampled := fit.sample(index)) is not None and weight[sampled].any():
-            weight = weight * sampled
-        tree, _ = fit.decision_tree(index, weight, targets)
+        tree, _ = fit.decision_tree(index, fit.subsampled(index, weight), targets)
         tree.values *= fit.settings.learning_rate
         return Round([tree])
 

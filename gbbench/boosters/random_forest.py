@@ -41,8 +41,7 @@ class RandomForest(Booster):
     def _draws(self, fit: Fit, index: int) -> np.ndarray:
         """How often each row is in a tree's sample."""
         if not self.bootstrap:
-            sampled = fit.sample(index)
-            return np.ones(fit.n_rows, bool) if sampled is None else sampled
+            return fit.subsampled(index, np.ones(fit.n_rows))
         size = max(1, round(fit.settings.subsample * fit.n_rows))
         drawn = fit.rng(index, "bootstrap").integers(fit.n_rows, size=size)
         return np.bincount(drawn, minlength=fit.n_rows)

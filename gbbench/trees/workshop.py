@@ -125,7 +125,7 @@ class Workshop:
             work = self._work = work._replace(statistics=target.statistics, outputs=outputs)
         weights = target.statistics[:, 1]
         rules["seed"] = key
-        rules["direct"] = target.scale is None or self._criterion.code == codes.ENTROPY
+        rules["direct"] = target.scale is None or self._criterion.code != codes.SQUARES
         scale = (0.0, weights.sum()) if target.scale is None else target.scale
         rules["gradient_sum"], rules["weight_sum"] = scale
         if settings.min_samples_leaf > 1:  # where weights count the rows, no counts are needed

@@ -47,7 +47,11 @@ class Ridge(Criterion):
 
 TASKS = ("regression", "binary", "multiclass", "ranking")
 OURS = {
-    kind: [name for name, found in components(kind).items() if found.__module__.startswith(("gbbench.", __name__))]
+    kind: [
+        name
+        for name, found in components(kind).items()
+        if found.__module__.startswith(("gbbench.", __name__))
+    ]
     for kind in ("booster", "splitter")
 }
 
@@ -64,7 +68,9 @@ def problem(task, n=360):
     return X, y if labels is None else np.array(labels)[np.digitize(y, [-0.5, 1.2])], extra
 
 
-@pytest.mark.parametrize(("booster", "splitter", "task"), list(itertools.product(*OURS.values(), TASKS)))
+@pytest.mark.parametrize(
+    ("booster", "splitter", "task"), list(itertools.product(*OURS.values(), TASKS))
+)
 def test_contract(booster, splitter, task, tmp_path):
     X, y, extra = problem(task)
     model = estimator_for(task, booster=booster, splitter=splitter)
@@ -101,11 +107,17 @@ def test_contract(booster, splitter, task, tmp_path):
     data = gbbench.Dataset(X, y, task, groups=extra.get("qid"))
     config = {
         "name": "contract",
-        "model": {"booster": booster, **({"splitter": splitter, "max_depth": 1} if grows_trees else {})},
-        "space": {"n_estimators": [1, 2]},
+        "model": {
+            "booster": booster,
+            "n_estimators": 2,
+            **({"splitter": splitter, "max_depth": 1} if grows_trees else {}),
+        },
+        "space": {"gamma" if grows_trees else "reg_lambda": [0, 1]},
     }
     search = {"sampler": "grid", "trials": 2, "folds": 2}
-    trials = gbbench.sweep(config | search, data=data, out=None, workers=1, track=False, progress=False).trials
+    trials = gbbench.sweep(
+        config | search, data=data, out=None, workers=1, track=False, progress=False
+    ).trials
     assert trials["state"].to_list() == ["COMPLETE"] * 2
 
 
@@ -126,7 +138,9 @@ def test_a_numpy_splitter_that_tries_every_midpoint_is_exact(booster, task):
 def test_a_plug_in_criterion_can_rebuild_the_built_in_one(splitter):
     X, y, extra = problem("regression")
     ours, built_in = (
-        GBRegressor(n_estimators=4, max_depth=3, splitter=splitter, **how).fit(X, y, **extra).predict(X)
+        GBRegressor(n_estimators=4, max_depth=3, splitter=splitter, **how)
+        .fit(X, y, **extra)
+        .predict(X)
         for how in ({"criterion": "contract_ridge"}, {"reg_lambda": 5})
     )
     assert_allclose(ours, built_in, atol=1e-9)

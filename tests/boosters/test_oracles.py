@@ -38,7 +38,11 @@ def test_exact_matches_xgboost(task, missing, rules):
     weight = rng.uniform(0.5, 2, len(y))
     ours = estimator_for(task, splitter="exact", prune="post", **SHALLOW, **rules).fit(X, y, weight)
     peer = xgboost.XGBRegressor if task == "regression" else xgboost.XGBClassifier
-    rules = {**rules, "gamma": 2 * rules.get("gamma", 0), "base_score": np.average(y, weights=weight)}
+    rules = {
+        **rules,
+        "gamma": 2 * rules.get("gamma", 0),
+        "base_score": np.average(y, weights=weight),
+    }
     theirs = peer(tree_method="exact", n_jobs=1, **SHALLOW, **rules).fit(X, y, sample_weight=weight)
     assert_allclose(response(ours, X), response(theirs, X), atol=1e-4)
 
@@ -61,7 +65,9 @@ def test_binned_splitters_match_xgboosts_held_out_loss(task, splitter):
     peer = xgboost.XGBRegressor if task == "regression" else xgboost.XGBClassifier
     size = {"n_estimators": 50, "max_depth": 6, "learning_rate": 0.1}
     ours, theirs = (
-        (mean_squared_error if task == "regression" else log_loss)(y_test, response(model.fit(X, y), X_test))
+        (mean_squared_error if task == "regression" else log_loss)(
+            y_test, response(model.fit(X, y), X_test)
+        )
         for model in (estimator_for(task, splitter=splitter, **size), peer(n_jobs=1, **size))
     )
     assert ours < 1.01 * theirs
@@ -98,14 +104,18 @@ def held_out_errors(task, make, seeds=6):
     return [np.mean((response(make(seed).fit(X, y), X_test) - truth) ** 2) for seed in range(seeds)]
 
 
-@pytest.mark.parametrize("options", [{"skip_drop": 0.3}, {"one_drop": True, "sample_type": "weighted"}])
+@pytest.mark.parametrize(
+    "options", [{"skip_drop": 0.3}, {"one_drop": True, "sample_type": "weighted"}]
+)
 def test_dart_matches_xgboost_over_seeds(options):
     drop, size = {"rate_drop": 0.15, **options}, SHALLOW | {"learning_rate": 0.4}
     dart = {"booster": {"name": "dart", **drop}, "splitter": "exact", **size}
     peer = {"booster": "dart", "tree_method": "exact", "n_jobs": 1, **drop, **size}
     assert within_the_spread(
         held_out_errors("regression", lambda seed: GBRegressor(random_state=seed, **dart), 10),
-        held_out_errors("regression", lambda seed: xgboost.XGBRegressor(random_state=seed, **peer), 10),
+        held_out_errors(
+            "regression", lambda seed: xgboost.XGBRegressor(random_state=seed, **peer), 10
+        ),
     )
 
 

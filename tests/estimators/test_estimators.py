@@ -46,7 +46,9 @@ def test_importing_loads_no_heavy_library():
 )
 def test_any_form_of_a_table_gives_one_model(form):
     expected = GBRegressor(n_estimators=5).fit(X, Y).predict(X)
-    assert_array_equal(GBRegressor(n_estimators=5).fit(form(X), pl.Series(Y)).predict(form(X)), expected)
+    assert_array_equal(
+        GBRegressor(n_estimators=5).fit(form(X), pl.Series(Y)).predict(form(X)), expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -113,7 +115,9 @@ def test_history_holds_the_metrics_of_each_stage():
 
 @pytest.mark.parametrize(("metric", "best"), [("log_loss", np.argmin), ("auc", np.argmax)])
 def test_early_stopping_holds_rows_out_and_knows_which_way_is_better(metric, best):
-    model = GBClassifier(n_estimators=500, early_stopping_rounds=5, eval_metric=metric).fit(X, Y > 0)
+    model = GBClassifier(n_estimators=500, early_stopping_rounds=5, eval_metric=metric).fit(
+        X, Y > 0
+    )
     curve = model.history_["valid"][metric]
     assert model.best_iteration_ == best(curve) == len(curve) - 6
     assert model.best_score_ == curve[model.best_iteration_]
@@ -174,7 +178,9 @@ def test_fits_survive_python_threads_and_a_fork():
     with ThreadPoolExecutor(3) as threads:
         assert_array_equal(list(threads.map(fit_on_two_threads, range(3))), [expected] * 3)
     context = multiprocessing.get_context("fork")
-    child = context.Process(target=lambda: sys.exit(int((fit_on_two_threads(None) != expected).any())))
+    child = context.Process(
+        target=lambda: sys.exit(int((fit_on_two_threads(None) != expected).any()))
+    )
     child.start()
     child.join(60)
     assert child.exitcode == 0

@@ -43,7 +43,10 @@ def test_a_rare_flag_survives_the_sample_that_cuts_come_from():
 def test_approx_puts_its_cuts_where_the_hessian_is():
     x = np.linspace(0, 1, 4000)[:, None]
     errors = {
-        name: 1 - GBClassifier(splitter=name, max_bin=4, learning_rate=0.5).fit(x, x[:, 0] > 0.37).score(x, x[:, 0] > 0.37)
+        name: 1
+        - GBClassifier(splitter=name, max_bin=4, learning_rate=0.5)
+        .fit(x, x[:, 0] > 0.37)
+        .score(x, x[:, 0] > 0.37)
         for name in ("hist", "approx")
     }
     assert errors["approx"] < 0.01 and errors["hist"] > 0.1

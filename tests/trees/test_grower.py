@@ -22,7 +22,9 @@ def naive_tree(X, g, h, rules, depth):
         return shrunk(rows) ** 2 / (h[rows].sum() + rules["reg_lambda"]) / 2
 
     def large_enough(rows):
-        return rows.sum() >= rules["min_samples_leaf"] and h[rows].sum() >= rules["min_child_weight"]
+        return (
+            rows.sum() >= rules["min_samples_leaf"] and h[rows].sum() >= rules["min_child_weight"]
+        )
 
     every = np.ones(len(g), bool)
     leaf = np.full(len(g), -shrunk(every) / (h.sum() + rules["reg_lambda"]))
@@ -127,11 +129,19 @@ def test_running_out_of_histograms_changes_nothing(table, monkeypatch):
 @pytest.mark.parametrize("splitter", ["hist", "exact"])
 @pytest.mark.parametrize(
     "how",
-    [{}, {"loss": "absolute"}, {"booster": "dart"}, {"booster": "random_forest"}, {"booster": "adaboost"}],
+    [
+        {},
+        {"loss": "absolute"},
+        {"booster": "dart"},
+        {"booster": "random_forest"},
+        {"booster": "adaboost"},
+    ],
 )
 def test_monotone_constraints_hold_everywhere(table, splitter, how):
     X, y = table
-    model = GBRegressor(n_estimators=15, monotone_constraints={2: 1, 0: -1}, splitter=splitter, **how)
+    model = GBRegressor(
+        n_estimators=15, monotone_constraints={2: 1, 0: -1}, splitter=splitter, **how
+    )
     model.fit(X, y)
     for feature, direction in (2, 1), (0, -1):
         grid = np.repeat(X[:40], 30, axis=0)
@@ -190,7 +200,11 @@ def test_one_split_separates_any_set_of_levels(splitter, n_levels, booster):
     rng = np.random.default_rng(0)
     level, high = np.arange(20 * n_levels) % n_levels, rng.permutation(n_levels) % 3 == 0
     X, y = pl.DataFrame({"k": [f"level{k}" for k in level]}), 9.0 * high[level]
-    how = {"learning_rate": 1, "reg_lambda": 0} if booster == "gbtree" else {"booster.bootstrap": False}
+    how = (
+        {"learning_rate": 1, "reg_lambda": 0}
+        if booster == "gbtree"
+        else {"booster.bootstrap": False}
+    )
     model = GBRegressor(booster=booster, n_estimators=1, max_depth=1, splitter=splitter)
     assert_allclose(model.set_params(**how).fit(X, y).predict(X), y, atol=1e-9)
     left = set(model.nodes()["categories"][0])
@@ -220,4 +234,6 @@ def test_deep_trees_on_many_levels_route_rows_as_they_were_grown():
 )
 def test_bad_constraints_are_named(setting, message):
     with pytest.raises(InputError, match=message):
-        GBRegressor(**setting).fit(pl.DataFrame({"size": [1, 2] * 9, "k": ["a", "b"] * 9}), [0, 1] * 9)
+        GBRegressor(**setting).fit(
+            pl.DataFrame({"size": [1, 2] * 9, "k": ["a", "b"] * 9}), [0, 1] * 9
+        )
