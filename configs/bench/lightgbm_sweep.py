@@ -60,7 +60,9 @@ def folds() -> list[tuple[lightgbm.Dataset, lightgbm.Dataset]]:
 
 
 def options(setting: dict[str, float]) -> dict[str, object]:
-    return FIXED | setting | {"num_leaves": 2 ** setting["max_depth"]}
+    # By row, LightGBM 4.7 fails on quantised gradients with sampled columns.
+    layout = "force_col_wise" if setting["colsample_bytree"] < 1 else "force_row_wise"
+    return FIXED | setting | {"num_leaves": 2 ** setting["max_depth"], layout: True}
 
 
 def objective(trial: optuna.Trial) -> float:

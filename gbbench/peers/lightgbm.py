@@ -84,6 +84,8 @@ class LightGBM(Peer):
     def train(self, fold: Fold, options: dict[str, Any]) -> None:
         if options["objective"] == "multiclass":
             options["num_class"] = int(fold.train.y.max()) + 1
+        if options.get("use_quantized_grad") and options.get("feature_fraction", 1) < 1:
+            options["force_col_wise"] = True  # LightGBM 4.7 fails on this pair when it goes by row
         self._threads = options["num_threads"]
         binning = {key: options[key] for key in BINNING if key in options}
         train, *valid = fold.built(self._datasets, binning)

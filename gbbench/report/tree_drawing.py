@@ -37,7 +37,14 @@ def draw_tree(model: Any, tree: int = 0, max_depth: int = 4) -> Figure:
     height = 1 + max(depth for _, depth in places.values())
     if width > MOST_ENDS:
         raise InputError(f"A drawing holds {MOST_ENDS} leaves, not {width:.0f}: lower max_depth.")
-    panel = partial(_draw, nodes=nodes, places=places, limits=(width, height), title=f"Tree {tree}")
+    panel = partial(
+        _draw,
+        nodes=nodes,
+        places=places,
+        limits=(width, height),
+        title=f"Tree {tree}",
+        classes=getattr(model, "classes_", None),
+    )
     return figure(panel, size=(COLUMN_INCHES * (width + 1), LEVEL_INCHES * height + 0.3))
 
 
@@ -69,6 +76,7 @@ def _draw(
     places: Mapping[int, tuple[float, int]],
     limits: tuple[float, int],
     title: str,
+    classes: Any,
 ) -> None:
     axes.set(xlim=(-1, limits[0]), ylim=(limits[1] - 0.5, -0.5), title=title)
     axes.set_axis_off()
@@ -78,7 +86,8 @@ def _draw(
         node = nodes[index]
         box = {"boxstyle": "round,pad=0.35", "edgecolor": GREY, "facecolor": "white"}
         if node["left"] not in places:
-            label, box["facecolor"] = _leaf_label(node["value"]), _tint(node["value"], largest)
+            label = _leaf_label(node["value"], classes)
+            box["facecolor"] = _tint(node["value"], largest)
             if not _is_leaf(node):
                 label, box["linestyle"] = f"more splits\n{label}", "--"
         else:
@@ -108,11 +117,11 @@ def _clipped(name: object) -> str:
     return text if len(text) <= LINE_CHARACTERS else text[: LINE_CHARACTERS - 1] + "…"
 
 
-def _leaf_label(value: Any) -> str:
+def _leaf_label(value: Any, classes: Any) -> str:
     values = np.atleast_1d(value)
     if len(values) == 1:
         return rounded(float(values[0]), digits=3)
-    return f"class {values.argmax()}: {rounded(float(values.max()), digits=3)}"
+    return f"{_clipped(classes[values.argmax()])}: {rounded(float(values.max()), digits=3)}"
 
 
 def _tint(value: Any, largest: float) -> Any:
