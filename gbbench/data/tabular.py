@@ -122,11 +122,9 @@ def _choose_features(
             left_out[name] = "empty"
         elif _ID_NAME.fullmatch(name) and _is_distinct(column) and _has_no_fractions(column):
             left_out[name] = "an identifier"
-        elif name not in declared and not table.separator:
-            kinds[name] = None
-        elif (kind := "category" if name in declared else kind_of(column)) != "category":
-            kinds[name] = kind
-        elif _is_distinct(column):
+        elif (kind := _kind(table, column, name in declared)) == "category" and _is_distinct(
+            column
+        ):
             left_out[name] = NEVER_REPEATS
         else:
             kinds[name] = kind
@@ -134,6 +132,16 @@ def _choose_features(
         reasons = "".join(f"; {name!r}: {why}" for name, why in list(left_out.items())[:5])
         raise InputError(f"{table.name} has no columns to learn from{reasons}.")
     return kinds, left_out
+
+
+def _kind(table: Table, column: pl.Series, is_declared: bool) -> Kind | None:
+    if is_declared:
+        return "category"
+    if column.dtype != pl.String:
+        return None
+    kind = kind_of(column)
+    # Where a format has types, digits were stored as text on purpose. The schema judges those.
+    return None if kind == "number" and not table.separator else kind
 
 
 def _is_distinct(column: pl.Series) -> bool:

@@ -84,9 +84,7 @@ def train(
 
 
 def _load(data: DataSpec, settings: Mapping[str, Any], stream: bool | None) -> Dataset:
-    can_stream = (
-        _name(settings, "splitter") in (None, "hist") and _name(settings, "booster") != "gblinear"
-    )
+    can_stream = _name(settings, "splitter") in (None, "hist")
     dataset = load_dataset(data, stream=stream if can_stream else bool(stream))
     if data.task or settings.get("loss") is None or dataset.task == "ranking":
         return dataset
@@ -123,7 +121,8 @@ def _with_default_stopping(
         or _name(settings, "booster") not in (None, "gbtree")
     ):
         return dict(settings)
-    units = len(validation.y if validation.task != "ranking" else np.unique(validation.groups))
+    queries = validation.groups if validation.task == "ranking" else None
+    units = len(validation.y if queries is None else np.unique(queries))
     is_asked = settings.get("early_stopping_rounds") is not None
     is_default = units >= FEWEST_TO_STOP_ON and "early_stopping_rounds" not in settings
     return {**EARLY_STOPPING, **settings} if is_asked or is_default else dict(settings)
