@@ -4,7 +4,7 @@ Whichever runs a call, it finds the driver's plug-ins registered, and a fit that
 unset takes only its worker's share of the cores.
 """
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice
 from typing import Any, Self, TypeVar
@@ -18,6 +18,22 @@ Job = Generator[Future[Any], None, Result]
 
 class WorkerDied(RuntimeError):
     """Every worker that tried this call died."""
+
+
+def first_done(futures: Collection[Future[Any]]) -> set[Future[Any]]:
+    """Wait for any of them, in short spells: once Polars is imported, Ctrl-C ends no other wait."""
+    while not (done := wait(futures, 0.2, FIRST_COMPLETED).done):
+        pass
+    return done
+
+
+class Call(Future[Result]):
+    """A future whose `result` gives way to Ctrl-C."""
+
+    def result(self, timeout: float | None = None) -> Result:
+        if timeout is None and not self.done():
+            first_done([self])
+        return super().result(timeout)
 
 
 class Executor:
@@ -63,8 +79,7 @@ class Executor:
             if not ready and not waiting:
                 return
             if not ready:
-                done = wait(waiting, return_when=FIRST_COMPLETED).done
-                ready = [waiting.pop(future) for future in done]
+                ready = [waiting.pop(future) for future in first_done(waiting)]
             for job in ready:
                 if (future := next(job, None)) is not None:
                     waiting[future] = job

@@ -3,7 +3,6 @@
 import hashlib
 import inspect
 import json
-import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
@@ -177,17 +176,19 @@ def _code_hash(component: type) -> str:
         if base.__module__.startswith("gbbench_plugin_"):
             parts.append(base.__module__)  # named after a hash of its text
         elif not registry.is_built_in(base):
-            scope = vars(sys.modules.get(base.__module__, base))
             own = {key: value for key, value in vars(base).items() if key[:2] != "__"}
-            parts.append(_described({**own, "call": vars(base).get("__call__")}, scope, set()))
+            own["call"] = vars(base).get("__call__")
+            parts.append(_described(own, {"__name__": base.__module__}, set()))
     return digest(parts)
 
 
-def _described(value: Any, scope: Mapping[str, Any], seen: set[str]) -> Any:
+def _described(value: Any, scope: Mapping[str, Any], seen: set[Any]) -> Any:
     """Code as plain data, with the helpers and constants that it reads from its own module."""
     value = getattr(value, "__func__", value)
     if inspect.isfunction(value) and value.__module__ == scope.get("__name__"):
-        return _described([value.__code__, value.__defaults__], scope, seen)
+        cells = {} if id(value.__code__) in seen else inspect.getclosurevars(value).nonlocals
+        seen.add(id(value.__code__))
+        return _described([value.__code__, value.__defaults__, cells], value.__globals__, seen)
     if inspect.iscode(value):
         names = sorted(set(value.co_names) & scope.keys() - seen)
         seen.update(names)

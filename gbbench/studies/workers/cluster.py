@@ -12,7 +12,7 @@ from distributed import Client, KilledWorker, WorkerPlugin
 
 from gbbench import threads
 from gbbench.errors import InputError
-from gbbench.studies.executor import Executor, Result, WorkerDied
+from gbbench.studies.executor import Call, Executor, Result, WorkerDied
 from gbbench.studies.workers import shipping
 from gbbench.tracking import code_version
 
@@ -70,7 +70,7 @@ class Cluster(Executor):
                 raise InputError(f"The Dask cluster lacks a package: {error}") from error
         call = shipping.pack((function, arguments))
         task = self._client.submit(_run, call, code_version(), pure=False)
-        future: Future[Result] = Future()
+        future: Future[Result] = Call()
         self._tasks.add(task)
         future.add_done_callback(lambda _: self._tasks.discard(task))
         task.add_done_callback(partial(_settle, future))

@@ -16,7 +16,7 @@ from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any
 
-from gbbench.studies.executor import Executor, Result, WorkerDied
+from gbbench.studies.executor import Call, Executor, Result, WorkerDied
 from gbbench.studies.workers import shipping
 
 ATTEMPTS = 3
@@ -60,7 +60,7 @@ class LocalProcesses(Executor):
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         if self._plug_ins:
             self._luggage.add_new_plug_ins()
-        future: Future[Result] = Future()
+        future: Future[Result] = Call()
         self._calls.put((future, shipping.pack((function, arguments))))
         return future
 

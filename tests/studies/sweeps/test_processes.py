@@ -9,6 +9,7 @@ import sys
 import time
 import urllib.request
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -49,12 +50,13 @@ trials: 18
 parallel: 3
 plugins: [gated.py]
 """
+PATIENCE = 120  # only so that a fault fails the test and does not hang it
 GBBENCH = ("-m", "gbbench")
 SWEEP = (*GBBENCH, "sweep", "tune.yaml")
 
 
 def until(condition):
-    deadline = time.monotonic() + 180
+    deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -132,7 +134,7 @@ def test_nothing_is_lost_to_ctrl_c_a_killed_driver_or_a_killed_worker(start, exp
         held_worker(tmp_path)
         children = driver.children(recursive=True)
         driver.send_signal(ending)
-        assert driver.wait() != 0
+        assert driver.wait(PATIENCE) != 0
         until(lambda children=children: not any(map(is_alive, children)))
         for marker in tmp_path.glob("waiting-*"):
             marker.unlink()
@@ -142,7 +144,7 @@ def test_nothing_is_lost_to_ctrl_c_a_killed_driver_or_a_killed_worker(start, exp
     ]
     worker.kill()
     (tmp_path / "hold").unlink()
-    assert driver.wait() == 0
+    assert driver.wait(PATIENCE) == 0
     assert_same_trials(pl.read_csv("results/sweeps/tune/trials.csv"), expected)
 
     client, runs = logged_runs(tmp_path)
@@ -184,7 +186,7 @@ def test_a_dask_cluster_gives_the_same_trials_though_a_worker_dies(start, expect
     driver = start("-c", f"{PLUGIN}\nfrom gbbench import sweep\n{call}.trials.write_csv('out.csv')")
     workers[held_worker(remote)].kill()
     (remote / "hold").unlink()
-    assert driver.wait() == 0
+    assert driver.wait(PATIENCE) == 0
     assert_same_trials(pl.read_csv("out.csv"), expected)
 
 
@@ -193,7 +195,7 @@ def test_runs_arrive_after_the_tracking_server_is_stopped_and_restarted(start, t
 
     def serve():
         server = start(*GBBENCH, "ui", "--port", port, stdout=subprocess.PIPE)
-        return server, "".join(iter(server.stdout.readline, "Press Ctrl-C to stop.\n"))
+        return server, "".join(takewhile(lambda line: "Ctrl-C" not in line, server.stdout))
 
     def count():
         with suppress(AttributeError):
@@ -217,7 +219,7 @@ def test_runs_arrive_after_the_tracking_server_is_stopped_and_restarted(start, t
     _, links = serve()
     until(lambda: count() >= 12)
     (tmp_path / "hold").unlink()
-    driver.communicate()
+    driver.communicate(timeout=PATIENCE)
     assert driver.returncode == 0
     assert_logged_once(logged_runs(tmp_path)[1])
 
@@ -234,7 +236,7 @@ def test_two_sweeps_start_at_once_in_a_new_folder(start, tmp_path):
         start(*SWEEP, *quick),
         start(*GBBENCH, "sweep", "--data", "mine.csv", "--target", "outcome", *quick),
     ]
-    assert [driver.wait() for driver in drivers] == [0, 0]
+    assert [driver.wait(PATIENCE) for driver in drivers] == [0, 0]
     for name in ("tune", "mine"):
         assert_logged_once(logged_runs(tmp_path, f"sweep {name}")[1], name, trials=2)
     assert gbbench.replay("mine", 1).matches
