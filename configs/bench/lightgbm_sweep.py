@@ -1,7 +1,7 @@
 """A grid sweep as an expert would script it: lightgbm_sweep.py CONFIG THREADS
 
-Datasets are built once, trials run side by side on one thread each, gradients are quantised, the
-study lives in memory, and a trial is one MLflow batch. It draws no figures.
+Datasets are built once, trials run side by side on one thread each, gradients are quantised where
+LightGBM can, the study lives in memory, and a trial is one MLflow batch. It draws no figures.
 """
 
 import os
@@ -28,13 +28,12 @@ FIXED = {
     "objective": "binary",
     "verbosity": -1,
     "num_threads": 1,
-    "use_quantized_grad": True,
     "num_grad_quant_bins": 16,
     "feature_pre_filter": False,
     "bagging_freq": 1,
     "reg_lambda": 1,
     "min_child_weight": 1,
-    "min_data_in_leaf": 1,
+    "min_data_in_leaf": 4,  # which min_child_weight implies, as no Hessian exceeds ¼
 }
 
 table = pl.read_parquet("data.parquet")
@@ -60,9 +59,17 @@ def folds() -> list[tuple[lightgbm.Dataset, lightgbm.Dataset]]:
 
 
 def options(setting: dict[str, float]) -> dict[str, object]:
-    # By row, LightGBM 4.7 fails on quantised gradients with sampled columns.
-    layout = "force_col_wise" if setting["colsample_bytree"] < 1 else "force_row_wise"
-    return FIXED | setting | {"num_leaves": 2 ** setting["max_depth"], layout: True}
+    # LightGBM 4.7's quantised gradients fail on some samples of rows, and on samples of columns
+    # unless its histograms go by column.
+    return (
+        FIXED
+        | setting
+        | {
+            "num_leaves": 2 ** setting["max_depth"],
+            "use_quantized_grad": setting["subsample"] == 1,
+            "force_col_wise" if setting["colsample_bytree"] < 1 else "force_row_wise": True,
+        }
+    )
 
 
 def objective(trial: optuna.Trial) -> float:

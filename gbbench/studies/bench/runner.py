@@ -1,5 +1,6 @@
 """Runs the cases one contestant at a time, and saves after each."""
 
+import signal
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from multiprocessing import get_context
@@ -126,7 +127,10 @@ class Runner:
         if case.timed == "process":
             return [time_process(case, name, threads, data, self.home) for _ in range(count)]
         if name not in self._workers:
-            self._workers[name] = ProcessPoolExecutor(1, get_context("spawn"))
+            # On Ctrl-C a worker ends at once, even inside a library's own loop.
+            self._workers[name] = ProcessPoolExecutor(
+                1, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_DFL)
+            )
         job = (case, self.bench.peers.get(name), threads, data, self.plugins, count)
         try:
             return self._workers[name].submit(time_model, *job).result()

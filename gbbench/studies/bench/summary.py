@@ -135,7 +135,9 @@ def displayed(row: Row) -> dict[str, str]:
 
 def one_line(row: Row) -> str:
     cells = displayed(row)
-    rival = "{Ratio:>6}  {Peer} {Peer's time}, our loss {Worse by}".format_map(cells)
+    rival = "{Ratio:>6}  {Peer} {Peer's time}".format_map(cells)
+    if cells["Worse by"]:
+        rival += f", our loss {cells['Worse by']}"
     ours = f"{row['case']:<24}{_threads(row['threads']):<11}{cells['gbbench']:>8}"
     return f"{ours}  {rival if row['peer'] else cells['Held-out score']}"
 
@@ -147,6 +149,10 @@ def write_summary(
     page.text(f"Measured with gbbench bench on {machine}.")
     for line in headlines(rows):
         page.text(line)
+    if failed := sorted(
+        {f"{each.contestant} on {each.case}" for each in measurements if each.failed}
+    ):
+        page.text(f"Failed, and so absent from the ratios: {', '.join(failed)}.")
     page.text(
         "The ratio is the peer's median time over ours. The peer is the fastest whose held-out "
         f"score is at most {LOSS_TOLERANCE:.0%} worse than ours; where a faster one is left out, "
