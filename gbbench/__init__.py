@@ -26,6 +26,7 @@ _HOMES = {
     "compare": "studies.comparisons",
     "Dataset": "data.dataset",
     "DatasetSource": "data.dataset",
+    "load_dataset": "data.loading",
 }
 __all__ = list(_HOMES)
 

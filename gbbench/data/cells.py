@@ -28,6 +28,12 @@ class Cells:
         self.decimal, self.day_first = spec.decimal, spec.day_first
         # The training file's conventions break ties, but only for a file of the same make.
         self.usual = usual if usual and usual.separator == table.separator else Layout()
+        self._in_percent = dict.fromkeys(usual.percent if usual else (), True)
+        self._is_training = usual is None
+
+    @property
+    def percent(self) -> list[str]:
+        return [name for name, in_percent in self._in_percent.items() if in_percent]
 
     def settle(self, batch: pl.DataFrame, kinds: Mapping[str, Kind | None]) -> None:
         """Learn the decimal mark and the order of day and month, if they are still open."""
@@ -68,6 +74,7 @@ class Cells:
             values = spelling.read_clock(text)
         else:
             values = spelling.read_numbers(text, self.decimal or ".")
+            self._check_percent(batch, name, (values != 0) & values.is_not_nan())
             if values.null_count() > text.null_count():
                 values = values.fill_null(spelling.read_booleans(text).cast(pl.Float64))
         if values.null_count() > text.null_count():
@@ -76,6 +83,15 @@ class Cells:
         if kind == "boolean" and values.is_in([0.0, 1.0]).all():
             return values.cast(pl.Boolean)
         return values
+
+    def _check_percent(self, batch: pl.DataFrame, name: str, is_amount: pl.Series) -> None:
+        """Beside plain numbers, 12% could be 12 or 0.12, so a column has the sign always or never."""
+        has_sign = batch[name].str.ends_with("%")
+        if self._is_training and is_amount.any():
+            self._in_percent.setdefault(name, has_sign[is_amount.arg_max() or 0])
+        expected = self._in_percent.get(name, False)
+        problem = f", but its earlier numbers {'have a' if expected else 'have no'} % sign."
+        self.table.refuse_first(batch, name, is_amount & (has_sign != expected), problem)
 
 
 def _vote(

@@ -158,13 +158,15 @@ class LaterFile:
     def _widened(self, X: Any) -> Any:
         """A LibSVM matrix with the model's columns. Indices that training never had are dropped."""
         width = self.schema.n_features
-        if not self.layout.libsvm and X.nnz and X.indices.min() > 0:
-            if X.shape[1] != width + 1:
+        if not self.layout.libsvm and X.nnz:
+            first, last = X.indices.min(), X.indices.max()
+            if first > 0 and last == width:
+                return X[:, 1:]
+            if first > 0 or last >= width:
                 raise InputError(
-                    f"The model was not trained from a LibSVM file, and {self.spec.path} does not "
-                    f"show whether its {width} features are counted from 0 or from 1."
+                    f"{self.spec.path} has indices {first} to {last}, which does not show whether "
+                    f"the model's {width} features are counted from 0 or from 1."
                 )
-            return X[:, 1:]
         X.resize(X.shape[0], width)
         return X
 

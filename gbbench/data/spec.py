@@ -103,6 +103,7 @@ class Layout(BaseModel):
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    percent: list[str] = []  # columns whose numbers end in %
 
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> "Layout":

@@ -66,6 +66,7 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
         separator=table.separator,
         decimal=cells.decimal,
         day_first=cells.day_first,
+        percent=cells.percent,
     ).model_dump()
     left_out = dict.fromkeys(sorted(dropped), "dropped") | left_out
     return Dataset(X, y, "regression", weight, groups, table.name, layout, table.form, left_out)

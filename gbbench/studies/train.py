@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from gbbench.data.loading import DataSpec, load_dataset
 from gbbench.data.matching import LaterFile
 from gbbench.data.schema import Schema
 from gbbench.data.summary import describe
+from gbbench.errors import InputError
 from gbbench.estimators import estimator_for
 from gbbench.files import replacing
 from gbbench.registry import resolve
@@ -55,6 +57,8 @@ def train(
     """Score on `valid` if it is given, and otherwise on a `holdout` share of the rows."""
     started = time.time()
     refuse_overwriting(out, data.path, valid)
+    if out.suffix != ".gbb" and out.is_file() and out.stat().st_size and not _is_model(out):
+        raise InputError(f"{out} exists and is not a model. Choose another name for --out.")
     with replacing(out) as draft:
         dataset = _load(data, settings, stream)
         estimator_for(dataset.task, **settings).check_parameters()
@@ -81,6 +85,13 @@ def train(
         model.save(draft)
     seconds = time.time() - started
     return Trained(model, dataset, len(fitting.y), parameters, history, scores, started, seconds)
+
+
+def _is_model(path: Path) -> bool:
+    if not is_zipfile(path):
+        return False
+    with ZipFile(path) as archive:
+        return "model.json" in archive.namelist()
 
 
 def _load(data: DataSpec, settings: Mapping[str, Any], stream: bool | None) -> Dataset:

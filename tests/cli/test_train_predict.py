@@ -138,25 +138,26 @@ def test_labels_come_back_as_written_but_never_as_formulae(gbbench):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("train credit.csv --target risky --out old", "Did you mean 'risk'"),
-        ("train credit.csv --target risk --set depth --out old", "KEY=VALUE"),
-        ("train credit.csv --target risk --set max_dept=3 --out old", "'max_depth'"),
-        ("train credit.csv --target risk --set random_state=-1 --out old", "random_state"),
-        ("train credit.csv --target risk --set loss=huber --out old", "huber"),
-        ("train credit.csv --target risk --stream --set splitter=exact --out old", "hist"),
+        ("train credit.csv --target risky --out old.gbb", "Did you mean 'risk'"),
+        ("train credit.csv --target risk --set depth --out old.gbb", "KEY=VALUE"),
+        ("train credit.csv --target risk --set max_dept=3 --out old.gbb", "'max_depth'"),
+        ("train credit.csv --target risk --set random_state=-1 --out old.gbb", "random_state"),
+        ("train credit.csv --target risk --set loss=huber --out old.gbb", "huber"),
+        ("train credit.csv --target risk --stream --set splitter=exact --out old.gbb", "hist"),
         ("train credit.csv --target risk --out credit.csv", "one of the inputs"),
+        ("train credit.csv --target risk --out late.csv", "is not a model"),
         ("train credit.csv --target risk --out absent/m.gbb", "does not exist"),
         ("predict m.gbb credit.csv --out credit.csv", "one of the inputs"),
         ("predict m.gbb credit.csv --out m.gbb", "one of the inputs"),
-        ("predict m.gbb late.csv --out old", "line 4456"),
-        ("predict credit.csv late.csv --out old", "not a gbbench model"),
+        ("predict m.gbb late.csv --out old.gbb", "line 4456"),
+        ("predict credit.csv late.csv --out old.gbb", "not a gbbench model"),
     ],
 )
 def test_a_mistake_gets_one_line_and_loses_nothing(gbbench, monkeypatch, line, cause):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 100_000)
     GBClassifier(n_estimators=1).fit(CREDIT.X, CREDIT.y).save("m.gbb")
     Path("late.csv").write_text(TABLE.write_csv() + "1,2\n")
-    Path("old").write_text("old")
+    Path("old.gbb").write_text("old")
     before = {file: file.read_bytes() for file in Path().iterdir()}
     message = gbbench(line, fails=True)
     assert cause in message
@@ -210,7 +211,8 @@ def test_predict_avoids_the_slow_imports(gbbench):
     gbbench(f"train credit.csv --target risk --out m.gbb {QUICK}")
     done = in_new_process(
         "import sys, gbbench.cli\n"
-        "gbbench.cli.build_app()('predict m.gbb credit.csv --out p.csv'.split(), standalone_mode=False)\n"
+        "line = 'predict m.gbb credit.csv --out p.csv'\n"
+        "gbbench.cli.build_app()(line.split(), standalone_mode=False)\n"
         "print({'sklearn', 'pandas', 'mlflow', 'matplotlib', 'optuna'} & set(sys.modules))"
     )
     assert done.stdout.splitlines() == ["Wrote 4,454 predictions to p.csv", "set()"]

@@ -66,6 +66,13 @@ def test_a_file_that_does_not_fit_is_refused(later, content, message):
         encoded(later(TRAINING, content)[0])
 
 
+def test_percentages_are_not_mixed_with_plain_numbers(later):
+    assert encoded(later("x,y\n0,0\n5%,1\n", "x\n12%\n")[0]).tolist() == [[12]]
+    for training, content in [("5%", "0.12"), ("0.05", "12%")]:
+        with pytest.raises(InputError, match=r"line 2: .* % sign"):
+            encoded(later(f"x,y\n0,0\n{training},1\n", f"x\n{content}\n")[0])
+
+
 def test_a_name_is_not_borrowed_from_its_namesake(later):
     with pytest.raises(InputError, match="needs: 'A'"):
         encoded(later("a,A,y\n1,2,0\n3,4,1\n", "a,b\n1,2\n")[0])
