@@ -23,7 +23,8 @@ from gbbench.trees.work import BRANCH, GRADIENT, RULES, WEIGHT, Work
 MAX_ROWS = 2**30 - 1
 # In steps of a histogram. Below this, waking a helper costs more than it saves.
 _LEAST_WORK_TO_SHARE = 300_000
-_CHANCE_GAIN_A_LEVEL = 0.5
+# Sorting levels of pure noise and cutting them in half gains σ²/π for each level.
+_CHANCE_GAIN_A_LEVEL = 1 / np.pi
 _ALL_ROWS, _ONE_OUTPUT = np.zeros(0, bool), np.zeros(0, np.uint16)
 _NO_VALUES = np.zeros((0, 1))
 
