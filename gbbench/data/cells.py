@@ -85,7 +85,7 @@ class Cells:
         return values
 
     def _check_percent(self, batch: pl.DataFrame, name: str, is_amount: pl.Series) -> None:
-        """Beside plain numbers, 12% could be 12 or 0.12, so a column has the sign always or never."""
+        """Among plain numbers 12% could be 12 or 0.12, so the sign is there always or never."""
         has_sign = batch[name].str.ends_with("%")
         if self._is_training and is_amount.any():
             self._in_percent.setdefault(name, has_sign[is_amount.arg_max() or 0])

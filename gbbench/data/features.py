@@ -52,8 +52,8 @@ class Feature:
 
     def _code(self, value: Any) -> float:
         name = level_name(value)
-        if name in self._codes:
-            return self._codes[name]
+        if (exact := self._codes.get(name, self._codes.get(name.strip()))) is not None:
+            return exact
         if isinstance(value, str):
             return self._plain_codes.get(plain_name(name), math.nan) if self._plain else math.nan
         if not self._plain_codes and measure(value)[0] in ("number", "boolean"):

@@ -133,7 +133,7 @@ class LaterFile:
                 "Pass --no-header if its columns are in the order of the training file."
             )
         if not found and not (self.is_named and table.has_header):
-            found = dict(zip(self._order(table), table.columns, strict=True))
+            found = dict(zip(self._order(table), table.columns, strict=False))
         if missing := [name for name in wanted if name not in found]:
             raise InputError(f"{table.name}: {missing_columns(missing)}")
         return {name: found[name] for name in wanted}
@@ -147,9 +147,18 @@ class LaterFile:
             [name for name in everything if name not in roles.values()],
             self.names,
         ]
-        for order in orders:
-            if len(order) == len(table.columns):
-                return order
+        width = len(table.columns)
+        whole, shorter = (
+            next((order for order in orders if len(order) == size), [])
+            for size in (width, width - table.ends_in_separator)
+        )
+        if whole and whole[: len(shorter)] != shorter:
+            raise InputError(
+                f"{table.name} has no header and its lines end in a separator, so its columns can "
+                "be counted in two ways. Remove that separator, or write NA after it."
+            )
+        if whole or shorter:
+            return whole or shorter
         widths = " or ".join(map(str, sorted({len(order) for order in orders if order})))
         raise InputError(
             f"{table.name} has {len(table.columns)} columns; the model takes {widths}."

@@ -59,9 +59,10 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
         X = Batches((n_rows, len(kinds)), lambda: map(features, table.batches(list(kinds))))
     y, weight, groups = join_outcomes(outcomes)
     outcomes.clear()
+    has_spare = table.ends_in_separator and table.columns[-1] not in kinds
     layout = Layout(
         header=table.has_header,
-        columns=table.columns,
+        columns=table.columns[:-1] if has_spare else table.columns,
         roles=roles,
         separator=table.separator,
         decimal=cells.decimal,

@@ -140,9 +140,10 @@ def _with_default_stopping(
 
 
 def _with_fixed_rounds(parameters: Mapping[str, Any], rounds: int) -> dict[str, Any]:
+    """A refit has no rows to stop on, so it runs for as many rounds as were found best."""
     stopping = ("early_stopping_rounds", "validation_fraction")
     kept = {key: value for key, value in parameters.items() if key not in stopping}
-    return kept | {"n_estimators": rounds}
+    return kept | {"n_estimators": rounds} if parameters.get("early_stopping_rounds") else kept
 
 
 def _fit(

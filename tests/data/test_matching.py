@@ -84,6 +84,13 @@ def test_without_a_header_the_target_may_be_there_or_not(later, content):
     assert encoded(file).tolist() == [[10, 20]]
 
 
+def test_a_trailing_separator_never_shifts_the_columns(later):
+    for content in ("10,20\n", "10,20,\n", "10,20,1,\n"):
+        assert encoded(later("5,6,0,\n8,9,1,\n", content, -1)[0]).tolist() == [[10, 20]]
+    with pytest.raises(InputError, match="counted in two ways"):
+        encoded(later("0,5,6\n1,8,9\n", "10,20,\n", 0)[0])
+
+
 def test_no_header_means_the_training_order(later):
     assert encoded(later(TRAINING, "Oslo,007,3\n", header=False)[0]).tolist() == [[1, 0, 3]]
     with pytest.raises(InputError, match="has 2 columns; the model takes 3 or 4"):

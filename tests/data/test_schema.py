@@ -142,6 +142,10 @@ def test_numeric_categories_match_in_any_type(new):
     assert encoded(pandas_column([7, 30], "category"), column(new)).tolist() == [[0], [1]]
 
 
+def test_padding_does_not_hide_a_category():
+    assert encoded(column(["a", "b"]), column([" b"])).tolist() == [[1]]
+
+
 def test_codes_with_leading_zeros_stay_apart():
     train = column(["007", "7", "012"])
     assert encoded(train).tolist() == [[0], [2], [1]]

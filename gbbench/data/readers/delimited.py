@@ -42,6 +42,9 @@ class DelimitedTable(Table):
             raise InputError(f"{self.name} is empty.")
         top, self.has_header = locate_header(head, header, names, assume_header)
         self.columns = self._names(top, head)
+        self.ends_in_separator = not (
+            self.has_header or any(row.cells[-1] for row in head if row.line >= top.line)
+        )
         self._first_line = top.last_line + 1 if self.has_header else top.line
         start = (
             f"header on line {top.line}" if self.has_header else f"no header, from line {top.line}"

@@ -20,6 +20,7 @@ class Table:
     form = ""  # how it is stored, in words
     separator: str | None = None  # only text files have one, and their cells are all text
     has_header = True
+    ends_in_separator = False  # without a header, an empty last column may be no column at all
     keeps_empty_rows = False  # whether a line of bare separators is a row of missing values
     usual_target: str | None = "target"
 
@@ -47,8 +48,11 @@ class Table:
                 f"{self.name} has a single column, so there are no columns to learn from. "
                 "If it should have more, set --separator."
             )
-        if is_position(column) and -width <= int(column) < width:
-            return self.columns[int(column)]
+        if is_position(column):
+            position = int(column)
+            position += width - self.ends_in_separator if position < 0 else 0
+            if 0 <= position < width:
+                return self.columns[position]
         if is_position(column) or not self.has_header:
             raise InputError(
                 f"{self.name} has no column {column!r}. Its columns are numbered 0 to {width - 1}"
