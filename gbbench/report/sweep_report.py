@@ -10,8 +10,9 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from gbbench.files import replacing
 from gbbench.report.pages import Page, bold, link
-from gbbench.report.style import COLOURS, GREY, Panel, figure, save_figure
+from gbbench.report.style import COLOURS, GREY, Panel, figure, styled
 
 _PAIRS = (("max_depth", "learning_rate"), ("subsample", "colsample_bytree"))
 _CAPTIONS = {
@@ -82,7 +83,9 @@ def write_sweep_report(summary: SweepSummary, folder: Path) -> None:
         if panels:
             size = (5.2, 3.2) if len(panels) == 1 else (4.0, 3.0)
             drawing = figure(*panels, columns=2 if len(panels) <= 4 else 3, size=size)
-            page.figure(save_figure(drawing, folder / name).name, _CAPTIONS[name])
+            with styled(), replacing(folder / f"{name}.png") as draft:
+                drawing.savefig(draft, dpi=130)
+            page.figure(f"{name}.png", _CAPTIONS[name])
             page.text(bold(f"{name.capitalize()}."), _CAPTIONS[name])
     page.write(folder)
 

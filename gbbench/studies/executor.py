@@ -107,11 +107,18 @@ def open_executor(
             raise InputError("A scheduler needs Dask: pip install 'gbbench[cluster]'.") from error
         return Cluster(scheduler)
 
+    from gbbench.studies.workers.forking import can_fork
     from gbbench.studies.workers.local import LocalProcesses
+
+    fork = can_fork()
     from gbbench.threads import CORES
 
     if workers is not None and workers < 1:
         raise InputError(f"The number of workers must be at least 1, not {workers}.")
     count = workers or CORES
     count = min(count, most or count)
-    return Executor() if count == 1 else LocalProcesses(count, threads=max(1, CORES // count))
+    return (
+        Executor()
+        if count == 1
+        else LocalProcesses(count, threads=max(1, CORES // count), fork=fork)
+    )

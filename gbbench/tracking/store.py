@@ -56,7 +56,7 @@ class Store:
         return self.file.with_name(_ARTIFACTS).as_uri() if self.file else None
 
     def connect(self) -> "MlflowClient":
-        import_mlflow()
+        configure_mlflow()
         from mlflow import MlflowClient
 
         if self.file:
@@ -99,10 +99,10 @@ class Store:
                         database.execute(update, (old, new))
 
 
-def import_mlflow() -> None:
+def configure_mlflow() -> None:
+    """Call before importing it."""
     for key, value in MLFLOW_DEFAULTS.items():
         os.environ.setdefault(key, value)
-    import mlflow  # noqa: F401
 
 
 def sqlite_uri(file: Path) -> str:

@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,6 +45,7 @@ def command(
     elif config is None:
         config = Path("default")
     result = sweep(config, out=out, workers=workers, scheduler=scheduler, **changes)
+    gc.freeze()  # or exiting spends half a second on collecting
 
     failed = result.trials["error"].count()
     untuned = "failed" if result.default_score is None else f"{result.default_score:.5g}"

@@ -9,9 +9,10 @@ from functools import cache
 from threading import Condition, Thread
 from typing import Self
 
+from gbbench.studies.workers import serve
 from gbbench.studies.workers.local import LocalProcesses
 from gbbench.tracking import Run, Tracker
-from gbbench.tracking.store import Store, import_mlflow
+from gbbench.tracking.store import Store, configure_mlflow
 
 RETRY_SECONDS = 2.0
 # How long the end of a study waits for each next run: normally, and in an outage or after Ctrl-C.
@@ -28,7 +29,7 @@ class Mirror:
         self._closed = False
         if enabled:
             self._process = LocalProcesses(1, threads=1, preload="gbbench.tracking", plug_ins=False)
-            self._process.submit(import_mlflow)
+            self._process.submit(_get_ready)
             Thread(target=self._deliver, daemon=True).start()
 
     def send(self, run: Run) -> None:
@@ -86,6 +87,11 @@ class Mirror:
 
 def _say(message: str) -> None:
     print(f"gbbench: {message}", file=sys.stderr)
+
+
+def _get_ready() -> None:
+    configure_mlflow()
+    serve.load("mlflow.store.tracking.sqlalchemy_store")
 
 
 @cache

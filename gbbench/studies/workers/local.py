@@ -17,7 +17,8 @@ from threading import Lock, Thread
 from typing import Any
 
 from gbbench.studies.executor import Call, Executor, Result, WorkerDied
-from gbbench.studies.workers import shipping
+from gbbench.studies.workers import serve, shipping
+from gbbench.studies.workers.forking import Forked
 
 ATTEMPTS = 3
 # joblib's limit is the one that `threads.CORES` follows.
@@ -32,20 +33,24 @@ _THREAD_LIMITS = (
 
 class LocalProcesses(Executor):
     def __init__(
-        self, count: int, threads: int, preload: str = "gbbench.estimators", plug_ins: bool = True
+        self,
+        count: int,
+        threads: int,
+        preload: str = "gbbench.estimators",
+        plug_ins: bool = True,
+        fork: bool = False,
     ) -> None:
-        """Each worker imports `preload` at once, while the driver is still getting ready."""
+        """Workers import `preload` while the driver gets ready or, with `fork`, inherit it."""
         self._command = [sys.executable, "-P", "-m", "gbbench.studies.workers.serve", preload]
-        self._environment = {
-            **os.environ,
-            **dict.fromkeys(_THREAD_LIMITS, str(threads)),
-            "PYTHONPATH": os.pathsep.join(sys.path),
-        }
+        limits = dict.fromkeys(_THREAD_LIMITS, str(threads))
+        self._environment = {**os.environ, **limits, "PYTHONPATH": os.pathsep.join(sys.path)}
+        if fork:
+            serve.load(preload)
         self._luggage, self._plug_ins = shipping.Luggage(), plug_ins
         self._calls: SimpleQueue[tuple[Future[Any], bytes] | None] = SimpleQueue()
         self._lock = Lock()
         self._closed = False
-        self._processes = [self._start() for _ in range(count)]
+        self._processes = [Forked(limits, threads) if fork else self._start() for _ in range(count)]
         self._feeders = [Thread(target=self._feed, args=(n,), daemon=True) for n in range(count)]
         for feeder in self._feeders:
             feeder.start()
@@ -67,9 +72,9 @@ class LocalProcesses(Executor):
     def close(self) -> None:
         with self._lock:
             self._closed = True
-        for process in self._processes:
-            process.kill()
-            self._calls.put(None)
+            for process in self._processes:
+                process.kill()
+                self._calls.put(None)
         for feeder in self._feeders:
             feeder.join()
 
@@ -94,8 +99,8 @@ class LocalProcesses(Executor):
                     process.stdin.flush()
                     succeeded, reply = pickle.load(process.stdout)
                 except (OSError, EOFError, pickle.UnpicklingError):
-                    status, delivered = _reap(process), 0
                     with self._lock:
+                        status, delivered = _reap(process), 0
                         if not self._closed:
                             self._processes[slot] = self._start()
                             continue
@@ -107,13 +112,15 @@ class LocalProcesses(Executor):
             else:
                 message = f"{ATTEMPTS} workers died on this task, the last with status {status}."
                 future.set_exception(WorkerDied(message))
-        _reap(self._processes[slot])
+        with self._lock:
+            _reap(self._processes[slot])
 
 
 def _reap(process: Any) -> int:
     process.kill()
-    with suppress(OSError), process:  # closes its pipes
-        pass
+    for pipe in (process.stdin, process.stdout):
+        with suppress(OSError):
+            pipe.close()
     return process.wait()
 
 

@@ -5,7 +5,6 @@ import os
 import pickle
 import sys
 import traceback
-from contextlib import suppress
 from importlib import import_module
 from queue import SimpleQueue
 from threading import Thread
@@ -22,11 +21,7 @@ def main(preload: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     inbox: SimpleQueue[Any] = SimpleQueue()
     Thread(target=_listen, args=(requests, inbox), daemon=True).start()
-    gc.disable()  # imports make many objects and no garbage
-    with suppress(ImportError):  # the call that needs it will say so
-        import_module(preload)
-    gc.freeze()
-    gc.enable()
+    load(preload)
     while True:
         parcels, call = inbox.get()
         try:
@@ -38,6 +33,18 @@ def main(preload: str) -> None:
         sys.stdout.flush()
         pickle.dump(reply, replies)
         replies.flush()
+
+
+def load(module: str) -> None:
+    """Import, and keep the collector off the many objects made: they last as long as we do."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        import_module(module)
+        gc.freeze()
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _listen(requests: BinaryIO, inbox: SimpleQueue[Any]) -> None:
