@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from gbbench import InputError, registry, threads
+from gbbench import InputError, registry
 from gbbench.studies.executor import Executor, WorkerDied, open_executor
 from gbbench.studies.workers.local import LocalProcesses
 
@@ -54,10 +54,6 @@ def test_a_call_that_kills_every_worker_fails_alone(pool):
         fatal.result()
 
 
-def test_a_worker_takes_only_its_share_of_the_cores(pool):
-    assert pool.submit(threads.thread_count, None).result() == 1
-
-
 def test_a_function_from_a_file_loaded_by_path_travels(pool, tmp_path):
     file = tmp_path / "seeds.py"
     file.write_text("OFFSET = 40\ndef measure(seed):\n    return OFFSET + seed\n")
@@ -90,23 +86,34 @@ def test_closing_does_not_wait_for_a_running_call():
     assert threading.active_count() <= before
 
 
-def test_workers_end_with_a_driver_that_is_killed():
-    script = (
-        "import os, time\n"
-        "from gbbench.studies.workers.local import LocalProcesses\n"
-        "pool = LocalProcesses(1, threads=1, preload='gbbench')\n"
-        "print(pool.submit(os.getpid).result(), flush=True)\n"
-        "pool.submit(time.sleep, 600).result()\n"
-    )
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as driver:
-        worker = psutil.Process(int(driver.stdout.readline()))
-        driver.kill()
-    deadline = time.monotonic() + 30
-    with pytest.raises(psutil.NoSuchProcess):
-        while time.monotonic() < deadline:
-            if worker.status() == psutil.STATUS_ZOMBIE:
-                raise psutil.NoSuchProcess(worker.pid)
-            time.sleep(0.02)
+DRIVER = """
+import os, sys, time
+from gbbench.studies.workers.local import LocalProcesses
+pool = LocalProcesses(2, threads=1, preload="gbbench.threads", fork=sys.argv[1] == "fork")
+import polars  # its signal handler restarts untimed waits
+
+def work():
+    from gbbench.threads import thread_count
+    os.write(2, f"{os.getpid()} {thread_count(None)}\\n".encode())
+    time.sleep(600)
+
+with pool:
+    [pool.submit(work) for _ in range(2)][0].result()
+"""
+
+
+@pytest.mark.parametrize("start", ["spawn", "fork"])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_busy_workers_end_with_their_driver(start, ending):
+    with subprocess.Popen([sys.executable, "-c", DRIVER, start], stderr=subprocess.PIPE) as driver:
+        try:
+            reports = [driver.stderr.readline().split() for _ in range(2)]
+            driver.send_signal(ending)
+            driver.communicate(timeout=60)  # returns when no process holds the pipe any more
+        finally:
+            driver.kill()
+    assert len({pid for pid, _ in reports}) == 2
+    assert [threads for _, threads in reports] == [b"1", b"1"]
 
 
 @pytest.mark.parametrize("options", [{"workers": 0}, {"workers": 2, "scheduler": "somewhere"}])
