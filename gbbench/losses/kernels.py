@@ -3,23 +3,24 @@
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 
 from gbbench.jit import kernel
+from gbbench.trees.machine import native
 
 Array = np.ndarray
 
 
-@intrinsic
-def _add_unordered(_: Any, total: Any, term: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fadd(*arguments, flags=["reassoc"])
-
-    return total(total, total), generate
+def _emit_add(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.fadd(*arguments, flags=["reassoc"])
 
 
-# An addition that lets a sum be vectorised. Unlike fastmath, it still carries NaN.
-add_unordered: Any = _add_unordered
+@native(lambda total, term: total, _emit_add)
+def add_unordered(total: Any, term: Any) -> Any:
+    """Add two float64s so that a loop's sum can be vectorised. Unlike fastmath, it carries NaN.
+
+    The order is fixed by the compiled loop and its length, so threads cannot change it.
+    """
+    return total + term
 
 
 @kernel
@@ -28,6 +29,7 @@ def store(
     hessian: Array,
     weight: Array | None,
     factor: Array,
+    floor: Array,
     unit: Array,
     start: int,
     values: Array,
@@ -36,16 +38,17 @@ def store(
     """Write weighted (gradient, curvature) for the rows from `start`, and total them by output.
 
     The totals are of |gradient|, of curvature, and of its distance from 1. Curvature is
-    |Hessian|, or the weight alone for `unit` outputs.
+    |Hessian| but at least `floor`, or the weight alone for `unit` outputs.
     """
     for k in range(len(gradient)):
         slopes, bends, pairs = gradient[k], hessian[k], values[k, start:]
-        scale, is_unit = factor[k], unit[k]
+        scale, least, is_unit = factor[k], floor[k], unit[k]
         slope_total = bend_total = off_unit = 0.0
         for row in range(len(slopes)):
             share = scale if weight is None else scale * weight[row]
             slope = share * slopes[row]
-            bend = share * (1.0 if is_unit else abs(bends[row]))
+            size = abs(bends[row])
+            bend = share * (1.0 if is_unit else least if size < least else size)
             pairs.flat[2 * row], pairs.flat[2 * row + 1] = slope, bend
             slope_total = add_unordered(slope_total, abs(slope))
             bend_total = add_unordered(bend_total, bend)

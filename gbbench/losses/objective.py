@@ -65,6 +65,10 @@ class Objective:
             curvature = survey.judge_curvature(self._sample, self._sample_start)
             self.newton, self._factor, self._convex = curvature
 
+        # A scale's Hessian shrinks with the residuals, so Newton steps would chase them to 0.
+        # Later outputs of a regression therefore keep at least their mean Hessian at the start.
+        later = (np.arange(self.n_outputs) > 0) & (loss.task == "regression")
+        self._floor = (later & self.newton) / self._factor
         self._chunks = chunks(len(y), self.n_outputs)
         self._totals = np.zeros((len(self._chunks), self.n_outputs, 3))
         self._unit, self._none = ~self.newton | (order == 1), np.zeros(self.n_outputs, bool)
@@ -132,7 +136,12 @@ class Objective:
         def fill(index: int) -> None:
             rows = slice(0, None) if self._queries else self._chunks[index]
             totals = self._totals[index]
-            terms = *self._derivatives(raw, rows), part(self.weight, rows), self._factor
+            terms = (
+                *self._derivatives(raw, rows),
+                part(self.weight, rows),
+                self._factor,
+                self._floor,
+            )
             if self._true is not self._grown_on:
                 store(*terms, self._none, rows.start, self._true, totals)
                 if np.isnan(totals).any():

@@ -27,7 +27,7 @@ def loss_figure(loss: Loss, y: Array, n_outputs: int) -> Figure:
 
 
 def _curves(loss: Loss, sample: Array, n_outputs: int, output: int) -> pl.DataFrame:
-    """One output is varied. The others stay at 0, or at the middle target if in its units."""
+    """One output is varied. The others stay at 0, or between the targets if in their units."""
     plain = loss.in_target_units()
     targets = np.arange(2)
     if loss.task == "regression":
@@ -35,7 +35,7 @@ def _curves(loss: Loss, sample: Array, n_outputs: int, output: int) -> pl.DataFr
     middle, reach = (targets.mean(), 2 * np.ptp(targets)) if plain else (0.0, 4.0)
     y = loss.typed_target(np.repeat(targets, POINTS))
     raw = np.zeros((n_outputs, len(y)))
-    raw[0] = middle
+    raw[0] = middle + (reach / 8 if output else 0)  # off centre, or the two curves would coincide
     raw[output] += np.tile(np.linspace(-1, 1, POINTS), 2) * (2.0 if output else reach)
     gradient, hessian = derivatives(loss, y, raw)
     return pl.DataFrame(

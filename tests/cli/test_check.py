@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -101,3 +104,12 @@ def test_the_commands_take_a_plug_in(tmp_path, monkeypatch):
     listed = run("list").output
     for words in ("[regression, plug-in] Squared error", "direction=1.0", "delta=1.0", "rate_drop"):
         assert words in listed
+
+
+def test_an_installed_package_offers_a_loss_through_an_entry_point(tmp_path):
+    (tmp_path / "my_losses.py").write_text(PLUGIN)
+    (metadata := tmp_path / "my_losses-1.0.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Name: my-losses\nVersion: 1.0\n")
+    (metadata / "entry_points.txt").write_text("[gbbench.plugins]\nmine = my_losses\n")
+    code = f"import sys; sys.path.append({str(tmp_path)!r}); from gbbench.cli import main; main()"
+    assert b"tilted" in subprocess.check_output([sys.executable, "-c", code, "list", "loss"])
