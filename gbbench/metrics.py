@@ -1,9 +1,9 @@
-"""Scores of predictions. They run every round, so they skip scikit-learn's input checks."""
+"""Scores of predictions. They run every round, so most skip scikit-learn's input checks."""
 
 from typing import Annotated, ClassVar
 
 import numpy as np
-from annotated_types import Ge
+from annotated_types import Ge, Gt, Le, Lt
 
 from gbbench.errors import InputError
 from gbbench.registry import Component, register
@@ -89,6 +89,36 @@ class MeanAbsoluteError(Metric):
 
     def per_row(self, y: Array, prediction: Array) -> Array:
         return np.abs(_residual(y, prediction))
+
+
+@register("metric", "quantile_loss")
+class QuantileLoss(Metric):
+    """Mean pinball loss of a predicted α quantile."""
+
+    tasks = ("regression",)
+    alpha: Annotated[float, Gt(0), Lt(1)] = 0.5
+
+    def per_row(self, y: Array, prediction: Array) -> Array:
+        residual = _residual(y, prediction)
+        return np.maximum(self.alpha * residual, (self.alpha - 1) * residual)
+
+
+@register("metric", "tweedie_deviance")
+class TweedieDeviance(Metric):
+    """Mean deviance of a predicted mean: Poisson at power 1, gamma at 2."""
+
+    tasks = ("regression",)
+    power: Annotated[float, Ge(1), Le(2)] = 1.0
+
+    def __call__(
+        self, y: Array, prediction: Array, weight: Array | None = None, groups: Array | None = None
+    ) -> float:
+        from sklearn.metrics import mean_tweedie_deviance  # slow to import
+
+        try:
+            return mean_tweedie_deviance(y, prediction, sample_weight=weight, power=self.power)
+        except ValueError as error:
+            raise InputError(str(error)) from None
 
 
 @register("metric", "log_loss")

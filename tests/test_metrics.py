@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from sklearn import metrics as oracle
@@ -23,6 +25,7 @@ TIED_SCORES = rng.normal(size=N).round(1)
         ("rmse", oracle.root_mean_squared_error),
         ("mae", oracle.mean_absolute_error),
         ("r2", oracle.r2_score),
+        ({"name": "quantile_loss", "alpha": 0.9}, partial(oracle.mean_pinball_loss, alpha=0.9)),
     ],
 )
 def test_regression_metrics_match_scikit_learn(name, reference, weight):
@@ -68,6 +71,11 @@ def test_ranking_metrics_match_scikit_learn_query_by_query(spec, reference, weig
     assert resolve("metric", spec)(GRADES, TIED_SCORES, weight, GROUPS) == pytest.approx(expected)
 
 
+def test_poisson_deviance():
+    found = resolve("metric", "tweedie_deviance")(np.array([0, 2]), np.ones(2), np.array([1, 3]))
+    assert found == pytest.approx((2 + 3 * (4 * np.log(2) - 2)) / 4)
+
+
 def test_map_at_k_and_a_query_with_nothing_relevant():
     y, score = np.array([0, 1, 1, 1, 0, 0]), np.array([4, 3, 2, 1, 2, 1])
     found = resolve("metric", {"name": "map", "k": 2})(y, score, None, np.array([7, 7, 7, 7, 3, 3]))
@@ -79,6 +87,7 @@ def test_map_at_k_and_a_query_with_nothing_relevant():
     [
         ("auc", [1, 1], None, "two classes"),
         ("map", [0, 1], None, "qid"),
+        ("tweedie_deviance", [-1, 1], None, "non-negative y"),
         ("ndcg", [-1, 1], [0, 0], "-1"),
     ],
 )
