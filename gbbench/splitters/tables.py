@@ -20,7 +20,7 @@ from gbbench.trees.workshop import Table
 
 Propose = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-SAMPLE_ROWS = 65_536  # cuts are proposed from at most this many rows
+SAMPLE_ROWS = 32_768  # cuts are proposed from at most this many rows
 MAX_ENTRIES = 2**31 - 2**26
 _HISTOGRAM_BYTES = 256 << 20  # past this, waiting nodes give up their histograms
 _NO_CUTS = np.zeros(0)

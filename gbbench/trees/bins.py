@@ -59,7 +59,7 @@ def _assign(
         column, target = flat(columns, f * columns.shape[1]), flat(bins, f * bins.shape[1] + at)
         if n_levels[f]:
             for i in range(n):
-                target[i] = np.int64(column[i]) + 1 if column[i] == column[i] else 0
+                target[i] = np.int64(column[i]) + 1 if column[i] < n_levels[f] else 0
         else:
             _search(column, n, flat(cuts, starts[f]), starts[f + 1] - starts[f], below)
             for i in range(n):

@@ -16,7 +16,8 @@ from gbbench.trees.gain import (
     plain_terms,
     separation,
 )
-from gbbench.trees.machine import bits, call_back, flat
+from gbbench.trees.lanes import where
+from gbbench.trees.machine import bits, call_back, flat, from_bits
 from gbbench.trees.work import COUNT, ENTROPY, GRADIENT, PLUG_IN, WEIGHT
 
 _TIE = 1 - 1e-9  # gains this close are equal, and the first wins
@@ -68,13 +69,13 @@ def _score(rules: Any, branch: Any, direction: Any, sums: Any, m: Any, skip: Any
                 gain = -parent + bounded_reduction(
                     left_g, left_h + penalty, g - left_g, h - left_h + penalty, limits, direction
                 )
-                gains[i] = gain if first else gain + gains[i]
+                gains[i] = gain + where(first, 0.0, gains[i])
         else:
             factor, offset = plain_terms(g, h, penalty)
             for i in range(m):
                 left_g, left_h = gradients[i] - skipped_g, weights[i] - skipped_h
                 apart = separation(left_g, left_h + penalty, g - left_g, h - left_h + penalty)
-                gains[i] = factor * apart + offset + (0.0 if first else gains[i])
+                gains[i] = factor * apart + offset + where(first, 0.0, gains[i])
 
 
 @routine
@@ -137,20 +138,24 @@ def best_cut(
     has_missing, h, n, best = counts[0] > 0, weights[m - 1], counts[m - 1], 0
     floor, fewest = weight_floor(rules, h), (rules.min_rows - 0.5 if rules.min_rows > 1 else -1.0)
     for side in range(1 + has_missing if m + has_missing > 2 else 0):
-        skip, stop = 1.0 - side, m - 1 + (has_missing and side == 0)
+        skip, first, stop = 1.0 - side, 1, m - 1 + (has_missing and side == 0)
+        skipped_h, skipped_n, top = skip * weights[0], skip * counts[0], 0
+        while first < stop and (weights[first] - skipped_h < floor or counts[first] - skipped_n < fewest):
+            first += 1
+        most_h, most_n = h + skipped_h, n + skipped_n
+        while first < stop and (most_h - weights[stop - 1] < floor or most_n - counts[stop - 1] < fewest):
+            stop -= 1
+        if first == stop:
+            continue
         if rules.criterion == PLUG_IN:
             call_back(rules.callback, worker, np.int64(m), side)
         else:
             _score(rules, branch, feature.direction, sums, m, skip)
-        skipped_h, skipped_n, top = skip * weights[0], skip * counts[0], 0
-        for i in range(1, stop):
-            left_h, left_n = weights[i] - skipped_h, counts[i] - skipped_n
-            allowed = (min(left_h, h - left_h) >= floor) & (min(left_n, n - left_n) > fewest)
-            gains[i] = gains[i] if allowed & (gains[i] > 0) else 0.0
-            top = max(top, bits(gains[i]))
-        if top > bits(feature.gain / _TIE):
-            best = 1
-            while bits(gains[best] / _TIE) < top:
+        for i in range(first, stop):
+            top = max(top, bits(gains[i]) if gains[i] > 0 else 0)
+        if from_bits(top) * _TIE > feature.gain:
+            best, nearly = first, from_bits(top) * _TIE
+            while not gains[best] >= nearly:
                 best += 1
             left_g, left_h = gradients[best] - skip * gradients[0], weights[best] - skipped_h
             note_cut(feature, gains[best], left_g, left_h, gradients[m - 1], h)

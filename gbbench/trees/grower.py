@@ -11,7 +11,7 @@ import numpy as np
 
 from gbbench.jit import inlined, kernel, method, routine
 from gbbench.trees.gain import leaf_value
-from gbbench.trees.machine import flat
+from gbbench.trees.machine import by_reference, flat
 from gbbench.trees.sampling import draw, keep_interacting, mix, sample_size
 from gbbench.trees.team import share
 from gbbench.trees.work import BEST_FIRST, BREADTH_FIRST
@@ -216,8 +216,9 @@ def _write_tree(rules: Any, branches: Any, n_branches: Any, order: Any, nodes: A
 
 
 @kernel
-def grow(splitter: Any, work: Any, worker: int) -> int:
-    """Grow a tree into `work.nodes` and return its size. Workers other than 0 only help."""
+def grow(state: Any, arrays: Any, worker: int) -> int:
+    """Grow a tree into `arrays.nodes` and return its size. Workers other than 0 only help."""
+    splitter, work = by_reference(state), by_reference(arrays)
     if worker:
         share(splitter, work, 0, 0, 0, worker)
         return 0

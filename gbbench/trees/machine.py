@@ -13,8 +13,15 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import get_or_insert_function
-from numba.extending import lower_builtin, type_callable
+from numba.core.cgutils import alloca_once_value, gep_inbounds, get_or_insert_function
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import (
+    lower_builtin,
+    lower_getattr_generic,
+    models,
+    register_model,
+    type_callable,
+)
 
 CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
@@ -50,14 +57,54 @@ def flat(array: Any, start: Any) -> Any:
     return array.reshape(-1)[start:]
 
 
+class _Reference(types.Type):
+    def __init__(self, fields: Any) -> None:
+        self.fields, self.instance_class = fields, fields.instance_class
+        super().__init__(name=f"Reference({fields})")
+
+    @property
+    def key(self) -> Any:
+        return self.fields
+
+
+@register_model(_Reference)
+class _ReferenceModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Reference) -> None:
+        super().__init__(manager, kind, manager.lookup(kind.fields).get_value_type().as_pointer())
+
+
+@infer_getattr
+class _ReferenceFields(AttributeTemplate):
+    key = _Reference
+
+    def generic_resolve(self, kind: _Reference, name: str) -> Any:
+        return dict(zip(kind.fields.fields, kind.fields, strict=True)).get(name)
+
+
+@lower_getattr_generic(_Reference)
+def _emit_field(context: Any, builder: Any, kind: _Reference, pointer: Any, name: str) -> Any:
+    return builder.load(gep_inbounds(builder, pointer, 0, kind.fields.fields.index(name)))
+
+
+@native(_Reference, lambda context, builder, _, arguments: alloca_once_value(builder, *arguments))
+def by_reference(fields: Any) -> Any:
+    """A named tuple that is passed on as one pointer. Numba would copy it whole at every call."""
+    return fields
+
+
 def _emit_bits(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.bitcast(arguments[0], _INT64)
+    return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
 
 
 @native(lambda number: types.int64, _emit_bits)
 def bits(number: Any) -> Any:
     """A float64's bits, which order non-negative numbers and vectorise where floats do not."""
     return int(np.float64(number).view(np.int64))
+
+
+@native(lambda word: types.float64, _emit_bits)
+def from_bits(word: Any) -> Any:
+    return np.int64(word).view(np.float64)
 
 
 def _emit_trailing_zeros(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -13,12 +13,14 @@ from numba import types
 
 from gbbench.jit import inlined, kernel, routine
 from gbbench.threads import row_chunks, thread_map
+from gbbench.trees.lanes import where
 from gbbench.trees.machine import flat, native
 from gbbench.trees.tree import NODE, Tree, in_set
 
 BLOCK_ROWS = 1024
 _BLOCK_CELLS = 1 << 19
 _FEWEST_ROWS_TO_SWEEP = 32
+_SWEPT_WORDS = 2  # larger sets of levels are looked up row by row
 
 
 def _emit_is_bin(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -66,48 +68,70 @@ def goes_right(node: Any, categories: Any, value: Any) -> Any:
     return in_set(node, categories, level) == node.missing_left
 
 
+@inlined
+def _sweep(node: Any, index: Any, categories: Any, column: Any, n: Any, near: Any) -> None:
+    """Move every row that is at this node to one of its children."""
+    here, left, right = np.uint8(index), np.uint8(node.left), np.uint8(node.left + 1)
+    if node.set_size == 0:
+        limit, missing_right = _round_down(_limit(node, column[0]), column[0]), not node.missing_left
+        for i in range(n):
+            beyond = (column[i] > limit) | (_is_missing(column[i]) & missing_right)
+            near[i] = np.uint8(near[i] + (near[i] == here) * ((right if beyond else left) - here))
+        return
+    usual, against = (left, right) if node.missing_left else (right, left)
+    for word in range(node.set_size):
+        members, first = categories[node.set_start + word], np.int32(32 * word + _is_bin(column[0]))
+        otherwise = usual if word == node.set_size - 1 else here
+        for i in range(n):
+            bit = np.uint32(np.int32(column[i] if column[i] == column[i] else -1) - first)
+            member = (bit < 32) & (np.uint32(members >> (bit & np.uint32(31))) & np.uint32(1) != 0)
+            near[i] = (against if member else otherwise) if near[i] == here else near[i]
+
+
 @routine
 def _descend(
     columns: Any, start: Any, n: Any, nodes: Any, categories: Any, at: Any, near: Any, active: Any
 ) -> None:
     """Put the leaves of `n` rows in `at`. `near` and `active` are scratch."""
-    stride = columns.shape[1]
-    cells = flat(columns, start)
+    stride, cells, reached = columns.shape[1], flat(columns, start), flat(near, BLOCK_ROWS)
     for i in range(n):
         near[i] = 0
     # A sweep costs by the byte, and `near` can name 256 nodes.
-    reach = (255 if _is_bin(cells[0]) else 127) if n >= _FEWEST_ROWS_TO_SWEEP else 0
-    index, n_nodes, unfinished = 0, 1, False
-    while index < n_nodes and not unfinished:
+    reach = (256 if _is_bin(cells[0]) else 128) if n >= _FEWEST_ROWS_TO_SWEEP else 0
+    index, n_nodes, unfinished, reached[0] = 0, 1, False, 1
+    while index < n_nodes:
         node = nodes[index]
-        unfinished = node.left != 0 and (node.left + 1 >= reach or node.set_size != 0)
-        if node.left != 0 and not unfinished:
-            n_nodes += 2
-            column = flat(cells, node.feature * stride)
-            limit = _round_down(_limit(node, cells[0]), cells[0])
-            here, left, right = np.uint8(index), np.uint8(node.left), np.uint8(node.left + 1)
-            missing_right = not node.missing_left
-            for i in range(n):
-                beyond = (column[i] > limit) | (_is_missing(column[i]) & missing_right)
-                near[i] = np.uint8(
-                    near[i] + (near[i] == here) * ((right if beyond else left) - here)
-                )
+        if node.left != 0:
+            swept = reached[index] and node.left + 1 < reach and 0 <= node.set_size <= _SWEPT_WORDS
+            if swept:
+                _sweep(node, index, categories, flat(cells, node.feature * stride), n, near)
+            if node.left + 1 < reach:
+                n_nodes, reached[node.left], reached[node.left + 1] = n_nodes + 2, swept, swept
+            unfinished |= not swept
         index += 1
     for i in range(n):
         at[i] = near[i]
-    n_active = 0
-    for i in range(n if unfinished else 0):
-        active[n_active] = i
-        n_active += nodes[at[i]].left != 0
-    while n_active:
-        n_walking, n_active = n_active, 0
-        for k in range(n_walking):
+    n_listed = n if unfinished else 0
+    for i in range(n_listed):
+        active[i] = i
+    # Rows at a leaf stay put. Striking them from the list costs a step, so it waits for half.
+    while n_listed:
+        n_moving = 0
+        for k in range(n_listed):
             i = np.int64(active[k])
             node = nodes[at[i]]
             child = node.left + goes_right(node, categories, cells[node.feature * stride + i])
-            at[i] = child
-            active[n_active] = i
-            n_active += nodes[np.uint32(child)].left != 0
+            at[i] = child = np.uint32(where(node.left != 0, child, at[i]))
+            n_moving += nodes[child].left != 0
+        if 2 * n_moving <= n_listed:
+            n_checked, n_listed = n_listed if n_moving else 0, 0
+            for k in range(n_checked):
+                active[n_listed] = active[k]
+                n_listed += nodes[at[active[k]]].left != 0
+
+
+def _scratch() -> tuple[np.ndarray, np.ndarray]:
+    return np.empty(BLOCK_ROWS + 256, np.uint8), np.empty(2 * BLOCK_ROWS, np.uint32)
 
 
 @kernel
@@ -230,8 +254,7 @@ def find_leaves(tree: Tree, X: Any, threads: int = 1, out: np.ndarray | None = N
     leaves = np.empty(X.shape[0], np.uint32) if out is None else out
 
     def route(columns: Any, start: int, nodes: np.ndarray, target: np.ndarray) -> None:
-        scratch = np.empty(BLOCK_ROWS, np.uint8), np.empty(BLOCK_ROWS, np.uint32)
-        _find_leaves(columns, start, nodes, tree.categories, target, *scratch)
+        _find_leaves(columns, start, nodes, tree.categories, target, *_scratch())
 
     if isinstance(X, Columns):
         chunks = row_chunks(len(leaves))
@@ -273,8 +296,7 @@ class Forest:
         """Add each tree's weighted values, in order, to `raw` (outputs x rows)."""
 
         def add(nodes: np.ndarray, columns: Any, start: int, stop: int, offset: int) -> None:
-            scratch = np.empty(BLOCK_ROWS, np.uint8), np.empty(2 * BLOCK_ROWS, np.uint32)
-            _add_trees(columns, start, stop, (nodes, *self._rest), raw, offset, *scratch)
+            _add_trees(columns, start, stop, (nodes, *self._rest), raw, offset, *_scratch())
 
         if isinstance(X, Columns):
             chunks = row_chunks(X.shape[0])

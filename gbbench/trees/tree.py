@@ -75,10 +75,9 @@ class Tree:
 @inlined
 def in_set(node: Any, categories: Any, level: Any) -> Any:
     if node.set_size > 0:
-        word = level >> 5
-        if word < 0 or word >= node.set_size:
-            return False
-        return (categories[node.set_start + word] >> (level & 31)) & 1 == 1
+        inside = (level >= 0) & (level >> 5 < node.set_size)
+        word = np.int64(categories[node.set_start + (level >> 5) * inside])
+        return inside & ((word >> (level & 31)) & 1 == 1)
     found = False
     for at in range(node.set_start, node.set_start - node.set_size):
         found |= categories[at] == level
