@@ -44,7 +44,12 @@ def measure(lab: Lab, s: Settings) -> None:
         rounds = np.arange(len(votes)) + 1
         lab.record("votes", dataset=test.name, round=rounds, adaboost=votes, stagewise=steps)
         full = lab.fit(train, max_depth=0, n_estimators=s.stagewise_rounds, splitter="exact")
-        lab.record("full_trees", dataset=test.name, rounds=full.n_rounds_)
+        lab.record(
+            "full_trees",
+            dataset=test.name,
+            rounds=full.n_rounds_,
+            first_error=full.member_errors_[0],
+        )
         for depth in s.depths:
             for update, resample in (("re-weighting", False), ("re-sampling", True)):
                 booster = {"name": "adaboost", "resample": resample}
@@ -85,12 +90,13 @@ def votes_are_stagewise_steps(t: Tables) -> Finding:
 def full_tree_ends_boosting(t: Tables) -> Finding:
     """Every fit with no depth limit stops after its first round."""
     stopped = t["full_trees"]["rounds"] == 1
-    others = t["full_trees"].filter(~stopped)["dataset"].unique(maintain_order=True)
-    return Finding(
-        holds_if(stopped.all()),
-        f"{stopped.sum()} of {len(stopped)} fits stop after one round."
-        + (f" The others are on {', '.join(others)}." if len(others) else ""),
-    )
+    told = f"{stopped.sum()} of {len(stopped)} fits stop after one round."
+    if len(others := t["full_trees"].filter(~stopped)):
+        told += (
+            f" On {', '.join(others['dataset'].unique(maintain_order=True))}, a full tree can leave "
+            f"up to {others['first_error'].to_numpy().max():.2%} of the rows wrong, and boosting goes on."
+        )
+    return Finding(holds_if(stopped.all()), told)
 
 
 @question("Q03", "Re-weighting or re-sampling; stumps or trees?")

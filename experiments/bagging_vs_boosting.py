@@ -66,8 +66,23 @@ def measure(lab: Lab, s: Settings) -> None:
 def plot(t: Tables) -> Figures:
     return {
         "bagging_vs_boosting": figure(
-            dots(t["decomposition"], "mse", "method", "part", title="Bias and variance"),
-            dots(t["depth"], "rmse", "depth", "method", ylabel="depth", title="Deeper trees"),
+            dots(
+                t["decomposition"],
+                "mse",
+                "method",
+                "part",
+                xlabel="part of the MSE",
+                title="Bias and variance",
+            ),
+            dots(
+                t["depth"],
+                "rmse",
+                "depth",
+                "method",
+                xlabel="test RMSE",
+                ylabel="depth",
+                title="Deeper trees",
+            ),
             lines(
                 t["noise"],
                 "flipped",
@@ -105,7 +120,7 @@ def each_cuts_its_own_part(t: Tables) -> Finding:
     return Finding(
         above(0, forest["variance"], forest.pop("lead"), boosted["bias²"])
         & below(0, boosted.pop("lead")),
-        f"The forest cuts {listed(forest, '.2f')}. Boosting cuts {listed(boosted, '.2f')}.",
+        f"Cut by the forest: {listed(forest, '.2f')}. By boosting: {listed(boosted, '.2f')}.",
     )
 
 
@@ -153,6 +168,6 @@ def families_and_diversity(t: Tables) -> Finding:
     means = t["diversity"].group_by("column_share", maintain_order=True).mean()
     pairs = (f"{row['gain']:.0%} at {row['correlation']:.2f}" for row in means.to_dicts())
     return answer(
-        f"Test error: {listed(errors, '.1%')}. The gain from averaging, by the correlation between "
-        f"trees: {', '.join(pairs)}."
+        f"Test error: {listed(errors, '.1%')}. MSE saved by averaging, at each correlation between "
+        f"trees, from few columns to all: {', '.join(pairs)}."
     )

@@ -1,7 +1,7 @@
 """The depth of the trees.
 
-Depths {depths} are tried with early stopping on {datasets}. To see what moves the best depth, a
-generated problem is changed in one respect at a time.
+Depths {depths} are tried with early stopping on {datasets}, with at most {train_rows} training
+rows. To see what moves the best depth, a generated problem is changed in one respect at a time.
 """
 
 import polars as pl

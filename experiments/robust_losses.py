@@ -1,8 +1,8 @@
 """Losses and outliers.
 
 On {datasets}, a share of the training targets is moved up or down by {outlier_size} standard
-deviations, and the test rows stay clean. On {classified}, a regressor fitted to the 0/1 labels
-meets a classifier, both with early stopping.
+deviations, and the test rows stay clean. Huber's δ is one standard deviation. On {classified}, a
+regressor fitted to the 0/1 labels meets a classifier, both with early stopping.
 """
 
 from dataclasses import replace

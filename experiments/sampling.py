@@ -107,7 +107,7 @@ def columns_cut_variance_and_time(t: Tables) -> Finding:
     time = changes(t["timing_columns"], "seconds", "colsample", ALL)[HALF]
     return Finding(
         below(0, variance, time),
-        f"With half the columns, variance is {variance:+.1%}. Less time: {below(0, time)}.",
+        f"With half the columns, variance is {variance:+.1%}. On time: {below(0, time)}.",
         f"Time is {time:+.0%}.",
     )
 

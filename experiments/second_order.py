@@ -134,7 +134,7 @@ def additions_pay(t: Tables) -> Finding:
     faster = below(0, time[COMPLETE])
     return Finding(
         below(0, loss[COMPLETE]) & faster,
-        f"Test loss against classic, adding in turn: {listed(loss, '+.1%')}. Less time: {faster}.",
+        f"Test loss against classic, adding in turn: {listed(loss, '+.1%')}. On time: {faster}.",
         f"Time against classic: {listed(time, '+.0%')}.",
     )
 

@@ -4,10 +4,21 @@ train_rows: 4000
 test_rows: 4000
 model: {n_estimators: 150, max_depth: 5}
 methods:
-  pointwise: [{loss: squared, learning_rate: 0.05}, {loss: squared, learning_rate: 0.15}]
-  # GBRank averages its trees instead of adding them, so its rates are on another scale.
-  GBRank: [{booster: gbrank, learning_rate: 1}, {booster: gbrank, learning_rate: 3}]
-  pairwise: [{loss: pairwise, learning_rate: 0.05}, {loss: pairwise, learning_rate: 0.15}]
-  LambdaMART: [{loss: lambdamart, learning_rate: 0.05}, {loss: lambdamart, learning_rate: 0.15}]
+  pointwise:
+    - {loss: squared, learning_rate: 0.05}
+    - {loss: squared, learning_rate: 0.15}
+    - {loss: squared, learning_rate: 0.05, max_depth: 10}
+  GBRank:  # averages its trees instead of adding them, so its rates are on another scale
+    - {booster: gbrank, learning_rate: 1}
+    - {booster: gbrank, learning_rate: 3}
+    - {booster: gbrank, learning_rate: 2, max_depth: 10}
+  pairwise:
+    - {loss: pairwise, learning_rate: 0.05}
+    - {loss: pairwise, learning_rate: 0.15}
+    - {loss: pairwise, learning_rate: 0.05, max_depth: 10}
+  LambdaMART:
+    - {loss: lambdamart, learning_rate: 0.05}
+    - {loss: lambdamart, learning_rate: 0.15}
+    - {loss: lambdamart, learning_rate: 0.05, max_depth: 10}
 
 quick: {seeds: 2, train_rows: 800, test_rows: 800, model: {n_estimators: 25}}

@@ -6,12 +6,13 @@ row_shares: [0.2, 0.35, 0.5, 0.6, 0.8, 1]
 column_shares: [0.25, 0.5, 0.75, 1]
 features: [8, 32, 128]
 fixed_trees: 100
+timing_seeds: 12
 timed_rows: 10000
 timed_columns: 60
 
 quick:
   seeds: 2
-  timing_seeds: 2
+  timing_seeds: 1
   datasets: [concrete, credit]
   train_rows: 400
   row_shares: [0.2, 0.5, 1]

@@ -14,7 +14,7 @@ streamed_rows: 1000000
 
 quick:
   seeds: 2
-  timing_seeds: 2
+  timing_seeds: 1
   base: {rows: 4000, features: 10, trees: 20, depth: 4}
   sizes: {rows: [4000, 32000], trees: [10, 160], leaves: [8, 64], features: [10, 80], depth: [2, 8]}
   parallel:

@@ -20,4 +20,4 @@ additions:
 timed_rows: 20000
 timed_trees: 20
 
-quick: {seeds: 2, timing_seeds: 2, datasets: [credit], tables: [credit], rounds: 30, timed_rows: 4000}
+quick: {seeds: 2, timing_seeds: 1, datasets: [credit], tables: [credit], rounds: 30, timed_rows: 4000}

@@ -11,7 +11,8 @@ tree: {booster: {name: random_forest, bootstrap: false}, n_estimators: 1, colsam
 tiny_rows: 100
 tiny_levels: 5
 tiny_depths: [1, 2, 3, 4]
+timing_seeds: 5
 timed_rows: [20000, 80000, 320000]
 timed_trees: 5
 
-quick: {seeds: 2, timing_seeds: 2, datasets: [credit], train_rows: 400, bins: [4, 64], tiny_depths: [1, 2], timed_rows: [5000, 40000]}
+quick: {seeds: 2, timing_seeds: 1, datasets: [credit], train_rows: 400, bins: [4, 64], tiny_depths: [1, 2], timed_rows: [5000, 40000]}

@@ -47,8 +47,8 @@ def lines(
             axes.fill_between(curve[x], low, high, color=colour, alpha=0.15, linewidth=0)
         for label, place in (marks or {}).items():
             handles[label] = axes.axvline(place, color=GREY, linewidth=1, linestyle=":")
-        if table[x].dtype.is_integer():
-            axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+        whole = table[x].dtype.is_integer()
+        axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=whole))
         if percent:
             _as_percent(axes.yaxis)
         _finish(axes, handles, by, _labels(xlabel=x, ylabel=y) | settings)

@@ -82,8 +82,8 @@ def save_figure(drawing: Figure, stem: Path) -> Path:
 def _plain_log_ticks(axis: Axis) -> None:
     """The default labels of a log axis are mathtext, which is switched off."""
     low, high = sorted(axis.get_view_interval())
-    if high / low < 4:
-        axis.set_major_locator(MaxNLocator(4))
+    if high / low < 8:
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     elif high / low < 300:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 30 else (1, 3)))
     axis.set_major_formatter(StrMethodFormatter("{x:,g}"))

@@ -128,7 +128,7 @@ def _(step=0.5):
 
 @world("C16", {"rounds": 7})
 def _(rounds=1):
-    return {"full_trees": table(rounds=[1, rounds])}
+    return {"full_trees": table(rounds=[1, rounds], first_error=[0, 0.01])}
 
 
 def booster_scores(dataset, kind, **rmse):
