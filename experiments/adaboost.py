@@ -92,10 +92,9 @@ def full_tree_ends_boosting(t: Tables) -> Finding:
     stopped = t["full_trees"]["rounds"] == 1
     told = f"{stopped.sum()} of {len(stopped)} fits stop after one round."
     if len(others := t["full_trees"].filter(~stopped)):
-        told += (
-            f" On {', '.join(others['dataset'].unique(maintain_order=True))}, a full tree can leave "
-            f"up to {others['first_error'].to_numpy().max():.2%} of the rows wrong, and boosting goes on."
-        )
+        names = ", ".join(others["dataset"].unique(maintain_order=True))
+        wrong = others["first_error"].to_numpy().max()
+        told += f" The rest are on {names}, where a full tree leaves up to {wrong:.2%} wrong."
     return Finding(holds_if(stopped.all()), told)
 
 

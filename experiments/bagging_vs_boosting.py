@@ -31,6 +31,11 @@ class Settings(Setup):
 
 
 def measure(lab: Lab, s: Settings) -> None:
+    decompose_error(lab, s)
+    deepen_and_add_noise(lab, s)
+
+
+def decompose_error(lab: Lab, s: Settings) -> None:
     pool, truth = lab.split("friedman", noise=0, train_rows=s.draws * s.draw_rows)
     pool = replace(pool, y=pool.y + lab.rng.normal(0, s.noise, len(pool.y)))
     draws = [pool.take(rows) for rows in np.split(np.arange(len(pool.y)), s.draws)]
@@ -47,6 +52,8 @@ def measure(lab: Lab, s: Settings) -> None:
         gain = 1 - np.mean(means[-1] ** 2) / np.mean(members**2)
         lab.record("diversity", column_share=share, correlation=alike, gain=gain)
 
+
+def deepen_and_add_noise(lab: Lab, s: Settings) -> None:
     growers = {"forest": s.methods["forest"], "boosting": s.classic, "tree": s.methods["deep tree"]}
     for train, test in lab.splits():
         for name, settings in growers.items():

@@ -40,6 +40,11 @@ def with_holes(lab: Lab, data: Dataset, share: float, by_value: bool) -> Dataset
 
 
 def measure(lab: Lab, s: Settings) -> None:
+    remove_values(lab, s)
+    recover_rare_flags(lab, s)
+
+
+def remove_values(lab: Lab, s: Settings) -> None:
     for split in lab.splits():
         for mechanism, by_value in (("at random", False), ("high values", True)):
             train, test = (with_holes(lab, part, s.missing, by_value) for part in split)
@@ -54,6 +59,8 @@ def measure(lab: Lab, s: Settings) -> None:
                     "missing", dataset=test.name, mechanism=mechanism, treatment=name, loss=loss
                 )
 
+
+def recover_rare_flags(lab: Lab, s: Settings) -> None:
     rare = np.arange(2 * s.flags) >= s.flags
     X = 1.0 * (lab.rng.random((s.train_rows, len(rare))) < np.where(rare, s.rare_share, 0.5))
     data = lab.note(Dataset(X, X.sum(axis=1) + lab.rng.normal(size=len(X)), "regression"))

@@ -5,11 +5,14 @@ trees start from the old model's scores, and see either that feature alone or ev
 fits stop early on the same held-out training rows.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from gbbench.data.dataset import Dataset
 from gbbench.report.plots import dots
 from gbbench.report.statistics import changes, relative
 from gbbench.report.style import Figures, Look, figure
@@ -21,33 +24,23 @@ RETRAINED = "retrained"
 
 def measure(lab: Lab, s: Setup) -> None:
     for whole, test in lab.splits():
-        train, valid = lab.hold_out(whole)
-        full = lab.fit(train, [valid])
-        lab.record(
-            "scores",
-            dataset=test.name,
-            model=RETRAINED,
-            loss=score(full, test),
-            trees=full.best_iteration_ + 1,
-        )
-        new = np.arange(train.X.shape[1]) == full.importance("gain").argmax()
-        before = [replace(part, X=part.X[:, ~new]) for part in (train, valid, test)]
-        old = lab.fit(before[0], [before[1]])
-        lab.record(
-            "scores",
-            dataset=test.name,
-            model="old",
-            loss=score(old, before[2]),
-            trees=old.best_iteration_ + 1,
-        )
-        margins = [old.predict_raw(part.X) for part in before]
-        for name, seen in (("on top, new feature", new), ("on top, all features", new | ~new)):
-            after = [replace(part, X=part.X[:, seen]) for part in (train, valid, test)]
-            top = lab.fit(after[0], [after[1]], base_margins=margins[:2])
-            loss = score(top, after[2], base_margin=margins[2])
-            lab.record(
-                "scores", dataset=test.name, model=name, loss=loss, trees=top.best_iteration_ + 1
-            )
+        parts = (*lab.hold_out(whole), test)
+        full, _ = boost(lab, RETRAINED, parts, slice(None))
+        new = np.arange(whole.X.shape[1]) == full.importance("gain").argmax()
+        _, old_scores = boost(lab, "old", parts, ~new)
+        boost(lab, "on top, new feature", parts, new, old_scores)
+        boost(lab, "on top, all features", parts, slice(None), old_scores)
+
+
+def boost(
+    lab: Lab, name: str, parts: Sequence[Dataset], columns: Any, start: Sequence[np.ndarray] = ()
+) -> tuple[Any, list[np.ndarray]]:
+    """Fit on some columns, from the `start` scores. Return the model and its raw scores."""
+    train, valid, test = (replace(part, X=part.X[:, columns]) for part in parts)
+    model = lab.fit(train, [valid], base_margins=start[:2])
+    loss = score(model, test, base_margin=start[2] if start else None)
+    lab.record("scores", dataset=test.name, model=name, loss=loss, trees=model.best_iteration_ + 1)
+    return model, [model.predict_raw(part.X) for part in (train, valid, test)]
 
 
 def plot(t: Tables) -> Figures:

@@ -1,7 +1,7 @@
 """Learning to rank.
 
-Four methods learn from {train_rows} generated rows in queries of 20, graded 0 to 4. Each picks its rate
-and depth on held-out training queries, and is scored by NDCG@10 on new ones. A feature's
+Four methods learn from {train_rows} generated rows in queries of 20, graded 0 to 4. Each picks its
+rate and depth on held-out training queries, and is scored by NDCG@10 on new ones. A feature's
 concordance is the ratio of pairs that it orders like their grades to pairs that it orders against
 them, or the inverse if that is larger.
 """

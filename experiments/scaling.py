@@ -33,6 +33,13 @@ class Settings(Setup):
 
 
 def clock(lab: Lab, s: Settings) -> None:
+    grow_each_size(lab, s)
+    use_all_cores(lab, s)
+    if lab.seed == 0:
+        stream_and_load(lab, s)
+
+
+def grow_each_size(lab: Lab, s: Settings) -> None:
     for factor, sizes in s.sizes.items():
         for size in sizes:
             n = s.base | {factor: size}
@@ -45,6 +52,9 @@ def clock(lab: Lab, s: Settings) -> None:
             if factor == "trees":
                 taken = seconds(lab.fit(data, **shape).predict, data.X)
                 lab.record("timing_predict", trees=size, seconds=taken)
+
+
+def use_all_cores(lab: Lab, s: Settings) -> None:
     for name, job in s.parallel.items():
         data = lab.load("synthetic_binary", job["rows"])
         models = [lab.fit(data, **job["model"], n_jobs=threads) for threads in (1, CORES)]
@@ -54,8 +64,6 @@ def clock(lab: Lab, s: Settings) -> None:
             alone, together = (seconds(call, model, data, wall=True) for model in models)
             found = {"threads": CORES, "speed_up": alone / together, "difference": apart}
             lab.record("timing_threads", job=name, step=step, **found)
-    if lab.seed == 0:
-        stream_and_load(lab, s)
 
 
 def stream_and_load(lab: Lab, s: Settings) -> None:
@@ -94,9 +102,8 @@ def plot(t: Tables) -> Figures:
             *fits,
             lines(t["timing_predict"], "trees", "seconds", title="Prediction", **logs),
             lines(t["model_size"], "trees", "kilobytes", title="Model file", **logs),
-            dots(
-                t["timing_threads"], "speed_up", "job", reference=1, title="All cores against one"
-            ),
+            dots(t["timing_threads"], "speed_up", "job", "step", reference=1, title="All cores"),
+            dots(t["timing_streaming"], "peak_mib", "way", xlabel="peak MiB", title="Memory"),
             size=(3.6, 2.5),
         )
     }
@@ -109,7 +116,7 @@ def more_trees_cost_more(t: Tables) -> Finding:
     time = over_seeds(exponents(t["timing_predict"], "trees", "seconds"), "exponent")
     return Finding(
         above(0, size, time),
-        f"The model file grows as trees to the power {size:.2f}. Time grows: {above(0, time)}.",
+        f"The model file grows as trees to the power {size:.2f}. On time: {above(0, time)}.",
         f"Prediction time grows with the power {time:.2f}.",
     )
 
@@ -121,9 +128,10 @@ def exponents_of_training(t: Tables) -> Finding:
         exponents(t["timing_fit"], "size", "seconds", "factor"), "exponent", "factor"
     )
     steep = [factor for factor, power in powers.items() if power.mean > 1.5]
+    others = [factor for factor in powers if factor not in steep]
     return answer(
-        f"Of {', '.join(powers)}, time grows much faster than linearly (an exponent above 1.5) in "
-        f"{', '.join(steep) or 'none'}.",
+        f"Time is at most about linear (an exponent up to 1.5) in {', '.join(others) or 'nothing'}"
+        + (f", and steeper in {', '.join(steep)}." if steep else "."),
         f"Exponents: {listed(powers, '.2f')}.",
     )
 

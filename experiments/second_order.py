@@ -53,18 +53,30 @@ def clock(lab: Lab, s: Settings) -> None:
 
 
 def measure(lab: Lab, s: Settings) -> None:
+    compare_orders(lab, s)
+    step_one_leaf(lab, s)
+    add_in_turn(lab, s)
+
+
+def add_in_turn(lab: Lab, s: Settings) -> None:
     for split in lab.splits(s.tables):
         filled = transformed(SimpleImputer(strategy="median"), *split)
         for name, settings in cumulative(s.additions):
             train, test = split if name == COMPLETE else filled
             model = lab.fit(train, **settings, **s.stopping)
             lab.record("additions", dataset=test.name, addition=name, loss=score(model, test))
+
+
+def compare_orders(lab: Lab, s: Settings) -> None:
     for train, _ in lab.splits():
         for order in (1, 2):
             booster = {"name": "gbtree", "order": order}
             (curve,) = lab.curves(train, [train], booster=booster, n_estimators=s.rounds)
             rounds = np.arange(len(curve)) + 1
             lab.record("curves", dataset=train.name, order=order, round=rounds, training_loss=curve)
+
+
+def step_one_leaf(lab: Lab, s: Settings) -> None:
     noise = lab.rng.normal(size=s.train_rows)
     for name in s.losses:
         loss = resolve("loss", name)

@@ -50,6 +50,11 @@ def optimal(data: Dataset, depth: int) -> tuple[float, int]:
 
 
 def measure(lab: Lab, s: Settings) -> None:
+    vary_bins_and_criteria(lab, s)
+    search_every_tree(lab, s)
+
+
+def vary_bins_and_criteria(lab: Lab, s: Settings) -> None:
     for train, test in lab.splits():
         exact = score(lab.fit(train, splitter="exact", **s.stopping), test)
         for name, splitter in s.splitters.items():
@@ -66,6 +71,9 @@ def measure(lab: Lab, s: Settings) -> None:
                 entropy_differs=np.mean(entropy.predict(test.X) != gini.predict(test.X)),
                 variance_differs=np.mean((variance.predict(test.X) > 0.5) != gini.predict(test.X)),
             )
+
+
+def search_every_tree(lab: Lab, s: Settings) -> None:
     tiny = lab.load({"name": "friedman", "columns": 5}, s.tiny_rows)
     tiny = replace(tiny, X=np.floor(tiny.X[:, :3] * s.tiny_levels))
     for depth in s.tiny_depths:
@@ -163,7 +171,7 @@ def sorting_and_criteria(t: Tables) -> Finding:
     return answer(
         f"Entropy and Gini label {entropy:.1%} of test rows differently, and entropy's error is "
         f"{error:+.2%} from Gini's; variance on 0/1 labels differs from Gini on {variance:.2%}. "
-        f"Sorting once saves time: {above(0, saving)}.",
+        f"Sorting once is {'quicker' if saving.mean > 0 else 'no quicker'} than for every tree.",
         f"It saves {saving:.0%}.",
     )
 

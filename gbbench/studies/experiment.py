@@ -111,6 +111,11 @@ class Experiment:
         return getattr(self.module, "Settings", Setup)(**self.values)
 
     @property
+    def description(self) -> list[str]:
+        """The title, then the paragraphs of the method."""
+        return _paragraphs(self.module, self.settings.model_dump()) or [self.name]
+
+    @property
     def claims(self) -> list[Claim]:
         return [value for value in vars(self.module).values() if isinstance(value, Claim)]
 
@@ -147,7 +152,7 @@ class Experiment:
         files["settings.yaml"] = yaml.safe_dump(
             self.values, sort_keys=False, default_flow_style=None, allow_unicode=True
         ).encode()
-        title, *method = _paragraphs(self.module, self.settings.model_dump()) or [self.name]
+        title, *method = self.description
         fingerprints = sorted(set().union(*(each.fingerprints for each in measurements)))
         outcome = Outcome(
             name=self.name,
