@@ -58,9 +58,13 @@ class Component:
         return f"{type(self).__name__}({settings})"
 
 
-@cache
 def parameter_types(component: type) -> dict[str, Any]:
     """A component's parameters, with their annotations."""
+    return _parameter_types(component)
+
+
+@cache
+def _parameter_types(component: Any) -> dict[str, Any]:
     hints = get_type_hints(component, include_extras=True)
     # `task: str = "binary"` in a subclass restates a fact of the base class; it is no parameter.
     facts = {

@@ -42,6 +42,11 @@ def row_chunks(n_rows: int) -> list[slice]:
     return [slice(at, min(at + CHUNK_ROWS, n_rows)) for at in range(0, n_rows, CHUNK_ROWS)]
 
 
+def row_parts(n_rows: int, threads: int) -> list[slice]:
+    """For work that sums nothing: chunks if threads will share them, and else all rows at once."""
+    return row_chunks(n_rows) if threads > 1 and n_rows > 2 * CHUNK_ROWS else [slice(0, n_rows)]
+
+
 def in_background(call: Callable[..., Result], *arguments: Any) -> Future[Result]:
     return _pool.submit(call, *arguments)
 

@@ -91,8 +91,12 @@ def train(
     evaluations: dict[str, Rows],
     callbacks: Sequence[Callback],
     earlier: Outcome,
+    every: int = 1,
 ) -> Outcome:
-    """Add rounds to `fit.model`. Early stopping watches the last set's first metric."""
+    """Add rounds to `fit.model`. Early stopping watches the last set's first metric.
+
+    Where nothing watches the scores, only every so many rounds and the last may be measured.
+    """
     model, patience = fit.model, fit.settings.early_stopping_rounds
     yardsticks = _yardsticks(fit, "loss" in booster.defaults)
     if not model.rounds:
@@ -103,41 +107,40 @@ def train(
         model.link.check_target(rows.y)
         columns = fit.shared(("columns", name), partial(by_column, rows.X))
         scores[name] = Scores(model, columns, rows.margin, fit.threads)
-        history[name] = {key: _kept(earlier, name, key, len(model.rounds)) for key in yardsticks}
-
-    def evaluate() -> dict[str, dict[str, float]]:
-        raws = {name: scores[name].raw() for name in evaluations}
-        return {
-            name: {key: measure(rows, raws[name]) for key, measure in yardsticks.items()}
-            for name, rows in evaluations.items()
+        history[name] = {
+            key: earlier.history.get(name, {}).get(key, []).copy() for key in yardsticks
         }
+    watched = next(iter(yardsticks))
 
-    watched_set, watched = next(reversed(evaluations), None), next(iter(yardsticks))
-    sign, best_size, best = yardsticks[watched].sign, len(model.rounds), math.nan
-    if model.rounds and watched_set:
-        best = evaluate()[watched_set][watched]
+    def measure() -> tuple[dict[str, dict[str, float]], float]:
+        """Record the model's scores as it stands. Rounds that were not measured hold NaN."""
+        latest, score, index = {}, math.nan, len(model.rounds) - 1
+        for name, rows in evaluations.items():
+            raw = scores[name].raw()
+            latest[name] = {key: yardstick(rows, raw) for key, yardstick in yardsticks.items()}
+            for key, curve in history[name].items():
+                curve[index:] = [*[math.nan] * (index - len(curve)), latest[name][key]]
+            score = latest[name][watched]
+        return latest, score
+
+    sign, best_size = yardsticks[watched].sign, len(model.rounds)
+    best = measure()[1] if model.rounds else math.nan
     booster.begin(fit)
     for round_ in _rounds(booster, fit):
         model.append(round_)
-        size, latest = len(model.rounds), evaluate()
-        for name, values in latest.items():
-            for key, value in values.items():
-                history[name][key].append(value)
-        score = latest[watched_set][watched] if watched_set else math.nan
-        if not patience or math.isnan(best) or sign * score < sign * best:
+        size = len(model.rounds)
+        if not (patience or callbacks) and size % every:
+            continue
+        latest, score = measure()
+        if math.isnan(best) or sign * score < sign * best:
             best_size, best = size, score
-        progress = Progress(size - 1, fit.settings.n_estimators, latest)
-        stops = [callback(progress) for callback in callbacks]
+        stops = [call(Progress(size - 1, fit.settings.n_estimators, latest)) for call in callbacks]
         if any(stops) or (patience and size - best_size >= patience):
             break
     if not model.rounds:
         raise InputError(f"The booster {booster.label} made no round.")
-    if best_size < len(model.rounds):
+    if patience:
         fit.model = model.first(best_size)
+    else:
+        best = measure()[1]
     return Outcome(history, None if math.isnan(best) else best, booster.finish(fit))
-
-
-def _kept(earlier: Outcome, name: str, metric: str, n_rounds: int) -> list[float]:
-    """A curve so far, with NaN for rounds that were not measured, so that it stays by round."""
-    curve = earlier.history.get(name, {}).get(metric, [])[:n_rounds]
-    return curve + [math.nan] * (n_rounds - len(curve))

@@ -28,7 +28,9 @@ def test_an_edit_two_files_away_never_runs_stale(tmp_path):
         "from gbbench.jit import kernel\nfrom gbbench.near import step\n"
         "@kernel\ndef twice(x):\n    return step(step(x))\n"
     )
-    code = "import gbbench; gbbench.__path__.append('.'); from gbbench.top import twice; print(twice(0))"
+    code = (
+        "import gbbench; gbbench.__path__.append('.'); import gbbench.top as t; print(t.twice(0))"
+    )
     cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     assert run(code, tmp_path, **cache) == ("2", True)
     assert run(code, tmp_path, **cache) == ("2", False)
@@ -56,10 +58,12 @@ import numpy as np, polars as pl
 from gbbench import GBClassifier
 rng = np.random.default_rng(0)
 a = rng.normal(size=80)
-X = pl.DataFrame({"a": a.round(1), "b": np.where(a > 1, np.nan, rng.random(80)), "k": list("abcd") * 20})
+b = np.where(a > 1, np.nan, rng.random(80))
+X = pl.DataFrame({"a": a.round(1), "b": b, "k": list("abcd") * 20})
 y = np.digitize(a + rng.normal(size=80), [-0.5, 0.5])
 result = [
-    GBClassifier(n_estimators=2, max_depth=3, subsample=0.9, splitter=splitter, **how).fit(X, y).predict_raw(X)
+    GBClassifier(n_estimators=2, max_depth=3, subsample=0.9, splitter=splitter, **how)
+    .fit(X, y).predict_raw(X)
     for splitter in ("hist", "exact")
     for how in ({}, {"reg_alpha": 0.1, "min_samples_leaf": 3}, {"booster": "random_forest"})
 ]

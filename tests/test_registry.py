@@ -17,9 +17,9 @@ def test_a_built_in_name_cannot_be_taken():
 
 
 def test_a_component_of_another_kind_is_refused():
-    with pytest.raises(InputError, match="gbbench.Booster"):
+    with pytest.raises(InputError, match=r"gbbench\.Booster"):
         register("booster", "not_a_booster")(type("Mine", (Loss,), {}))
-    with pytest.raises(InputError, match="gbbench.Splitter"):
+    with pytest.raises(InputError, match=r"gbbench\.Splitter"):
         resolve("splitter", resolve("loss", "squared"))
 
 

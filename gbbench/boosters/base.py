@@ -71,5 +71,5 @@ class Booster(Component):
         raise NotImplementedError
 
     def finish(self, fit: Fit) -> dict[str, Any]:
-        """Extra results, such as `{"oob_score": 0.9}`, which the estimator shows as `oob_score_`."""
+        """Extra results: the estimator shows `{"oob_score": 0.9}` as `oob_score_`."""
         return {}

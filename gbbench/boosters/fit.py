@@ -1,6 +1,6 @@
 """Everything that a booster can call on during one fit."""
 
-import zlib
+import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -19,14 +19,19 @@ from gbbench.threads import thread_count, thread_map
 from gbbench.trees.constraints import Constraints
 from gbbench.trees.criteria import Criterion
 from gbbench.trees.predict import by_column
-from gbbench.trees.sampling import mix, sample_rows
+from gbbench.trees.sampling import sample_rows
 from gbbench.trees.tree import Tree
+from gbbench.trees.work import SQUARES
 from gbbench.trees.workshop import Table, Target, Workshop
 
 # Past this ratio between weights, fixed-point sums would round the light rows away.
 _WIDEST_WEIGHTS = 1e5
 _LEAST_WORK_FOR_THREADS = 100_000
 _NO_GROUPS = np.zeros(0, np.int64)
+
+
+def _are_close(weights: np.ndarray) -> bool:
+    return bool(weights.max() <= _WIDEST_WEIGHTS * weights.min())
 
 
 class Fit:
@@ -52,11 +57,8 @@ class Fit:
 
     def key(self, index: int, purpose: str) -> int:
         """A seed that depends only on the fit's seed, the round and the purpose."""
-        key = 0
-        seed = self.settings.random_state
-        for part in seed >> 32, seed & 0xFFFFFFFF, zlib.crc32(purpose.encode()), index:
-            key = mix(key, part)
-        return int(key)
+        text = f"{self.settings.random_state} {index} {purpose}"
+        return int.from_bytes(hashlib.blake2s(text.encode(), digest_size=4).digest()) >> 2
 
     def rng(self, index: int, purpose: str) -> np.random.Generator:
         return np.random.default_rng(self.key(index, purpose))
@@ -88,7 +90,7 @@ class Fit:
 
     @cached_property
     def raw(self) -> np.ndarray:
-        """The training rows' scores, outputs x rows. A booster that uses them keeps them current."""
+        """The training rows' scores, outputs x rows. A booster that uses them updates them."""
         return self.model.raw(self.rows.X, self.rows.margin, self.threads)
 
     @property
@@ -120,7 +122,7 @@ class Fit:
             target = Target(
                 statistics.values[output], scale, statistics.unit_curvature, None, sampled
             )
-            with self._workshop(1, self._tree_threads if alone else 1, persist=False) as workshop:
+            with self._workshop(1, self._tree_threads if alone else 1, classic=False) as workshop:
                 tree = workshop.grow(target, key + output)
                 leaves = workshop.leaves(tree, None if alone else self._leaves[output])
             tree.output = output
@@ -150,8 +152,15 @@ class Fit:
             raise InputError("monotone_constraints has no meaning for shares of several classes.")
         width, outputs = (self.n_classes, self._labels) if several else (1, None)
         sums = weight if several else weight * (self.rows.y if y is None else y)
-        target = Target(np.column_stack([-sums, weight]), None, False, outputs, weight > 0)
-        with self._workshop(width, self._tree_threads, persist=True) as workshop:
+        statistics, scale, sampled = np.empty((self.n_rows, 2)), None, weight > 0
+        statistics[:, 0], statistics[:, 1] = -sums, weight
+        # Histograms pay off when every node looks at every feature.
+        every_feature = self.settings.colsample_bynode == 1 and self._criterion.code == SQUARES
+        if every_feature and not several and _are_close(weight[sampled]):
+            statistics[:, 0] += weight * (sums.sum() / weight.sum())  # a shift changes no gain
+            scale = np.abs(statistics[:, 0]).sum(), weight.sum()
+        target = Target(statistics, scale, False, outputs, sampled)
+        with self._workshop(width, self._tree_threads, classic=True) as workshop:
             tree = workshop.grow(target, self.key(index, "features"))
             leaves = workshop.leaves(tree).astype(np.intp)
         size, cells = len(tree.nodes), leaves if outputs is None else leaves * width + outputs
@@ -170,14 +179,14 @@ class Fit:
         return partial(constraints.restore_order, tree) if constraints.monotone else None
 
     @contextmanager
-    def _workshop(self, n_outputs: int, threads: int, persist: bool) -> Iterator[Workshop]:
+    def _workshop(self, n_outputs: int, threads: int, classic: bool) -> Iterator[Workshop]:
         """A workshop that no other thread is using."""
-        idle = self._idle.setdefault((n_outputs, threads, persist), [])
+        idle = self._idle.setdefault((n_outputs, threads, classic), [])
         try:
             workshop = idle.pop()
         except IndexError:
             parts = self._table, self.settings, self._constraints, self._criterion
-            workshop = Workshop(*parts, n_outputs, threads, persist)
+            workshop = Workshop(*parts, n_outputs, threads, classic)
         yield workshop
         idle.append(workshop)
 
@@ -199,8 +208,7 @@ class Fit:
 
     @cached_property
     def _weights_are_close(self) -> bool:
-        weight = self.rows.weight
-        return weight is None or weight.max() <= _WIDEST_WEIGHTS * weight.min()
+        return self.rows.weight is None or _are_close(self.rows.weight)
 
     @cached_property
     def _labels(self) -> np.ndarray:

@@ -31,11 +31,12 @@ class GBRank(Booster):
 
     def begin(self, fit: Fit) -> None:
         self._scores = Scores(fit.model, fit.columns, fit.rows.margin, fit.threads)
-        self._order = np.lexsort((-fit.rows.y, fit.rows.groups))
+        self._groups = np.asarray(fit.rows.groups)
+        self._order = np.lexsort((-fit.rows.y, self._groups))
 
     def round(self, fit: Fit, index: int) -> Round | None:
         rows, order, (pairs, targets) = fit.rows, self._order, np.zeros((2, fit.n_rows))
-        ordered = rows.y[order], rows.groups[order], self._scores.raw()[0, order]
+        ordered = rows.y[order], self._groups[order], self._scores.raw()[0, order]
         _swap_scores(*ordered, order, self.tau, pairs, targets)
         targets /= np.maximum(pairs, 1)
         if rows.margin is not None:

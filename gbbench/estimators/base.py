@@ -109,7 +109,7 @@ class GBEstimator(BaseEstimator):
         base_margin: Any = None,
         eval_set: Sequence[Any] | None = None,
     ) -> Prepared:
-        """Encode data once, for any number of `fit_prepared` calls by any estimators of this type."""
+        """Encode data once, for `fit_prepared` calls by any estimators of this type."""
         _, given = checked_parameters(self._parameters())
         hold_out = None
         if "early_stopping_rounds" in given and not eval_set:
@@ -119,7 +119,8 @@ class GBEstimator(BaseEstimator):
         data = {"sample_weight": sample_weight, "qid": qid, "base_margin": base_margin}
         return prepare(self._kind, {"X": X, "y": y, **data}, eval_set, hold_out, known)
 
-    def fit_prepared(self, data: Prepared) -> Self:
+    def fit_prepared(self, data: Prepared, every: int = 1) -> Self:
+        """With `every`, `history_` holds only every so many rounds and the last; NaN between."""
         booster, given = checked_parameters(self._parameters())
         if data.kind != self._kind:
             raise InputError(f"{type(self).__name__} cannot fit data prepared for {data.kind}.")
@@ -134,7 +135,7 @@ class GBEstimator(BaseEstimator):
         traits = booster.independent, booster.derivative_order()
         fit = Fit(model, rows, made.settings, data.shared, *traits)
         earlier = self._outcome if self._continues else Outcome()
-        outcome = train(booster, fit, evaluations, given.get("callbacks", ()), earlier)
+        outcome = train(booster, fit, evaluations, given.get("callbacks", ()), earlier, every)
         return self._adopt(fit.model, outcome)
 
     def _parameters(self) -> dict[str, Any]:
@@ -156,7 +157,8 @@ class GBEstimator(BaseEstimator):
                 f"With warm_start, n_estimators={n_estimators} is the total, and the model "
                 f"already has {len(old.rounds)} rounds."
             )
-        same_link = np.array_equal(*(m.response(old.start[:, None] + 0.5) for m in (old, fresh)))
+        probe = old.start[:, None] + 0.5
+        same_link = np.array_equal(old.response(probe), fresh.response(probe))
         if (old.task, old.combine, old.schema) != (
             fresh.task,
             fresh.combine,
@@ -178,7 +180,8 @@ class GBEstimator(BaseEstimator):
             self.classes_ = model.classes
         if model.schema.names is not None:
             self.feature_names_in_ = np.array(model.schema.names, object)
-        vars(self).update({f"{name}_": value for name, value in outcome.extras.items()})
+        for name, value in outcome.extras.items():
+            setattr(self, f"{name}_", value)
         return self
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 
 from gbbench.data.columns import as_table
 from gbbench.data.dataset import take_rows
+from gbbench.data.holdout import held_out
 from gbbench.data.matrix import Batches
 from gbbench.data.rows import Rows
 from gbbench.data.schema import Schema
@@ -164,22 +165,13 @@ def _named(kind: Kind, item: Any) -> Mapping[str, Any]:
     if isinstance(item, Mapping) and {"X", "y"} <= set(item) <= set(_KEYS):
         return item
     raise InputError(
-        f"eval_set is a list of ({', '.join(keys)}), or of dicts with keys among {', '.join(_KEYS)}."
+        f"eval_set is a list of ({', '.join(keys)}), or of dicts with keys {', '.join(_KEYS)}."
     )
 
 
 def _held_out(given: Given, kind: Kind, share: float, seed: int) -> np.ndarray:
-    """A random share of the rows: of each class, or of the queries. Every class still trains."""
-    rng, n_rows = np.random.default_rng(seed), len(given.y)
-    units = np.arange(n_rows) if given.qid is None else _codes("qid", given.qid)
-    n_units = units.max() + 1
-    strata = _codes("y", given.y) if kind == "classification" else np.zeros(n_units, np.int64)
-    order = rng.permutation(n_units)
-    order = order[np.argsort(strata[order], kind="stable")]
-    held, start = np.zeros(n_units, bool), 0
-    for size in np.bincount(strata).tolist():
-        held[order[start : start + min(max(1, round(share * size)), size - 1)]] = True
-        start += size
+    groups = None if given.qid is None else _codes("qid", given.qid)
+    held = held_out(given.y, kind == "classification", groups, share, seed)
     if not held.any():
         raise InputError("There are too few rows or queries to hold some out for early stopping.")
-    return held[units]
+    return held

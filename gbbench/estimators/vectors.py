@@ -89,7 +89,7 @@ def find_classes(y: np.ndarray) -> np.ndarray:
     fractional = [c for c in classes[:MAX_CLASSES].tolist() if isinstance(c, float) and c % 1 != 0]
     if fractional:
         raise InputError(
-            f"Unknown label type: continuous. y holds {fractional[0]:g}; use GBRegressor for numbers."
+            f"Unknown label type: continuous. y holds {fractional[0]:g}; try GBRegressor."
         )
     if len(classes) < 2:
         raise InputError(f"y has only one class, {classes.tolist()[0]!r}; 2 or more are needed.")

@@ -163,26 +163,26 @@ class Scores:
 
     def raw(self) -> np.ndarray:
         model = self._model
-        for round_ in model.rounds[len(self._weights) :]:
-            self._add(round_)
+        rounds, changes = [], []
+        for new in model.rounds[len(self._weights) :]:
+            rounds.append(new)
+            changes.append(new.weight)
+            for index in new.dropped.tolist():
+                rounds.append(model.rounds[index])
+                changes.append(self._weights[index] * (new.factor - 1))
+                self._weights[index] *= new.factor
+            self._weights.append(new.weight)
+        if model.combine == "median":
+            for new in model.rounds[len(self._each) :]:
+                self._each.append(self._baseline.copy())
+                Members([new], [1.0], model.schema).add_to(self._each[-1], self._X, self._threads)
+        else:
+            Members(rounds, changes, model.schema).add_to(self._total, self._X, self._threads)
         if model.combine == "sum":
             return self._total
         if model.combine == "median" and self._each:
             return _weighted_median(np.concatenate(self._each), np.array(self._weights))[None]
         return self._baseline + self._total / model.divisor
-
-    def _add(self, new: Round) -> None:
-        model, rounds, changes = self._model, [new], [new.weight]
-        for index in new.dropped.tolist():
-            rounds.append(model.rounds[index])
-            changes.append(self._weights[index] * (new.factor - 1))
-            self._weights[index] *= new.factor
-        self._weights.append(new.weight)
-        if model.combine == "median":
-            self._each.append(self._baseline.copy())
-            Members([new], [1.0], model.schema).add_to(self._each[-1], self._X, self._threads)
-        else:
-            Members(rounds, changes, model.schema).add_to(self._total, self._X, self._threads)
 
 
 def _weighted_median(each: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ from gbbench.splitters.histogram import (
 )
 from gbbench.trees.cuts import best_cut
 from gbbench.trees.lanes import WIDTH
-from gbbench.trees.machine import flat, trailing_zeros
+from gbbench.trees.machine import flat, trailing_zeros, wide
 from gbbench.trees.partition import count_left, key_goes_left, put_back, sort_out
 from gbbench.trees.team import RESULTS, part_of, parts_for, share
 from gbbench.trees.work import COUNT, GRADIENT, WEIGHT
@@ -91,7 +91,7 @@ class Binned(NamedTuple):
         branch = work.branches[index]
         at, n_bins = self.lane_of[branch.feature], self.n_bins[branch.feature]
         if at >= 0 and not branch.direct:
-            cells, beyond = _lane_cells(self.histograms, branch, at), np.int64(branch.cut) + 1
+            cells, beyond = _lane_cells(self.histograms, branch, at), wide(branch.cut) + 1
             while beyond <= n_bins and cells[beyond * WIDTH] == 0:
                 beyond += 1
             branch.beyond = beyond if beyond <= n_bins else 0
@@ -230,7 +230,7 @@ def _build_finely(table: Any, work: Any, index: Any) -> None:
     """A node's histogram, in finer units if its rows nearly vanish in its parent's."""
     branch, blocks = work.branches[index], _n_blocks(table)
     if not branch.built:
-        _build(table, work, np.int64(branch.sibling) if branch.sibling >= 0 else index)
+        _build(table, work, wide(branch.sibling) if branch.sibling >= 0 else index)
     if not branch.built:
         share(table, work, SUBTRACT, index, parts_for(work.rules[0], blocks * 2048, blocks), 0)
         branch.built = True
@@ -247,7 +247,7 @@ def _build_finely(table: Any, work: Any, index: Any) -> None:
 
 @inlined
 def _lost_in_the_mean(table: Any, work: Any, branch: Any) -> Any:
-    """Whether the best gain is mere rounding beside the node's mean gradient.
+    """Whether the best gain is mere rounding, as it is when the node's mean dwarfs its spread.
 
     With λ > 0 no split of such a node could pay its penalty.
     """
@@ -257,7 +257,8 @@ def _lost_in_the_mean(table: Any, work: Any, branch: Any) -> Any:
     for lane in range(table.counts[N_NUMERIC]):
         top = max(top, work.features[table.lanes[FEATURE, lane]].gain)
     g, h = (total >> 32) / branch.gradient_scale, (total & LOW) / branch.weight_scale
-    return top < 1e-6 * g * g / h
+    rounding = 2 * (branch.stop - branch.start) / branch.gradient_scale  # two units a row
+    return top * h < max(1e-8 * g * g, 0.5 * rounding * rounding)
 
 
 @inlined
@@ -321,12 +322,12 @@ def _sum_directly(
     n_sums, stride, running = sums.shape[0] - 1, sums.shape[1], flat(sums, 0)
     several, few = n_sums > GRADIENT + 1, len(rows) < 2 * n_bins
     for k in range(len(rows)):
-        row = np.int64(rows[k])
-        key = np.int64(column[row])
+        row = wide(rows[k])
+        key = wide(column[row])
         cell = flat(cells, key * n_sums)
         cell[WEIGHT] += statistics[2 * row + 1]
         cell[COUNT] += 1
-        cell[GRADIENT + (np.int64(outputs[row]) if several else 0)] += statistics[2 * row]
+        cell[GRADIENT + (wide(outputs[row]) if several else 0)] += statistics[2 * row]
         if few:
             touched[key >> 5] |= 1 << (key & 31)
     for key in range(0 if few else n_bins + 1):

@@ -15,7 +15,7 @@ from gbbench.jit import inlined, routine
 from gbbench.trees.cuts import note_cut, weight_floor
 from gbbench.trees.gain import bounded_reduction, parent_reduction, plain_terms, separation
 from gbbench.trees.lanes import WIDTH, lane, load, load_halves, repeat, to_float, where
-from gbbench.trees.machine import flat, prefetch
+from gbbench.trees.machine import flat, prefetch, wide
 
 BLOCK = 256 * WIDTH
 PANEL = 64  # lanes filled in one pass over the rows: a cache line of bins
@@ -39,14 +39,14 @@ def _add_row(cells: Any, bins: Any, places: Any, n_lanes: Any, cell: Any, in_ord
         block = flat(cells, first * 256)
         for j in range(WIDTH):
             place = first + j if in_order else places[first + j]
-            block[np.int64(bins[place]) * WIDTH + j] += cell
+            block[wide(bins[place]) * WIDTH + j] += cell
         first += WIDTH
     block = flat(cells, first * 256)
     for j in range(WIDTH - 1):
         if first + j >= n_lanes:
             break
         place = first + j if in_order else places[first + j]
-        block[np.int64(bins[place]) * WIDTH + j] += cell
+        block[wide(bins[place]) * WIDTH + j] += cell
 
 
 @routine
@@ -63,14 +63,14 @@ def accumulate(
     in_order = span == n_lanes - 1
     origin, row_at = flat(by_row, 0), flat(rows, 0)
     for k in range(n):
-        ahead = np.int64(row_at[min(k + _AHEAD, n - 1)])
+        ahead = wide(row_at[min(k + _AHEAD, n - 1)])
         prefetch(origin, ahead * width + places[0])
         prefetch(origin, ahead * width + places[0] + span)
         prefetch(statistics, 2 * ahead)
-        row = np.int64(row_at[k])
-        gradient = np.int64(np.rint(statistics[2 * row] * gradient_scale))
+        row = wide(row_at[k])
+        gradient = wide(np.rint(statistics[2 * row] * gradient_scale))
         # At least one unit, so that a cell with rows in it is never empty.
-        cell = (gradient << 32) + max(1, np.int64(statistics[2 * row + 1] * weight_scale + 0.5))
+        cell = (gradient << 32) + max(1, wide(statistics[2 * row + 1] * weight_scale + 0.5))
         total += cell
         magnitude += abs(gradient)
         if in_order:

@@ -63,7 +63,7 @@ class PlainSplitter:
             present, groups = np.unique(np.append(keys, 0), return_inverse=True)
             sums = np.zeros((GRADIENT + rules.n_outputs, len(present)))
             for row, values in (WEIGHT, weight), (COUNT, 1.0), (GRADIENT + outputs, gradient):
-                np.add.at(sums, (row, groups[:-1]), values)
+                np.add.at(sums.ravel(), row * len(present) + groups[:-1], values)
             work.sums[0, :-1, : len(present)] = sums.cumsum(axis=1)
             work.keys[0, : len(present)] = present
             _best_cut(work, int(index), f, len(present))

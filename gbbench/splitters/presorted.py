@@ -11,7 +11,7 @@ import numpy as np
 
 from gbbench.jit import inlined, routine
 from gbbench.trees.cuts import best_cut
-from gbbench.trees.machine import flat, prefetch
+from gbbench.trees.machine import flat, prefetch, wide
 from gbbench.trees.partition import ROW_MASK, count_left, key_goes_left, put_back, sort_out
 from gbbench.trees.team import RESULTS, part_of, parts_for, share
 from gbbench.trees.work import COUNT, GRADIENT, WEIGHT
@@ -39,7 +39,7 @@ class Presorted(NamedTuple):
         for row in range(n_all):
             wanted[row] = 0
         for k in range(rules.n_rows):
-            wanted[np.int64(work.rows[k])] = 1
+            wanted[wide(work.rows[k])] = 1
         root.first = root.last = 0
         if self.sparse:  # how many entries a feature keeps is known only once it is copied
             for k in range(rules.n_features):
@@ -55,7 +55,7 @@ class Presorted(NamedTuple):
             for row in range(len(self.totals)):
                 self.totals[row] = 0.0
             for k in range(branch.start, branch.stop):
-                _add_row(work, flat(self.totals, 0), 1, np.int64(work.rows[k]))
+                _add_row(work, flat(self.totals, 0), 1, wide(work.rows[k]))
         n_chosen = rules.last_chosen - rules.first_chosen
         steps = 8 * (branch.last - branch.first) * n_chosen // rules.n_features
         share(self, work, SEARCH, index, parts_for(rules, steps, n_chosen), 0)
@@ -79,7 +79,7 @@ class Presorted(NamedTuple):
         if self.sparse:
             zeros_left = key_goes_left(branch, categories, self.zero_keys[branch.feature])
             for k in range(branch.start, branch.stop):
-                goes_left[np.int64(work.rows[k])] = zeros_left
+                goes_left[wide(work.rows[k])] = zeros_left
         first, last = _run_of(self, branch, branch.feature, branch.first)
         for k in range(first, last):
             key = (entries[k] >> 32) - base
@@ -173,7 +173,7 @@ def _run_of(table: Any, branch: Any, f: Any, guess: Any) -> Any:
 
 @inlined
 def _add_row(work: Any, sums: Any, stride: Any, row: Any) -> None:
-    output = np.int64(work.outputs[row]) if len(work.outputs) else 0
+    output = wide(work.outputs[row]) if len(work.outputs) else 0
     sums[WEIGHT * stride] += work.statistics[row, 1]
     sums[COUNT * stride] += 1
     sums[(GRADIENT + output) * stride] += work.statistics[row, 0]

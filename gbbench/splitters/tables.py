@@ -23,6 +23,8 @@ Propose = Callable[[np.ndarray, np.ndarray], np.ndarray]
 SAMPLE_ROWS = 32_768  # cuts are proposed from at most this many rows
 MAX_ENTRIES = 2**31 - 2**26
 _HISTOGRAM_BYTES = 256 << 20  # past this, waiting nodes give up their histograms
+# A sorted entry takes 24 bytes and a bin 2, so a sparse table this full is smaller as bins.
+_CELLS_AN_ENTRY = 12
 _NO_CUTS = np.zeros(0)
 
 
@@ -30,15 +32,24 @@ def binned_table(
     X: Any, n_levels: np.ndarray, weight: Any, propose: Propose, max_bin: int, threads: int
 ) -> Table:
     if hasattr(X, "tocsc"):
-        return PresortedTable(X, n_levels, threads, propose, weight)
-    n_rows = X.shape[0]
-    sample = X
+        if X.nnz * _CELLS_AN_ENTRY < X.shape[0] * X.shape[1]:
+            return PresortedTable(X, n_levels, threads, propose, weight)
+        columns = _SparseColumns(X, weight)
+        cuts = [propose(*columns.distinct(f)) for f in range(len(n_levels))]
+        return BinnedTable(X, Cuts(cuts, n_levels), threads)
+    return BinnedTable(
+        X, Cuts(_dense_cuts(X, n_levels, weight, propose, max_bin, threads), n_levels), threads
+    )
+
+
+def _dense_cuts(
+    X: Any, n_levels: np.ndarray, weight: Any, propose: Propose, max_bin: int, threads: int
+) -> list[np.ndarray]:
+    n_rows, sample = X.shape[0], X
     if n_rows > SAMPLE_ROWS or not isinstance(X, np.ndarray):
         rng = np.random.default_rng(0)
         rows = np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False, shuffle=False))
-        parts = [part for _, part in in_memory_parts(take_matrix(X, rows))]
-        sample = parts.pop() if len(parts) == 1 else np.concatenate(parts)
-        parts.clear()
+        sample = np.concatenate([part for _, part in in_memory_parts(take_matrix(X, rows))])
         weight = None if weight is None else weight[rows]
     few_valued: dict[int, Any] = {}
 
@@ -53,8 +64,7 @@ def binned_table(
     cuts = thread_map(cuts_of, range(len(n_levels)), threads if len(sample) > 8192 else 1)
     for f, (values, weights) in _with_unsampled_values(X, few_valued).items():
         cuts[f] = propose(values, weights)
-    del sample
-    return BinnedTable(X, Cuts(cuts, n_levels), threads)
+    return cuts
 
 
 def _runs(ordered: np.ndarray) -> np.ndarray:
@@ -73,6 +83,26 @@ def _distinct(column: np.ndarray, weight: Any) -> tuple[np.ndarray, np.ndarray]:
     if order is None or len(runs) == 1:
         return ordered[runs[:-1]], (runs[1:] - runs[:-1]).astype(np.float64)
     return ordered[runs[:-1]], np.add.reduceat(weight[order[: runs[-1]]], runs[:-1])
+
+
+class _SparseColumns:
+    def __init__(self, X: Any, weight: np.ndarray | None) -> None:
+        self._matrix, self._weight = X.tocsc(), weight
+        self._total = X.shape[0] if weight is None else weight.sum()
+
+    def stored(self, f: int) -> tuple[np.ndarray, np.ndarray]:
+        """A column's rows and their values."""
+        start, stop = self._matrix.indptr[f : f + 2].tolist()
+        return self._matrix.indices[start:stop], self._matrix.data[start:stop]
+
+    def distinct(self, f: int) -> tuple[np.ndarray, np.ndarray]:
+        """As `_distinct`, with the zeros that are not stored."""
+        rows, column = self.stored(f)
+        mass = np.ones(len(rows)) if self._weight is None else self._weight[rows]
+        if len(rows) < self._matrix.shape[0]:
+            rest = max(self._total - mass.sum(), 0.0)
+            column, mass = np.concatenate([column, [0.0]]), np.concatenate([mass, [rest]])
+        return _distinct(column, mass)
 
 
 def _with_unsampled_values(X: Any, columns: dict[int, Any]) -> dict[int, Any]:
@@ -109,7 +139,7 @@ class BinnedTable(Table):
         (n_rows, n_features), self._cuts = X.shape, cuts
         narrow = np.flatnonzero(cuts.n_bins < 256)
         self._row_features = narrow[np.lexsort((-cuts.n_bins[narrow], cuts.n_levels[narrow] > 0))]
-        allocate = np.empty if isinstance(X, np.ndarray) else _on_disk
+        allocate: Any = _on_disk if hasattr(X, "blocks") else np.empty
         self._by_column = allocate((n_features, n_rows), cuts.dtype)
         self._by_row = allocate((n_rows, len(narrow)), np.uint8)
 
@@ -162,8 +192,7 @@ class PresortedTable(Table):
         if self.cost > 8 * MAX_ENTRIES:
             raise InputError(f"The limit for exact or sparse training is {MAX_ENTRIES:,} values.")
         self.routing = by_column(X)
-        columns = X.tocsc() if self._sparse else self.routing.array
-        total = self._n_rows if weight is None else weight.sum()
+        columns: Any = _SparseColumns(X, weight) if self._sparse else self.routing.array
 
         def sort_dense(f: int) -> tuple[np.ndarray, np.ndarray, int]:
             if n_levels[f]:
@@ -175,15 +204,10 @@ class PresortedTable(Table):
             return np.sort(keys << 32 | order), columns[f][order[runs[:-1]]], 0
 
         def sort_sparse(f: int) -> tuple[np.ndarray, np.ndarray, int]:
-            stored = slice(*columns.indptr[f : f + 2])
-            rows, column = columns.indices[stored], columns.data[stored]
+            rows, column = columns.stored(f)
             if not len(rows):
                 return rows.astype(np.int64), np.zeros(1), 1
-            mass = np.ones(len(rows)) if weight is None else weight[rows]
-            if len(rows) < self._n_rows:
-                values, mass = _distinct(np.append(column, 0), np.append(mass, total - mass.sum()))
-            else:
-                values, mass = _distinct(column, mass)
+            values, mass = columns.distinct(f)
             table = values if propose is None else np.append(propose(values, mass), np.inf)
             keys = np.where(np.isnan(column), 0, np.searchsorted(table, column) + 1)
             zero_key = int(np.searchsorted(table, 0.0)) + 1 if len(rows) < self._n_rows else -1
@@ -240,7 +264,7 @@ class ProposedEachTree(Table):
     def for_tree(self, weights: np.ndarray) -> Table:
         weights = np.ascontiguousarray(weights)
         if self._ranked is None:
-            return PresortedTable(self._X, self._n_levels, self._threads, self._propose, weights)
+            return binned_table(self._X, self._n_levels, weights, self._propose, 0, self._threads)
         cuts = []
         for (values, ranks), n_levels in zip(self._ranked, self._n_levels, strict=True):
             n = len(values) - int(np.isnan(values[-1]))

@@ -140,10 +140,14 @@ def best_cut(
     for side in range(1 + has_missing if m + has_missing > 2 else 0):
         skip, first, stop = 1.0 - side, 1, m - 1 + (has_missing and side == 0)
         skipped_h, skipped_n, top = skip * weights[0], skip * counts[0], 0
-        while first < stop and (weights[first] - skipped_h < floor or counts[first] - skipped_n < fewest):
+        while first < stop and (
+            weights[first] - skipped_h < floor or counts[first] - skipped_n < fewest
+        ):
             first += 1
         most_h, most_n = h + skipped_h, n + skipped_n
-        while first < stop and (most_h - weights[stop - 1] < floor or most_n - counts[stop - 1] < fewest):
+        while first < stop and (
+            most_h - weights[stop - 1] < floor or most_n - counts[stop - 1] < fewest
+        ):
             stop -= 1
         if first == stop:
             continue
@@ -168,4 +172,4 @@ def best_cut(
         for k in range(first, last):
             levels[feature.first_level + k - first] = keys[k] - 1
         feature.cut = last - first
-        feature.merit = max(feature.gain - rules.noise * (m - 3), 0.01 * feature.gain)
+        feature.merit = max(feature.gain - rules.chance_gain * (m - 3), 0.01 * feature.gain)

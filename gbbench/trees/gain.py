@@ -18,7 +18,7 @@ def separation(left_g: Any, left_h: Any, right_g: Any, right_h: Any) -> Any:
 def leaf_value(g: Any, h: Any, alpha: Any, lower: Any, upper: Any) -> Any:
     """-T(G)/(H+λ), within bounds. `h` includes λ."""
     value = where(g > alpha, alpha - g, where(0.0 - g > alpha, 0.0 - g - alpha, 0.0)) / h
-    return where(value > upper, upper, where(lower > value, lower, value))  # noqa: SIM300
+    return where(value > upper, upper, where(lower > value, lower, value))
 
 
 @inlined

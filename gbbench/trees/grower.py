@@ -11,13 +11,14 @@ import numpy as np
 
 from gbbench.jit import inlined, kernel, method, routine
 from gbbench.trees.gain import leaf_value
-from gbbench.trees.machine import by_reference, flat
+from gbbench.trees.machine import by_reference, flat, wide
 from gbbench.trees.sampling import draw, keep_interacting, mix, sample_size
 from gbbench.trees.team import share
 from gbbench.trees.work import BEST_FIRST, BREADTH_FIRST
 
-_TIE = 1e-6  # features whose merits are this close are equal, and the first wins
+_TIE = 1e-6  # features whose merits are this close are equal
 _LONGEST_LIST = 16
+_PAIRS = 4096
 
 
 @method
@@ -56,9 +57,9 @@ def _worth_searching(work: Any, branch: Any) -> Any:
     if not _has_room(rules, branch) or branch.stop - branch.start < 2 * rules.min_rows:
         return False
     statistics, rows = flat(work.statistics, 0), flat(work.rows, 0)
-    first = np.int64(rows[branch.start])
+    first = wide(rows[branch.start])
     for k in range(branch.start + 1, branch.stop):
-        row = np.int64(rows[k])
+        row = wide(rows[k])
         ours, theirs = statistics[2 * row], statistics[2 * first]
         if statistics[2 * row + 1] > 0 and statistics[2 * first + 1] > 0:
             ours, theirs = ours / statistics[2 * row + 1], theirs / statistics[2 * first + 1]
@@ -70,16 +71,38 @@ def _worth_searching(work: Any, branch: Any) -> Any:
 
 
 @inlined
-def _best_feature(rules: Any, features: Any, chosen: Any) -> Any:
-    top, winner = 0.0, -1
+def _chance_gain(work: Any, branch: Any) -> Any:
+    """σ²/π: what sorting a category's levels and halving them gains, a level, from pure noise.
+
+    The gradients' variance σ² is estimated from some pairs of the node's rows.
+    """
+    statistics, half = flat(work.statistics, 0), (branch.stop - branch.start) // 2
+    squares, weight = 0.0, 1e-300
+    for k in range(branch.start, branch.start + half, 1 + half // _PAIRS):
+        i, j = wide(work.rows[k]), wide(work.rows[k + half])
+        h_i, h_j = statistics[2 * i + 1], statistics[2 * j + 1]
+        share = h_j / (h_i + h_j + 1e-300)
+        ours, theirs = statistics[2 * i] * share, statistics[2 * j] * (1 - share)
+        apart = len(work.outputs) > 0 and work.outputs[i] != work.outputs[j]
+        squares += ours * ours + theirs * theirs if apart else (ours - theirs) * (ours - theirs)
+        weight += h_i * share
+    return squares / weight / np.pi
+
+
+@inlined
+def _best_feature(rules: Any, branch: Any, features: Any, chosen: Any) -> Any:
+    top, winner, first_place = 0.0, -1, 1 << 62
     floor = 0.0 if rules.post_prune else rules.gamma
     for k in range(rules.first_chosen, rules.last_chosen):
         feature = features[chosen[k]]
         feature.merit *= feature.gain_weight * (feature.gain > floor)
         top = max(top, feature.merit)
     for k in range(rules.first_chosen, rules.last_chosen if top > 0 else 0):
-        if features[chosen[k]].merit >= top * (1 - _TIE) and (winner < 0 or chosen[k] < winner):
-            winner = np.int64(chosen[k])
+        if features[chosen[k]].merit >= top * (1 - _TIE):
+            # Deep trees tie all the time, and would favour their first columns.
+            place = mix(branch.path, -1 - chosen[k]) if rules.classic else wide(chosen[k])
+            if place < first_place:
+                winner, first_place = wide(chosen[k]), place
     return winner
 
 
@@ -96,7 +119,7 @@ def _store_set(rules: Any, branch: Any, feature: Any, levels: Any, categories: A
     for k in range(size):
         categories[start + k] = levels[feature.first_level + k] if listed else 0
     for k in range(0 if listed else feature.cut):
-        level = np.int64(levels[feature.first_level + k])
+        level = wide(levels[feature.first_level + k])
         categories[start + (level >> 5)] |= np.uint32(1 << (level & 31))
 
 
@@ -115,12 +138,15 @@ def _find_split(splitter: Any, work: Any, index: Any) -> Any:
     draw(rules, features, chosen, 0, n, rules.n_features, mix(rules.seed, branch.depth))
     if len(work.interactions) and index:
         n = keep_interacting(work.branches, index, work.interactions, chosen, n)
+    # A deep tree's variance falls from node to node; a boosted tree's is better told at its root.
+    if len(work.levels) and (rules.classic or index == 0):
+        rules.chance_gain = _chance_gain(work, branch)
     size, winner, rules.last_chosen = sample_size(rules.node_share, n), -1, 0
-    while winner < 0 and rules.last_chosen < n and (rules.persist or rules.last_chosen == 0):
+    while winner < 0 and rules.last_chosen < n and (rules.classic or rules.last_chosen == 0):
         rules.first_chosen, rules.last_chosen = rules.last_chosen, min(n, rules.last_chosen + size)
         draw(rules, features, chosen, rules.first_chosen, rules.last_chosen, n, branch.path)
         search(splitter, work, index)
-        winner = _best_feature(rules, features, chosen)
+        winner = _best_feature(rules, branch, features, chosen)
     if winner < 0:
         return False
     feature = features[winner]
@@ -246,7 +272,7 @@ def grow(state: Any, arrays: Any, worker: int) -> int:
         if rules.n_queued == 0 or n_branches + 1 >= 2 * rules.max_leaves:
             return _write_tree(rules, branches, n_branches, work.queue, work.nodes)
         rules.n_queued -= 1
-        index = np.int64(work.queue[rules.n_queued])
+        index = wide(work.queue[rules.n_queued])
         branch, left, right = branches[index], branches[n_branches], branches[n_branches + 1]
         _add_children(rules, branches, index, n_branches, work.features[branch.feature].direction)
         n_branches, n_new = n_branches + 2, 0

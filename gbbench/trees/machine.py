@@ -24,6 +24,8 @@ from numba.extending import (
 )
 
 CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+# Keeps an index from a narrow or unsigned array in plain signed arithmetic.
+wide: Any = np.int64
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 

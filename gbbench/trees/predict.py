@@ -6,20 +6,23 @@ Columns hold either numbers, with NaN for missing, or training bins, with 0 for 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numba import types
 
 from gbbench.jit import inlined, kernel, routine
-from gbbench.threads import row_chunks, thread_map
+from gbbench.threads import row_chunks, row_parts, thread_map
+from gbbench.trees.bins import Cuts
 from gbbench.trees.lanes import where
-from gbbench.trees.machine import flat, native
+from gbbench.trees.machine import flat, native, wide
 from gbbench.trees.tree import NODE, Tree, in_set
 
 BLOCK_ROWS = 1024
 _BLOCK_CELLS = 1 << 19
 _FEWEST_ROWS_TO_SWEEP = 32
+_FEWEST_ROWS_TO_BIN, _SPLITS_A_FEATURE_TO_BIN = 4096, 64
 _SWEPT_WORDS = 2  # larger sets of levels are looked up row by row
 
 
@@ -64,7 +67,7 @@ def goes_right(node: Any, categories: Any, value: Any) -> Any:
     missing = _is_missing(value)
     if node.set_size == 0:
         return (value > _limit(node, value)) | (missing & (not node.missing_left))
-    level = -1 if missing else np.int64(value) - _is_bin(value)
+    level = -1 if missing else wide(value) - _is_bin(value)
     return in_set(node, categories, level) == node.missing_left
 
 
@@ -73,7 +76,10 @@ def _sweep(node: Any, index: Any, categories: Any, column: Any, n: Any, near: An
     """Move every row that is at this node to one of its children."""
     here, left, right = np.uint8(index), np.uint8(node.left), np.uint8(node.left + 1)
     if node.set_size == 0:
-        limit, missing_right = _round_down(_limit(node, column[0]), column[0]), not node.missing_left
+        limit, missing_right = (
+            _round_down(_limit(node, column[0]), column[0]),
+            not node.missing_left,
+        )
         for i in range(n):
             beyond = (column[i] > limit) | (_is_missing(column[i]) & missing_right)
             near[i] = np.uint8(near[i] + (near[i] == here) * ((right if beyond else left) - here))
@@ -118,7 +124,7 @@ def _descend(
     while n_listed:
         n_moving = 0
         for k in range(n_listed):
-            i = np.int64(active[k])
+            i = wide(active[k])
             node = nodes[at[i]]
             child = node.left + goes_right(node, categories, cells[node.feature * stride + i])
             at[i] = child = np.uint32(where(node.left != 0, child, at[i]))
@@ -161,7 +167,7 @@ def _add_trees(
                 total = flat(raw, (layout[t, 2] + k) * raw.shape[1] + offset + first)
                 value = flat(values, root * width + k)
                 for i in range(n):
-                    total[i] += weight * value[np.int64(leaves[i]) * width]
+                    total[i] += weight * value[wide(leaves[i]) * width]
 
 
 @kernel
@@ -232,6 +238,9 @@ def in_memory_parts(X: Any) -> Iterator[tuple[int, Any]]:
 def for_each_block(
     X: Any, features: np.ndarray, threads: int, visit: Callable[[Any, int, int], None]
 ) -> None:
+    if isinstance(X, np.ndarray) and 0 < len(X) < _FEWEST_ROWS_TO_SWEEP:
+        visit(np.ascontiguousarray(X.T[features]), 0, len(X))
+        return
     for offset, part in in_memory_parts(X):
 
         def visit_chunk(rows: slice, offset: int = offset, part: Any = part) -> None:
@@ -257,9 +266,9 @@ def find_leaves(tree: Tree, X: Any, threads: int = 1, out: np.ndarray | None = N
         _find_leaves(columns, start, nodes, tree.categories, target, *_scratch())
 
     if isinstance(X, Columns):
-        chunks = row_chunks(len(leaves))
+        parts = row_parts(len(leaves), threads)
         thread_map(
-            lambda rows: route(X.array, rows.start, tree.nodes, leaves[rows]), chunks, threads
+            lambda rows: route(X.array, rows.start, tree.nodes, leaves[rows]), parts, threads
         )
     else:
         features, nodes = _narrowed(tree.nodes)
@@ -269,9 +278,29 @@ def find_leaves(tree: Tree, X: Any, threads: int = 1, out: np.ndarray | None = N
     return leaves
 
 
-def _joined(arrays: list[np.ndarray], dtype: Any) -> np.ndarray:
+def _joined(arrays: list[Any], dtype: Any) -> np.ndarray:
+    if len(arrays) == 1 and arrays[0].flags.carray:
+        return arrays[0]
     # np.concatenate compares structured dtypes field by field, which is slow.
-    return np.frombuffer(bytearray().join(map(np.ascontiguousarray, arrays)), dtype)
+    return np.frombuffer(bytearray().join(arrays), dtype)
+
+
+def _own_cuts(nodes: np.ndarray, n_features: int) -> Cuts | None:
+    """Bins between the nodes' own thresholds, if they fit a byte. Sets each node's `cut`."""
+    inner = np.flatnonzero(nodes["left"])
+    if len(inner) < _SPLITS_A_FEATURE_TO_BIN * n_features or (nodes["set_size"] < 0).any():
+        return None
+    features = nodes["feature"][inner]
+    order = np.argsort(features, kind="stable")
+    by_feature = np.split(inner[order], np.searchsorted(features[order], np.arange(1, n_features)))
+    thresholds, n_levels = [], np.zeros(n_features, np.int64)
+    for f, own in enumerate(by_feature):
+        n_levels[f], limits = 32 * nodes["set_size"][own].max(initial=0), nodes["threshold"][own]
+        thresholds.append(np.unique(limits[limits < np.inf]))
+        if max(n_levels[f], len(thresholds[f]) + 1) > 255:
+            return None
+        nodes["cut"][own] = np.searchsorted(thresholds[f], limits) + 1
+    return Cuts(thresholds, n_levels)
 
 
 class Forest:
@@ -286,11 +315,21 @@ class Forest:
         self._nodes = _joined([tree.nodes for tree in trees], NODE)
         self._rest = (
             _joined([tree.categories for tree in trees], np.uint32),
-            _joined([tree.values for tree in trees], np.float64).reshape(n_nodes, -1),
+            _joined([np.ascontiguousarray(tree.values, float) for tree in trees], float).reshape(
+                n_nodes, -1
+            ),
             np.array(layout, np.int64),
             np.array(weights, np.float64),
         )
-        self._narrow: tuple[np.ndarray, np.ndarray] | None = None
+
+    @cached_property
+    def _narrow(self) -> tuple[np.ndarray, np.ndarray]:
+        return _narrowed(self._nodes)
+
+    @cached_property
+    def _cuts(self) -> Cuts | None:
+        features, nodes = self._narrow
+        return _own_cuts(nodes, len(features)) if len(features) else None
 
     def add_to(self, raw: np.ndarray, X: Any, threads: int = 1) -> None:
         """Add each tree's weighted values, in order, to `raw` (outputs x rows)."""
@@ -299,8 +338,16 @@ class Forest:
             _add_trees(columns, start, stop, (nodes, *self._rest), raw, offset, *_scratch())
 
         if isinstance(X, Columns):
-            chunks = row_chunks(X.shape[0])
-            thread_map(lambda r: add(self._nodes, X.array, r.start, r.stop, 0), chunks, threads)
-        else:
-            features, nodes = self._narrow = self._narrow or _narrowed(self._nodes)
-            for_each_block(X, features, threads, lambda block, at, n: add(nodes, block, 0, n, at))
+            parts = row_parts(X.shape[0], threads)
+            thread_map(lambda r: add(self._nodes, X.array, r.start, r.stop, 0), parts, threads)
+            return
+        features, nodes = self._narrow
+        cuts = self._cuts if X.shape[0] >= _FEWEST_ROWS_TO_BIN else None
+
+        def add_block(block: np.ndarray, offset: int, n: int) -> None:
+            if cuts:  # a sweep over bytes is several times quicker than one over floats
+                numbers, block = block, np.empty((len(block), n + 64), np.uint8)
+                cuts.assign(numbers, n, block, 0)
+            add(nodes, block, 0, n, offset)
+
+        for_each_block(X, features, threads, add_block)

@@ -23,7 +23,8 @@ RULES = record(
     post_prune=np.bool_,
     bounded=np.bool_,  # α or a monotone constraint limits the leaves' values
     direct=np.bool_,  # sum in float64, one feature at a time, never in fixed point
-    persist=np.bool_,  # draw more features while a node's sample offers no split
+    # As in CART: draw more features while a node has no split, and break ties at random.
+    classic=np.bool_,
     weighted_features=np.bool_,
     level_share=np.float64,
     node_share=np.float64,
@@ -37,10 +38,10 @@ RULES = record(
     n_features=np.int64,
     gradient_sum=np.float64,  # of absolute values
     weight_sum=np.float64,
-    noise=np.float64,  # the gain that one more level of a meaningless category brings
     # Kept by the grower.
     n_free_slots=np.int64,
     n_queued=np.int64,
+    chance_gain=np.float64,  # what each level of a meaningless category would gain
     n_category_words=np.int64,
     first_chosen=np.int64,
     last_chosen=np.int64,

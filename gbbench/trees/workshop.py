@@ -1,8 +1,7 @@
 """The Python side of the grower: it owns one thread's arrays and turns settings into rules."""
 
 import ctypes
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +22,6 @@ from gbbench.trees.work import BRANCH, GRADIENT, RULES, WEIGHT, Work
 MAX_ROWS = 2**30 - 1
 # In steps of a histogram. Below this, waking a helper costs more than it saves.
 _LEAST_WORK_TO_SHARE = 300_000
-# Sorting levels of pure noise and cutting them in half gains σ²/π for each level.
-_CHANCE_GAIN_A_LEVEL = 1 / np.pi
 _ALL_ROWS, _ONE_OUTPUT = np.zeros(0, bool), np.zeros(0, np.uint16)
 _NO_VALUES = np.zeros((0, 1))
 
@@ -46,8 +43,7 @@ class Table:
         return self
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """What one tree is grown on."""
 
     statistics: np.ndarray  # rows x (gradient, weight)
@@ -66,7 +62,7 @@ class Workshop:
         criterion: Criterion,
         n_outputs: int,
         threads: int,
-        persist: bool,
+        classic: bool,
     ) -> None:
         n_rows, n_features = table.routing.shape
         if n_rows > MAX_ROWS:
@@ -74,11 +70,10 @@ class Workshop:
         self._source, self._settings, self._criterion = table, settings, criterion
         shares = table.compiled and criterion.code != codes.PLUG_IN
         self._threads = threads if shares and table.cost >= _LEAST_WORK_TO_SHARE else 1
-        self._has_categories = bool(constraints.features["n_levels"].any())
         self._failure: BaseException | None = None
         self._callback = CALLBACK(self._score_in_python)
         self._rules = rules = _rules(settings, constraints, n_rows, criterion)
-        rules["n_outputs"], rules["threads"], rules["persist"] = n_outputs, self._threads, persist
+        rules["n_outputs"], rules["threads"], rules["classic"] = n_outputs, self._threads, classic
         rules["callback"] = ctypes.cast(self._callback, ctypes.c_void_p).value
         n_leaves = int(rules["max_leaves"][0])
         # Depth first, only the larger children of the nodes on one path wait with a histogram.
@@ -105,6 +100,7 @@ class Workshop:
             keys=np.empty((self._threads, 0), np.int64),
             levels=np.empty(constraints.features["n_levels"].sum(), np.uint32),
         )
+        self._node_bytes = self._work.nodes.view(np.uint8).data
 
     def _use(self, table: Table) -> Work:
         self._table, work = table, self._work
@@ -135,8 +131,6 @@ class Workshop:
             min_rows = 1 if target.unit_weights else settings.min_samples_leaf
             if min_rows != rules["min_rows"][0]:
                 rules["min_rows"], self._table = min_rows, None
-        if self._has_categories:
-            rules["noise"] = _CHANCE_GAIN_A_LEVEL * _dispersion(target, scale[1])
         share = settings.colsample_bytree
         if share < 1 or not rules["n_features"][0]:
             n = sample_features(rules, work.features, share, int(mix(key, -2)), work.in_tree)
@@ -153,7 +147,7 @@ class Workshop:
                 break
             work = self._work = work._replace(categories=np.empty(2 * n_words, np.uint32))
         # Copying the records as bytes is several times quicker than field by field.
-        nodes = work.nodes.view(np.uint8)[: n_nodes * NODE.itemsize].copy().view(NODE)
+        nodes = np.frombuffer(bytearray(self._node_bytes[: n_nodes * NODE.itemsize]), NODE)
         return Tree(nodes, work.categories[:n_words].copy(), _NO_VALUES)
 
     def leaves(self, tree: Tree, out: np.ndarray | None = None) -> np.ndarray:
@@ -191,24 +185,10 @@ class Workshop:
             whole = sums[:-1, -1:]
             parts = np.concatenate([left, whole - left, whole], axis=1)
             with np.errstate(all="ignore"):
-                scores = sum(score(G, parts[WEIGHT]) for G in parts[GRADIENT:])
+                scores = np.sum([score(G, parts[WEIGHT]) for G in parts[GRADIENT:]], axis=0)
                 sums[-1] = scores[:m] + scores[m:-1] - scores[-1] - 1e-13 * abs(scores[-1])
         except BaseException as error:
             self._failure = error
-
-
-def _dispersion(target: Target, weight_sum: float) -> float:
-    """The variance of the gradients for each unit of weight."""
-    gradients = target.statistics[:, 0]
-    squares = np.einsum("i,i", gradients, gradients)
-    if target.scale is not None:  # gradients of a loss have a mean near zero
-        return float(squares / weight_sum) if weight_sum else 0.0
-    weights = target.statistics[:, 1]
-    outputs = np.zeros(len(weights), np.intp) if target.outputs is None else target.outputs
-    means = np.bincount(outputs, gradients) / weight_sum
-    rest = (gradients - means[outputs] * weights) ** 2
-    rest += weights**2 * (means @ means - means[outputs] ** 2)
-    return float(rest.sum() / weight_sum)
 
 
 def _rules(

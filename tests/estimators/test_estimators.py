@@ -29,8 +29,10 @@ def test_every_parameter_has_a_type():
 
 
 def test_importing_loads_no_heavy_library():
-    code = "import sys; from gbbench import *; print(*{'mlflow', 'optuna', 'matplotlib'} & set(sys.modules))"
-    code = code.replace("*;", "GBClassifier, Loss, load;", 1)
+    code = (
+        "import sys; from gbbench import GBClassifier, Loss, load; "
+        "print(*{'mlflow', 'optuna', 'matplotlib'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 
