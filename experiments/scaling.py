@@ -103,7 +103,14 @@ def plot(t: Tables) -> Figures:
             lines(t["timing_predict"], "trees", "seconds", title="Prediction", **logs),
             lines(t["model_size"], "trees", "kilobytes", title="Model file", **logs),
             dots(t["timing_threads"], "speed_up", "job", "step", reference=1, title="All cores"),
-            dots(t["timing_streaming"], "peak_mib", "way", xlabel="peak MiB", title="Memory"),
+            dots(
+                t["timing_streaming"],
+                "peak_mib",
+                "way",
+                xlabel="peak MiB",
+                xlim=(0, None),
+                title="Memory",
+            ),
             size=(3.6, 2.5),
         )
     }

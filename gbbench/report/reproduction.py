@@ -145,10 +145,11 @@ def _summary(page: Page, outcomes: Sequence[Outcome], failed: Sequence[str]) -> 
     pairs = _by_id(outcomes)
     counts = Counter(judgement.verdict for _, judgement in pairs)
     page.text(
-        f"Verdicts: {', '.join(f'{count} {verdict}' for verdict, count in counts.most_common())}.",
+        f"Verdicts: {', '.join(f'{verdict} {count}' for verdict, count in counts.most_common())}.",
         "Each is computed from its experiment's tables, by the rule stated with it.",
         "Brackets and bands are 95% intervals over seeds, unless stated otherwise.",
-        "Loss is RMSE for regression and log loss for classification. The table is also in",
+        "Loss is RMSE for regression and log loss for classification; a change in it is relative,",
+        "and a change in an error rate is in percentage points. The table is also in",
         link("claims.csv", "claims.csv"),
     )
     if any(outcome.quick for outcome in outcomes):

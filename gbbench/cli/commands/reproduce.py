@@ -27,6 +27,8 @@ def command(
     from gbbench.studies.reproduce import reproduce
 
     done = reproduce(names or (), quick, out, workers, scheduler)
+    if quick:
+        typer.echo("A quick run shows that everything works; its verdicts mean little.", err=True)
     if done.report:
         typer.echo(f"Report: {done.report}")
     if done.failures:
