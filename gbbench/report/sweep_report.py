@@ -18,7 +18,7 @@ _PAIRS = (("max_depth", "learning_rate"), ("subsample", "colsample_bytree"))
 _CAPTIONS = {
     "history": "Each trial's score, and the best so far.",
     "importance": (
-        "Each parameter's share of the gain of small trees that predict a trial's rank. This "
+        "Each parameter's share of the gain of small trees that predict a trial's score. This "
         "depends on the ranges and on where the sampler looked."
     ),
     "slices": "The score against each parameter. The others vary too; a star marks the best.",

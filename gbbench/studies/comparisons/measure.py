@@ -31,7 +31,7 @@ class Point:
 def budgets(trials: int) -> list[int]:
     """0, 1, 3, 10, 30... and the whole."""
     steps = [step * 10**power for power in range(len(str(trials))) for step in (1, 3)]
-    return sorted({0, trials, *(step for step in steps if step < trials)})
+    return sorted({0, trials, *(step for step in steps if 1.5 * step <= trials)})
 
 
 def measure(

@@ -131,6 +131,19 @@ def test_a_loss_and_its_own_parameter_can_be_swept_together():
     assert trials["loss.delta"].dtype.is_float()
 
 
+def test_importance_finds_the_parameter_that_matters():
+    space = {"reg_lambda": {"low": 1, "high": 1.01}, "n_estimators": {"low": 1, "high": 20}}
+    importance = run(NUMBERS, model={}, space=space, trials=12).importance
+    assert importance["n_estimators"] > 0.9
+    assert sum(importance.values()) == pytest.approx(1)
+
+
+def test_a_pandas_target_with_a_shuffled_index_is_taken_by_position():
+    pd = pytest.importorskip("pandas")
+    y = pd.Series(NUMBERS.y, index=np.arange(len(NUMBERS.y))[::-1])
+    assert run(replace(NUMBERS, y=y), trials=1).best_score == run(NUMBERS, trials=1).best_score
+
+
 def test_ranking_is_tuned_towards_a_higher_score():
     result = run(load_dataset({"name": "synthetic_ranking", "rows": 600}), trials=3)
     assert result.metric == "ndcg"
