@@ -6,9 +6,10 @@ from typing import Any
 from gbbench.data.dataset import Dataset
 from gbbench.data.loading import load_dataset
 from gbbench.errors import InputError
+from gbbench.registry import resolve
 from gbbench.studies.sweeps.config import SweepConfig
 from gbbench.studies.tuning.fitting import Problem, chosen_metric
-from gbbench.studies.tuning.method import OURS, Method
+from gbbench.studies.tuning.method import OURS, Method, build_model
 from gbbench.studies.tuning.sampling import Sampler
 from gbbench.studies.tuning.splits import split_rows
 
@@ -49,13 +50,13 @@ def plan_sweep(config: SweepConfig, data: Dataset | None = None) -> Plan:
         raise InputError("The sweep has no dataset. Add the key `dataset`, or give --data.")
     source = config.dataset if data is None else None
     data = load_dataset(source or data)
-    metric = chosen_metric(config.metric, data.task)
     shared = {k: v for k, v in config.model.items() if k.partition(".")[0] in _SHARED_WITH_DEFAULTS}
     tuning = {key: value for key, value in config.model.items() if key not in shared}
     method = Method(OURS, data.task, shared, tuning, config.space or {}, config.seed)
     method.check()
     if config.space is None:
         method = method.with_shipped_space()
+    metric = chosen_metric(config.metric or _metric_of_loss(method), data.task)
     spelt_out = {
         "dataset": source,
         "metric": metric.spec if metric.parameters else metric.label,
@@ -68,6 +69,18 @@ def plan_sweep(config: SweepConfig, data: Dataset | None = None) -> Plan:
     problem = Problem(data, split_rows(data, config), config.metric)
     sampler = Sampler(method, config, metric.greater_is_better)
     return Plan(config, problem, sampler, metric.label, identity)
+
+
+def _metric_of_loss(method: Method) -> Any:
+    """What a fixed loss aims at. Tuned by RMSE, a 0.9 quantile would be pulled to the mean."""
+    spec = build_model(OURS, method.task, method.defaults).loss
+    swept = any(key.partition(".")[0] == "loss" for key in method.space)
+    if spec is None or swept or method.task == "ranking":
+        return None
+    loss = resolve("loss", spec)
+    if loss.label == "quantile":
+        return {"name": "quantile_loss", "alpha": loss.alpha}
+    return loss.default_metric
 
 
 def differences(identity: dict[str, Any], earlier: dict[str, Any]) -> str:

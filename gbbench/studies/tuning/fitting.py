@@ -83,11 +83,13 @@ def cross_validate(
     try:
         metric = resolve("metric", problem.metric)
         _warm_up(problem, library, parameters)
+        every = math.ceil((parameters.get("n_estimators") or 1) / CURVE_POINTS)
+        thinning = {"every": every} if library == OURS else {}
         sign = -1 if metric.greater_is_better else 1
         for index, (_, valid) in enumerate(problem.splits.folds):
             model = _watching(problem, library, parameters)
             clock = time.perf_counter()
-            model.fit_prepared(_prepared(problem, library, model, index))
+            model.fit_prepared(_prepared(problem, library, model, index), **thinning)
             seconds += time.perf_counter() - clock
             history = model.history_.get("valid", {})
             recorded = library == OURS and history and "eval_metric" not in parameters
@@ -198,7 +200,8 @@ def _finite(score: float) -> float:
 
 def _mean_curve(curves: list[Sequence[float]]) -> list[tuple[int, float]]:
     """The mean over folds at evenly spaced rounds. A fold that stopped keeps its last value."""
-    length = max(map(len, curves))
-    steps = np.linspace(0, length - 1, min(length, CURVE_POINTS)).round().astype(int)
+    measured = np.flatnonzero(~np.isnan(max(curves, key=len)))
+    places = np.linspace(0, len(measured) - 1, min(len(measured), CURVE_POINTS))
+    steps = measured[places.round().astype(int)]
     means = np.mean([np.take(curve, steps, mode="clip") for curve in curves], axis=0)
     return list(zip(steps.tolist(), means.tolist(), strict=True))

@@ -15,6 +15,7 @@ from gbbench.files import bundled
 from gbbench.studies.sweeps import result as result_module
 from gbbench.studies.sweeps.config import SweepConfig
 from gbbench.studies.sweeps.plan import plan_sweep
+from gbbench.studies.tuning.fitting import cross_validate
 from gbbench.studies.tuning.settings import read_study
 from gbbench.studies.tuning.splits import split_rows
 
@@ -142,6 +143,28 @@ def test_a_pandas_target_with_a_shuffled_index_is_taken_by_position():
     pd = pytest.importorskip("pandas")
     y = pd.Series(NUMBERS.y, index=np.arange(len(NUMBERS.y))[::-1])
     assert run(replace(NUMBERS, y=y), trials=1).best_score == run(NUMBERS, trials=1).best_score
+
+
+@pytest.mark.parametrize(
+    ("model", "metric"),
+    [
+        ({"loss": "quantile", "loss.alpha": 0.9}, {"name": "quantile_loss", "alpha": 0.9}),
+        ({"loss": "absolute"}, "mae"),
+        ({"loss": "huber"}, "rmse"),
+    ],
+)
+def test_the_default_metric_is_what_the_loss_aims_at(model, metric):
+    assert plan_sweep(SweepConfig(model=model, space={}), NUMBERS).config.metric == metric
+
+
+def test_a_long_curve_is_thinned_and_ends_at_the_score():
+    outcome = cross_validate(
+        plan_sweep(SweepConfig(**CONFIG), DATA).problem, "gbbench", {"n_estimators": 103}
+    )
+    steps, values = zip(*outcome.curves["log_loss"], strict=True)
+    assert 25 <= len(steps) <= 50
+    assert np.isfinite(values).all()
+    assert (steps[-1], values[-1]) == (102, pytest.approx(outcome.score))
 
 
 def test_ranking_is_tuned_towards_a_higher_score():
