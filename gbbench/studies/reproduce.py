@@ -125,7 +125,7 @@ class _Runner:
                 curves=result.curves,
                 tags={"data_hash": outcome.data_hash, **verdicts},
                 artifacts=files,
-                view=View(metrics=list(Verdict), params=["seeds"]),
+                view=View(list(Verdict), sort_by=Verdict.REFUTED, ascending=False),
                 started=work.started or time.time(),
             )
         )
