@@ -120,3 +120,9 @@ def test_busy_workers_end_with_their_driver(start, ending):
 def test_senseless_options_are_refused(options):
     with pytest.raises(InputError, match="workers"):
         open_executor(**options)
+
+
+def test_a_malformed_scheduler_address_is_named():
+    pytest.importorskip("distributed")
+    with pytest.raises(InputError, match="No Dask scheduler answers at nonsense"):
+        open_executor(scheduler="nonsense")

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from distributed import Client, KilledWorker, WorkerPlugin
+from distributed.comm import resolve_address
 
 from gbbench import threads
 from gbbench.errors import InputError
@@ -42,6 +43,7 @@ def _run(packed_call: bytes, version: str) -> bytes:
 class Cluster(Executor):
     def __init__(self, address: str) -> None:
         try:
+            resolve_address(address)  # a client given a malformed address hangs the exit
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
