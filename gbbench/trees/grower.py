@@ -18,7 +18,7 @@ from gbbench.trees.work import BEST_FIRST, BREADTH_FIRST
 
 _TIE = 1e-6  # features whose merits are this close are equal
 _LONGEST_LIST = 16
-_PAIRS = 4096
+_SAMPLE = 4096  # rows that tell a node's variance
 
 
 @method
@@ -72,21 +72,24 @@ def _worth_searching(work: Any, branch: Any) -> Any:
 
 @inlined
 def _chance_gain(work: Any, branch: Any) -> Any:
-    """σ²/π: what sorting a category's levels and halving them gains, a level, from pure noise.
-
-    The gradients' variance σ² is estimated from some pairs of the node's rows.
-    """
-    statistics, half = flat(work.statistics, 0), (branch.stop - branch.start) // 2
-    squares, weight = 0.0, 1e-300
-    for k in range(branch.start, branch.start + half, 1 + half // _PAIRS):
-        i, j = wide(work.rows[k]), wide(work.rows[k + half])
-        h_i, h_j = statistics[2 * i + 1], statistics[2 * j + 1]
-        share = h_j / (h_i + h_j + 1e-300)
-        ours, theirs = statistics[2 * i] * share, statistics[2 * j] * (1 - share)
-        apart = len(work.outputs) > 0 and work.outputs[i] != work.outputs[j]
-        squares += ours * ours + theirs * theirs if apart else (ours - theirs) * (ours - theirs)
-        weight += h_i * share
-    return squares / weight / np.pi
+    """σ²/π: what sorting a category's levels and halving them gains, a level, from pure noise."""
+    n_outputs, means = work.rules[0].n_outputs, flat(work.sums, 0)
+    step, weight, squares, mean_squares = 1 + (branch.stop - branch.start) // _SAMPLE, 0.0, 0.0, 0.0
+    for output in range(n_outputs):
+        means[output] = 0.0
+    for k in range(branch.start, branch.stop, step):
+        row = work.rows[k]
+        means[work.outputs[row] if n_outputs > 1 else 0] += work.statistics[row, 0]
+        weight += work.statistics[row, 1]
+    for output in range(n_outputs):
+        means[output] /= weight
+        mean_squares += means[output] * means[output]
+    for k in range(branch.start, branch.stop, step):
+        row = work.rows[k]
+        g, h = work.statistics[row, 0], work.statistics[row, 1]
+        mean = means[work.outputs[row] if n_outputs > 1 else 0]
+        squares += (g - mean * h) * (g - mean * h) + (mean_squares - mean * mean) * h * h
+    return squares / weight / np.pi if weight > 0 else 0.0
 
 
 @inlined
