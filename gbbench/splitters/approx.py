@@ -11,7 +11,7 @@ from gbbench.splitters.hist import quantile_cuts
 class Approx(Splitter):
     """Proposes Hessian-weighted quantiles anew for each tree."""
 
-    every_tree = True
+    every_tree = keeps_few_values = True
 
     def cuts(self, values: np.ndarray, weights: np.ndarray, max_bin: int) -> np.ndarray:
         return quantile_cuts(values, weights, max_bin)

@@ -8,8 +8,9 @@ import numpy as np
 
 from gbbench.errors import InputError
 from gbbench.registry import Component
+from gbbench.splitters.binned_table import ProposedEachTree, binned_table
 from gbbench.splitters.plain import PlainTable
-from gbbench.splitters.tables import ProposedEachTree, binned_table
+from gbbench.splitters.proposals import Proposer
 from gbbench.trees.workshop import Table
 
 
@@ -32,6 +33,7 @@ class Splitter(Component):
     """
 
     every_tree: ClassVar[bool] = False  # call `cuts` for each tree, with Hessians as the weights
+    keeps_few_values: ClassVar[bool] = False  # promises a bin each for up to max_bin values
 
     def cuts(self, values: np.ndarray, weights: np.ndarray, max_bin: int) -> np.ndarray:
         """One feature's thresholds for the whole fit, which then runs at full speed.
@@ -55,10 +57,12 @@ class Splitter(Component):
         def propose(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
             return self._tidy(self.cuts(values, weights, max_bin) if len(values) > 1 else ())
 
+        # A subclass has its own cuts, so it does not inherit its parent's promise.
+        proposer = Proposer(propose, max_bin, vars(type(self)).get("keeps_few_values", False))
         if self.every_tree:
             self.need_rows(X)
-            return ProposedEachTree(X, n_levels, propose, features.threads)
-        return binned_table(X, n_levels, features.weight, propose, max_bin, features.threads)
+            return ProposedEachTree(X, n_levels, proposer, features.threads)
+        return binned_table(X, n_levels, features.weight, proposer, features.threads)
 
     def need_rows(self, X: Any) -> None:
         if hasattr(X, "blocks"):

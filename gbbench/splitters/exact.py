@@ -2,7 +2,8 @@
 
 from gbbench.registry import register
 from gbbench.splitters.base import Features, Splitter
-from gbbench.splitters.tables import PresortedTable
+from gbbench.splitters.proposals import SparseKeys
+from gbbench.splitters.sorted_table import SortedTable, check_size
 from gbbench.trees.workshop import Table
 
 
@@ -11,5 +12,9 @@ class Exact(Splitter):
     """Tries every cut between two neighbouring values. Each feature is sorted once."""
 
     def prepare(self, features: Features) -> Table:
-        self.need_rows(features.X)
-        return PresortedTable(features.X, features.n_levels, features.threads)
+        X = features.X
+        self.need_rows(X)
+        check_size(X)
+        if hasattr(X, "nnz"):
+            return SortedTable.of_sparse(X, SparseKeys(X, None, None), binned=False)
+        return SortedTable.of_dense(X, features.n_levels, features.threads)

@@ -15,6 +15,8 @@ class Hist(Splitter):
 
     bins: Literal["quantile", "uniform"] = "quantile"
 
+    keeps_few_values = True
+
     def cuts(self, values: np.ndarray, weights: np.ndarray, max_bin: int) -> np.ndarray:
         if self.bins == "quantile" or len(values) <= max_bin:
             return quantile_cuts(values, weights, max_bin)

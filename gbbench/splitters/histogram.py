@@ -10,19 +10,21 @@ import math
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
 
 from gbbench.jit import inlined, routine
 from gbbench.trees.cuts import note_cut, weight_floor
 from gbbench.trees.gain import bounded_reduction, parent_reduction, plain_terms, separation
 from gbbench.trees.lanes import WIDTH, lane, load, load_halves, repeat, to_float, where
-from gbbench.trees.machine import flat, prefetch, wide
+from gbbench.trees.machine import address, native
 
 BLOCK = 256 * WIDTH
-PANEL = 64  # lanes filled in one pass over the rows: a cache line of bins
+PANEL = 64  # dense lanes filled in one pass over the rows: a cache line of bins
 # A histogram starts with the sum of its rows' cells, and the sum of their absolute gradients.
 TOTAL, MAGNITUDE, HEADER = 0, 1, WIDTH
 LOW = 0xFFFFFFFF
-_AHEAD = 24
 _TIE = np.float32(1 + 1e-6)
 
 
@@ -32,52 +34,28 @@ def scale_for(total: Any) -> Any:
     return math.ldexp(1.0, min(30 - math.frexp(total)[1], 900))
 
 
-@inlined
-def _add_row(cells: Any, bins: Any, places: Any, n_lanes: Any, cell: Any, in_order: Any) -> None:
-    first = 0
-    while first + WIDTH <= n_lanes:
-        block = flat(cells, first * 256)
-        for j in range(WIDTH):
-            place = first + j if in_order else places[first + j]
-            block[wide(bins[place]) * WIDTH + j] += cell
-        first += WIDTH
-    block = flat(cells, first * 256)
-    for j in range(WIDTH - 1):
-        if first + j >= n_lanes:
-            break
-        place = first + j if in_order else places[first + j]
-        block[wide(bins[place]) * WIDTH + j] += cell
+def _emit_quantise(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    doubles, halves = ir.VectorType(ir.DoubleType(), 2), ir.VectorType(ir.IntType(32), 2)
+    source = builder.bitcast(address(context, builder, signature, arguments), doubles.as_pointer())
+    scales = doubles(None)
+    for place, scale in enumerate(arguments[2:]):
+        scales = builder.insert_element(scales, scale, halves.element(place))
+    rint = get_or_insert_function(
+        builder.module, ir.FunctionType(doubles, [doubles]), "llvm.rint.v2f64"
+    )
+    pair = builder.fptosi(
+        builder.call(rint, [builder.fmul(builder.load(source, align=8), scales)]), halves
+    )
+    floor = halves([-(2**31), 1])
+    pair = builder.select(builder.icmp_signed(">", pair, floor), pair, floor)
+    return builder.bitcast(builder.shuffle_vector(pair, pair, halves([1, 0])), ir.IntType(64))
 
 
-@routine
-def accumulate(
-    cells: Any, by_row: Any, places: Any, n_lanes: Any, rows: Any, statistics: Any, scales: Any
-) -> Any:
-    """Add rows to one panel, whose lanes read `by_row[:, places]`. Returns the header's sums.
-
-    With both scales 0 it counts the rows.
-    """
-    gradient_scale, weight_scale = scales
-    width, n, total, magnitude = by_row.shape[1], len(rows), 0, 0
-    span = places[n_lanes - 1] - places[0]
-    in_order = span == n_lanes - 1
-    origin, row_at = flat(by_row, 0), flat(rows, 0)
-    for k in range(n):
-        ahead = wide(row_at[min(k + _AHEAD, n - 1)])
-        prefetch(origin, ahead * width + places[0])
-        prefetch(origin, ahead * width + places[0] + span)
-        prefetch(statistics, 2 * ahead)
-        row = wide(row_at[k])
-        gradient = wide(np.rint(statistics[2 * row] * gradient_scale))
-        # At least one unit, so that a cell with rows in it is never empty.
-        cell = (gradient << 32) + max(1, wide(statistics[2 * row + 1] * weight_scale + 0.5))
-        total += cell
-        magnitude += abs(gradient)
-        if in_order:
-            _add_row(cells, flat(origin, row * width + places[0]), places, n_lanes, cell, True)
-        else:
-            _add_row(cells, flat(origin, row * width), places, n_lanes, cell, False)
-    return total, magnitude
+@native(lambda *kinds: types.int64, _emit_quantise)
+def quantise(statistics: Any, at: Any, gradient_scale: Any, weight_scale: Any) -> Any:
+    """One row's cell. Its weight is at least one unit, so that a cell with rows is never empty."""
+    gradient, weight = statistics[at] * gradient_scale, statistics[at + 1] * weight_scale
+    return (round(gradient) << 32) + max(1, round(weight))
 
 
 @inlined
@@ -167,11 +145,12 @@ def scan(
     parent = parent_reduction(g, h + penalty, limits) if rules.bounded else 0.0
     for j in range(min(WIDTH, len(lane_features))):
         feature, cut = features[lane_features[j]], lane(found[0], j)
+        if cut == 0:
+            feature.gain = feature.merit = 0.0
+            continue
         left_g, left_h = lane(found[1], j) * gradient_unit, lane(found[2], j) * weight_unit
         a, b = left_h + penalty, h - left_h + penalty
-        if cut == 0:
-            gain = 0.0
-        elif rules.bounded:
+        if rules.bounded:
             gain = bounded_reduction(left_g, a, g - left_g, b, limits, feature.direction) - parent
         else:
             gain = factor * separation(left_g, a, g - left_g, b) + offset

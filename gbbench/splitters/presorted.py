@@ -24,7 +24,7 @@ class Presorted(NamedTuple):
     source_starts: np.ndarray  # by feature
     key_starts: np.ndarray  # by feature: its key for missing values, which its others follow
     values: np.ndarray  # by key: the value, or with `binned` the threshold above the bin
-    zero_keys: np.ndarray  # by feature, or 0 in a dense table
+    zero_keys: np.ndarray  # by feature; none in a dense table
     binned: bool
     sparse: bool
     # Scratch.

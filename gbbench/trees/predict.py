@@ -184,20 +184,21 @@ def transpose(rows: Any, features: Any, columns: Any) -> None:
 
 @kernel
 def _scatter(starts: Any, indices: Any, data: Any, place: Any, columns: Any, erase: bool) -> None:
+    cells, offsets = flat(columns, 0), flat(place, 0)
     for i in range(len(starts) - 1):
-        for k in range(starts[i], starts[i + 1]):
-            if place[indices[k]] >= 0:
-                columns[place[indices[k]], i] = 0.0 if erase else data[k]
+        for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            cells[offsets[indices[k]] + i] = 0.0 if erase else data[k]
 
 
 def column_blocks(X: Any, rows: slice, features: np.ndarray) -> Iterator[tuple[int, int, Any]]:
     """(first row, number of rows, features x rows) for a dense or CSR matrix, in one buffer."""
     height = min(rows.stop - rows.start, BLOCK_ROWS, 1 + _BLOCK_CELLS // (1 + len(features)))
     # The padding keeps columns from landing on the same cache sets.
-    columns = np.zeros((max(1, len(features)), height + 16), X.dtype)
+    columns = np.zeros((len(features) + 1, height + 16), X.dtype)
     if not isinstance(X, np.ndarray):
-        place = np.full(X.shape[1], -1, np.int32)
-        place[features] = np.arange(len(features))
+        # Unused features all go to the spare last column, which saves a branch.
+        place = np.full(X.shape[1], len(features) * columns.shape[1])
+        place[features] = np.arange(len(features)) * columns.shape[1]
     for start in range(rows.start, rows.stop, height):
         n = min(height, rows.stop - start)
         if isinstance(X, np.ndarray):
@@ -346,7 +347,7 @@ class Forest:
 
         def add_block(block: np.ndarray, offset: int, n: int) -> None:
             if cuts:  # a sweep over bytes is several times quicker than one over floats
-                numbers, block = block, np.empty((len(block), n + 64), np.uint8)
+                numbers, block = block, np.empty((len(features), n + 64), np.uint8)
                 cuts.assign(numbers, n, block, 0)
             add(nodes, block, 0, n, offset)
 

@@ -80,6 +80,7 @@ class Workshop:
         waiting = n_rows.bit_length() if rules["order"] == codes.DEPTH_FIRST else n_leaves
         self._slots = min(waiting, n_leaves) + 3
         self._table: Any = None
+        self._mode: Any = None
         self._work = Work(
             rules=rules,
             features=constraints.features.copy(),
@@ -122,15 +123,15 @@ class Workshop:
             work = self._work = work._replace(statistics=target.statistics, outputs=outputs)
         weights = target.statistics[:, 1]
         rules["seed"] = key
-        rules["direct"] = target.scale is None or self._criterion.code != codes.SQUARES
+        direct = target.scale is None or self._criterion.code != codes.SQUARES
+        # Where weights count the rows, a floor on weight saves counting them.
+        fewest = settings.min_samples_leaf
+        floor = max(settings.min_child_weight, fewest if target.unit_weights else 0)
+        if (mode := (direct, floor, 1 if target.unit_weights else fewest)) != self._mode:
+            rules["direct"], rules["min_weight"], rules["min_rows"] = self._mode = mode
+            self._table = None
         scale = (0.0, weights.sum()) if target.scale is None else target.scale
         rules["gradient_sum"], rules["weight_sum"] = scale
-        if settings.min_samples_leaf > 1:  # where weights count the rows, no counts are needed
-            floor = settings.min_samples_leaf * target.unit_weights
-            rules["min_weight"] = max(settings.min_child_weight, floor)
-            min_rows = 1 if target.unit_weights else settings.min_samples_leaf
-            if min_rows != rules["min_rows"][0]:
-                rules["min_rows"], self._table = min_rows, None
         share = settings.colsample_bytree
         if share < 1 or not rules["n_features"][0]:
             n = sample_features(rules, work.features, share, int(mix(key, -2)), work.in_tree)
@@ -205,8 +206,6 @@ def _rules(
         "reg_lambda": settings.reg_lambda,
         "reg_alpha": settings.reg_alpha,
         "gamma": settings.gamma,
-        "min_weight": settings.min_child_weight,
-        "min_rows": 1,
         "max_depth": depth,
         "max_leaves": settings.max_leaves if limited else possible,
         "order": order if limited else codes.DEPTH_FIRST,  # unlimited, the order changes nothing

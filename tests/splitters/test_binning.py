@@ -7,7 +7,7 @@ from scipy import sparse
 
 from gbbench import GBClassifier, GBRegressor
 from gbbench.splitters.hist import Hist
-from gbbench.splitters.tables import SAMPLE_ROWS
+from gbbench.splitters.proposals import SAMPLE_ROWS
 from gbbench.trees.bins import midpoints
 
 
@@ -53,16 +53,34 @@ def test_approx_puts_its_cuts_where_the_hessian_is():
 
 
 @pytest.mark.parametrize("splitter", ["hist", "exact", "approx"])
-@pytest.mark.parametrize("booster", ["gbtree", "random_forest"])
-def test_sparse_and_dense_tables_give_one_model(splitter, booster):
+@pytest.mark.parametrize("empty_columns", [0, 90])
+@pytest.mark.parametrize(
+    "how",
+    [
+        {},
+        {"min_samples_leaf": 7, "reg_alpha": 0.1},
+        {"reg_lambda": 0},
+        {"booster": "random_forest"},
+    ],
+)
+def test_sparse_and_dense_tables_give_one_model(splitter, empty_columns, how):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 12)) * (rng.random((3000, 12)) < np.linspace(0, 1, 12))
     y = np.digitize(X[:, 4] - X[:, 9] * X[:, 11] + rng.normal(size=len(X)), [-1, 1])
-    model = GBClassifier(booster=booster, splitter=splitter, n_estimators=4, max_depth=3)
+    X[rng.random(X.shape) < 0.03] = np.nan
+    X = np.hstack([X, np.zeros((len(X), empty_columns))])
+    model = GBClassifier(splitter=splitter, n_estimators=4, max_depth=3, **how)
     model.set_params(subsample=0.8, colsample_bytree=0.9)
     dense = model.fit(X[:2000], y[:2000]).predict_proba(X)
     model.fit(sparse.csc_array(X[:2000]), y[:2000])
     assert_allclose(model.predict_proba(sparse.coo_array(X)), dense, atol=1e-9)
+
+
+def test_threads_change_nothing_on_a_sparse_table():
+    X = sparse.random_array((60_000, 200), density=0.05, rng=0)
+    y = X @ np.random.default_rng(0).normal(size=200)
+    one, two = (GBRegressor(n_estimators=3, n_jobs=n).fit(X, y).predict(X) for n in (1, 2))
+    assert_array_equal(one, two)
 
 
 def test_a_table_too_wide_to_densify():

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from gbbench import GBClassifier, GBRegressor, InputError
-from gbbench.splitters import tables
+from gbbench.splitters import binned_table
 
 
 def naive_tree(X, g, h, rules, depth):
@@ -122,7 +122,7 @@ def test_best_first_growth_takes_the_largest_gains(table):
 def test_running_out_of_histograms_changes_nothing(table, monkeypatch):
     model = GBRegressor(n_estimators=2, max_depth=0, max_leaves=60, grow_policy="lossguide")
     roomy = model.fit(*table).predict(table[0])
-    monkeypatch.setattr(tables, "_HISTOGRAM_BYTES", 0)
+    monkeypatch.setattr(binned_table, "_HISTOGRAM_BYTES", 0)
     assert_array_equal(model.fit(*table).predict(table[0]), roomy)
 
 

@@ -1,0 +1,172 @@
+"""Binning a training table, for the splitter in binned.py."""
+
+import tempfile
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gbbench.splitters.binned import Binned
+from gbbench.splitters.building import HELPED
+from gbbench.splitters.histogram import BLOCK, HEADER, PANEL
+from gbbench.splitters.proposals import NO_CUTS, Proposer, SparseKeys, dense_cuts
+from gbbench.splitters.sorted_table import SortedTable, check_size
+from gbbench.splitters.storage import DenseBins, SparseBins
+from gbbench.trees.bins import Cuts
+from gbbench.trees.lanes import WIDTH
+from gbbench.trees.predict import Columns, for_each_block, transpose
+from gbbench.trees.work import GRADIENT
+from gbbench.trees.workshop import Table
+
+_HISTOGRAM_BYTES = 256 << 20  # past this, waiting nodes give up their histograms
+# A sparse entry takes about 12 bytes and a dense bin 2, so a table this full is smaller as bins.
+_CELLS_AN_ENTRY = 6
+
+
+def binned_table(
+    X: Any, n_levels: np.ndarray, weight: Any, proposer: Proposer, threads: int
+) -> Table:
+    if not hasattr(X, "nnz"):
+        return DenseTable(
+            X, Cuts(dense_cuts(X, n_levels, weight, proposer, threads), n_levels), threads
+        )
+    check_size(X)
+    keys = SparseKeys(X, weight, proposer)
+    cuts = Cuts(keys.tables, n_levels)
+    if X.nnz * _CELLS_AN_ENTRY < X.shape[0] * X.shape[1]:
+        return SparseTable(X, cuts, keys)
+    return DenseTable(X, cuts, threads)
+
+
+class _BinnedTable(Table):
+    def __init__(self, cuts: Cuts, features: np.ndarray) -> None:
+        """`features` are those that go in histograms."""
+        self._cuts, self.most_groups = cuts, int(cuts.n_bins.max()) + 1
+        self._lanes = features[np.lexsort((-cuts.n_bins[features], cuts.n_levels[features] > 0))]
+
+    def _binned(
+        self, rules: Any, slots: int, bins: Any, block_starts: np.ndarray, panel: int, steps: int
+    ) -> tuple[Binned, int]:
+        n_lanes, threads = (len(block_starts) - 1) * WIDTH, int(rules.threads)
+        size = HEADER + int(block_starts[-1]) * (2 if rules.min_rows > 1 else 1)
+        slots = max(4, min(slots, _HISTOGRAM_BYTES // (8 * size)))
+        return Binned(
+            bins=bins,
+            lane_order=self._lanes,
+            block_starts=block_starts,
+            panel=panel,
+            steps_a_row=steps,
+            fixed_lanes=isinstance(bins, SparseBins),
+            n_bins=self._cuts.n_bins,
+            cuts=self._cuts.values,
+            cut_starts=self._cuts.starts,
+            lanes=np.zeros((3, n_lanes), np.int32),
+            lane_of=np.empty(len(self._cuts.n_bins), np.int32),
+            directions=np.zeros(n_lanes, np.float32),
+            counts=np.zeros(HELPED + threads, np.int64),
+            histograms=_aligned((slots + threads - 1, size)),
+            tables=np.zeros((threads, (self.most_groups + 8) * (GRADIENT + rules.n_outputs))),
+            touched=np.zeros((threads, self.most_groups // 32 + 16), np.int64),
+            goes_left=np.empty(self.most_groups, np.uint8),
+        ), slots
+
+
+def _aligned(shape: tuple[int, int]) -> np.ndarray:
+    """Uninitialised int64s that start on a cache line."""
+    cells = np.empty(shape[0] * shape[1] + 8, np.int64)
+    return cells[-cells.ctypes.data // 8 % 8 :][: shape[0] * shape[1]].reshape(shape)
+
+
+def _on_disk(shape: tuple[int, int], dtype: Any) -> np.ndarray:
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile(prefix="gbbench-bins-") as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+
+
+class DenseTable(_BinnedTable):
+    """A stream's bins go to a temporary file, which the system pages in and out."""
+
+    def __init__(self, X: Any, cuts: Cuts, threads: int) -> None:
+        super().__init__(cuts, np.flatnonzero(cuts.n_bins < 256))
+        n_rows, n_features = X.shape
+        allocate: Any = _on_disk if hasattr(X, "blocks") else np.empty
+        by_column = allocate((n_features, n_rows), cuts.dtype)
+        by_row = allocate((n_rows, len(self._lanes)), np.uint8)
+
+        def bin_block(columns: np.ndarray, start: int, n: int) -> None:
+            cuts.assign(columns, n, by_column, start)
+            block = np.ascontiguousarray(by_column[self._lanes, start : start + n])
+            transpose(block, np.arange(n), by_row[start : start + n])
+
+        for_each_block(X, np.arange(n_features), threads, bin_block)
+        self._bins, self.routing = DenseBins(by_column, by_row), Columns(by_column)
+        self.cost = (n_rows + 256) * n_features
+
+    def state(self, rules: Any, slots: int) -> tuple[Binned, int]:
+        block_starts = BLOCK * np.arange(-(-len(self._lanes) // WIDTH) + 1)
+        return self._binned(rules, slots, self._bins, block_starts, PANEL, len(self._lanes))
+
+
+class SparseTable(_BinnedTable):
+    def __init__(self, X: Any, cuts: Cuts, keys: SparseKeys) -> None:
+        super().__init__(cuts, np.arange(X.shape[1]))
+        self._keys, self.routing, self.cost = keys, X, 2 * X.nnz
+
+    def state(self, rules: Any, slots: int) -> tuple[Any, int]:
+        # Summing one feature at a time in float64 would visit the zeros. Sorted entries never do.
+        if rules.direct or rules.reg_lambda == 0:
+            return self._sorted.state(rules, slots)
+        n_rows, n_features = self.routing.shape
+        bins = self._bins._replace(loaded=np.empty(n_rows, self._cuts.dtype))
+        steps = 1 + self.cost // n_rows
+        return self._binned(rules, slots, bins, bins.block_starts, n_features, steps)
+
+    @cached_property
+    def _sorted(self) -> SortedTable:
+        return SortedTable.of_sparse(self.routing, self._keys, binned=True)
+
+    @cached_property
+    def _bins(self) -> SparseBins:
+        from scipy.sparse import csr_array
+
+        keys, n_bins, dtype = self._keys, self._cuts.n_bins[self._lanes], self._cuts.dtype
+        block_starts = np.cumsum([0, *(n_bins[::WIDTH] + 1) * WIDTH])
+        lane_of = np.argsort(self._lanes)
+        first_cells = block_starts[lane_of // WIDTH] + lane_of % WIDTH
+        row_starts = np.searchsorted(keys.rows, np.arange(keys.shape[0] + 1, dtype=np.int32))
+        columns = csr_array(
+            (keys.keys.astype(dtype), keys.features, row_starts), keys.shape
+        ).tocsc()
+        return SparseBins(
+            row_starts=row_starts,
+            row_cells=(first_cells[keys.features] + WIDTH * keys.keys).astype(np.uint32),
+            column_starts=columns.indptr.astype(np.int64),
+            column_rows=columns.indices.astype(np.uint32),
+            column_keys=columns.data,
+            zero_keys=keys.zero_keys,
+            zero_cells=(first_cells + WIDTH * keys.zero_keys)[self._lanes],
+            block_starts=block_starts,
+            loaded=np.empty(0, dtype),
+        )
+
+
+class ProposedEachTree(Table):
+    """A table whose cuts are proposed again for every tree. Dense columns are ranked only once."""
+
+    def __init__(self, X: Any, n_levels: np.ndarray, proposer: Proposer, threads: int) -> None:
+        self._n_levels, self._proposer, self._threads = n_levels, proposer, threads
+        dense = isinstance(X, np.ndarray)
+        self._ranked = [np.unique(x, return_inverse=True) for x in X.T] if dense else None
+        self.routing, self.cost = X, X.size
+
+    def for_tree(self, weights: np.ndarray) -> Table:
+        X, weights = self.routing, np.ascontiguousarray(weights)
+        if self._ranked is None:
+            return binned_table(X, self._n_levels, weights, self._proposer, self._threads)
+        cuts = []
+        for (values, ranks), n_levels in zip(self._ranked, self._n_levels, strict=True):
+            n = len(values) - int(np.isnan(values[-1]))
+            mass = np.bincount(ranks, weights)[:n]
+            cuts.append(NO_CUTS if n_levels else self._proposer.cuts(values[:n], mass))
+        return DenseTable(X, Cuts(cuts, self._n_levels), self._threads)
