@@ -16,7 +16,7 @@ from gbbench.metrics import Metric, default_metric
 from gbbench.model.ensemble import Model, Round, Scores
 from gbbench.registry import resolve
 from gbbench.threads import thread_map
-from gbbench.trees.predict import by_column
+from gbbench.trees.blocks import by_column
 
 _ROUNDS_A_THREAD = 4
 

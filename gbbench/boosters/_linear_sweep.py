@@ -9,8 +9,8 @@ from numba import types
 from gbbench.data.matrix import Stream
 from gbbench.jit import inlined, kernel
 from gbbench.model.linear import design
+from gbbench.trees.blocks import in_memory_parts, transpose
 from gbbench.trees.machine import flat, native
-from gbbench.trees.predict import in_memory_parts, transpose
 
 Rule = tuple[float, float, float]  # the learning rate, and λ and α times the total weight
 

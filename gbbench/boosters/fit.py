@@ -16,9 +16,9 @@ from gbbench.registry import resolve
 from gbbench.settings import Settings
 from gbbench.splitters.base import Features
 from gbbench.threads import thread_count, thread_map
+from gbbench.trees.blocks import by_column
 from gbbench.trees.constraints import Constraints
 from gbbench.trees.criteria import Criterion
-from gbbench.trees.predict import by_column
 from gbbench.trees.sampling import sample_rows
 from gbbench.trees.tree import Tree
 from gbbench.trees.work import SQUARES

@@ -12,7 +12,8 @@ from gbbench.errors import InputError
 from gbbench.losses.base import Loss
 from gbbench.model.linear import add_linear
 from gbbench.threads import row_chunks
-from gbbench.trees.predict import Forest, by_column, in_memory_parts
+from gbbench.trees.blocks import by_column, in_memory_parts
+from gbbench.trees.predict import Forest
 from gbbench.trees.tree import Tree
 
 # running_mean counts the start value as one more member.

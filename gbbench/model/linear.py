@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gbbench.errors import InputError
-from gbbench.trees.predict import in_memory_parts
+from gbbench.trees.blocks import in_memory_parts
 
 
 def owners(n_levels: np.ndarray) -> np.ndarray:

@@ -13,8 +13,8 @@ from gbbench.splitters.proposals import NO_CUTS, Proposer, SparseKeys, dense_cut
 from gbbench.splitters.sorted_table import SortedTable, check_size
 from gbbench.splitters.storage import DenseBins, SparseBins
 from gbbench.trees.bins import Cuts
+from gbbench.trees.blocks import Columns, for_each_block, transpose
 from gbbench.trees.lanes import WIDTH
-from gbbench.trees.predict import Columns, for_each_block, transpose
 from gbbench.trees.work import GRADIENT
 from gbbench.trees.workshop import Table
 

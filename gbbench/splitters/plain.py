@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from gbbench.jit import kernel
+from gbbench.trees.blocks import by_column
 from gbbench.trees.cuts import best_cut
 from gbbench.trees.machine import flat
-from gbbench.trees.predict import by_column, goes_right
+from gbbench.trees.routing import goes_right
 from gbbench.trees.work import COUNT, GRADIENT, WEIGHT
 from gbbench.trees.workshop import Table
 

@@ -9,7 +9,7 @@ import numpy as np
 from gbbench.data.rows import take_matrix
 from gbbench.threads import thread_map
 from gbbench.trees.bins import midpoints
-from gbbench.trees.predict import in_memory_parts
+from gbbench.trees.blocks import in_memory_parts
 
 SAMPLE_ROWS = 32_768  # a dense table's cuts are proposed from at most this many rows
 NO_CUTS = np.zeros(0)

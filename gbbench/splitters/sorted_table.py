@@ -8,7 +8,7 @@ from gbbench.errors import InputError
 from gbbench.splitters.presorted import Presorted
 from gbbench.splitters.proposals import SparseKeys, runs
 from gbbench.threads import thread_map
-from gbbench.trees.predict import by_column
+from gbbench.trees.blocks import by_column
 from gbbench.trees.work import GRADIENT
 from gbbench.trees.workshop import Table
 

@@ -19,7 +19,8 @@ import numpy as np
 
 from gbbench.jit import inlined, kernel, routine
 from gbbench.threads import thread_map
-from gbbench.trees.predict import BLOCK_ROWS, column_blocks, goes_right, in_memory_parts
+from gbbench.trees.blocks import BLOCK_ROWS, column_blocks, in_memory_parts
+from gbbench.trees.routing import goes_right
 from gbbench.trees.tree import Tree, record
 
 # A step on the path from the root: `earlier` is the last step that split on the same feature, or 0.

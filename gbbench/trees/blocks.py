@@ -1,0 +1,96 @@
+"""Any matrix as blocks of rows, column by column."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gbbench.jit import kernel
+from gbbench.threads import row_chunks, thread_map
+from gbbench.trees.machine import flat
+
+BLOCK_ROWS = 1024
+_BLOCK_CELLS = 1 << 19
+_A_FEW_ROWS = 32
+
+
+@kernel
+def transpose(rows: Any, features: Any, columns: Any) -> None:
+    """`columns[j, i] = rows[i, features[j]]`, in tiles that stay in the cache."""
+    n, width = rows.shape
+    for first in range(0, n, 64):
+        for j in range(len(features)):
+            source = flat(rows, first * width + features[j])
+            target = flat(columns, j * columns.shape[1] + first)
+            for i in range(min(64, n - first)):
+                target[i] = source[i * width]
+
+
+@kernel
+def _scatter(starts: Any, indices: Any, data: Any, place: Any, columns: Any, erase: bool) -> None:
+    cells, offsets = flat(columns, 0), flat(place, 0)
+    for i in range(len(starts) - 1):
+        for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            cells[offsets[indices[k]] + i] = 0.0 if erase else data[k]
+
+
+def column_blocks(X: Any, rows: slice, features: np.ndarray) -> Iterator[tuple[int, int, Any]]:
+    """(first row, number of rows, features x rows) for a dense or CSR matrix, in one buffer."""
+    height = min(rows.stop - rows.start, BLOCK_ROWS, 1 + _BLOCK_CELLS // (1 + len(features)))
+    # The padding keeps columns from landing on the same cache sets.
+    columns = np.zeros((len(features) + 1, height + 16), X.dtype)
+    wanted = columns[: max(1, len(features))]
+    if not isinstance(X, np.ndarray):
+        # Unused features all go to the spare last column, which saves a branch.
+        place = np.full(X.shape[1], len(features) * columns.shape[1])
+        place[features] = np.arange(len(features)) * columns.shape[1]
+    for start in range(rows.start, rows.stop, height):
+        n = min(height, rows.stop - start)
+        if isinstance(X, np.ndarray):
+            source = X[start : start + n]
+            source.flags.writeable = (
+                False  # as the caller's array may be; one signature serves both
+            )
+            transpose(source, features, columns)
+            yield start, n, wanted
+        else:
+            entries = X.indptr[start : start + n + 1], X.indices, X.data, place, columns
+            _scatter(*entries, False)
+            yield start, n, wanted
+            _scatter(*entries, True)
+
+
+class Columns:
+    """A dense table stored by column, for rows that go down one new tree after another."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+        self.shape = array.shape[::-1]
+
+
+def by_column(X: Any) -> Any:
+    """A matrix in the form that is quickest to route again and again."""
+    return Columns(np.array(X.T, order="C")) if isinstance(X, np.ndarray) else X
+
+
+def in_memory_parts(X: Any) -> Iterator[tuple[int, Any]]:
+    """(first row, matrix) for each batch of a stream, or for all of any other matrix."""
+    start = 0
+    for part in X.blocks() if hasattr(X, "blocks") else [X]:
+        yield start, part
+        start += part.shape[0]
+
+
+def for_each_block(
+    X: Any, features: np.ndarray, threads: int, visit: Callable[[Any, int, int], None]
+) -> None:
+    if isinstance(X, np.ndarray) and 0 < len(X) < _A_FEW_ROWS:
+        visit(np.ascontiguousarray(X.T[features]), 0, len(X))
+        return
+    for offset, part in in_memory_parts(X):
+
+        def visit_chunk(rows: slice, offset: int = offset, part: Any = part) -> None:
+            for start, n, columns in column_blocks(part, rows, features):
+                visit(columns, offset + start, n)
+
+        thread_map(visit_chunk, row_chunks(part.shape[0]), threads)

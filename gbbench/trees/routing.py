@@ -1,0 +1,164 @@
+"""The kernels that send rows down trees.
+
+Rows go in blocks, column by column. Every node near the root is applied to the whole block with
+vector compares, which costs less than following any one row; the rows then walk the rest.
+Columns hold either numbers, with NaN for missing, or training bins, with 0 for missing.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from gbbench.jit import inlined, kernel, routine
+from gbbench.trees.blocks import BLOCK_ROWS
+from gbbench.trees.lanes import where
+from gbbench.trees.machine import flat, native, wide
+from gbbench.trees.tree import in_set
+
+_FEWEST_ROWS_TO_SWEEP = 32
+_SWEPT_WORDS = 2  # larger sets of levels are looked up row by row
+
+
+def _emit_is_bin(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return context.get_constant(types.boolean, isinstance(signature.args[0], types.Integer))
+
+
+@native(lambda value: types.boolean, _emit_is_bin)
+def _is_bin(value: Any) -> Any:
+    return isinstance(value, np.integer)
+
+
+def _emit_round_down(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def to_single(number: Any) -> Any:
+        nearest = np.float32(number)
+        return np.nextafter(nearest, np.float32(-np.inf)) if nearest > number else nearest
+
+    kind = signature.return_type
+    if kind == types.float32:
+        return context.compile_internal(builder, to_single, kind(types.float64), arguments[:1])
+    return context.cast(builder, arguments[0], types.float64, kind)
+
+
+@native(lambda number, like: like, _emit_round_down)
+def _round_down(number: Any, like: Any) -> Any:
+    """`number` in the type of `like`, such that `like > number` is unchanged."""
+    return np.float64(number)
+
+
+@inlined
+def _is_missing(value: Any) -> Any:
+    return value == 0 if _is_bin(value) else value != value
+
+
+@inlined
+def _limit(node: Any, like: Any) -> Any:
+    return np.float64(node.cut) if _is_bin(like) else node.threshold
+
+
+@inlined
+def goes_right(node: Any, categories: Any, value: Any) -> Any:
+    missing = _is_missing(value)
+    if node.set_size == 0:
+        return (value > _limit(node, value)) | (missing & (not node.missing_left))
+    level = -1 if missing else wide(value) - _is_bin(value)
+    return in_set(node, categories, level) == node.missing_left
+
+
+@inlined
+def _sweep(node: Any, index: Any, categories: Any, column: Any, n: Any, near: Any) -> None:
+    """Move every row that is at this node to one of its children."""
+    here, left, right = np.uint8(index), np.uint8(node.left), np.uint8(node.left + 1)
+    if node.set_size == 0:
+        limit, missing_right = (
+            _round_down(_limit(node, column[0]), column[0]),
+            not node.missing_left,
+        )
+        for i in range(n):
+            beyond = (column[i] > limit) | (_is_missing(column[i]) & missing_right)
+            near[i] = np.uint8(near[i] + (near[i] == here) * ((right if beyond else left) - here))
+        return
+    usual, against = (left, right) if node.missing_left else (right, left)
+    for word in range(node.set_size):
+        members, first = categories[node.set_start + word], np.int32(32 * word + _is_bin(column[0]))
+        otherwise = usual if word == node.set_size - 1 else here
+        for i in range(n):
+            bit = np.uint32(np.int32(column[i] if column[i] == column[i] else -1) - first)
+            member = (bit < 32) & (np.uint32(members >> (bit & np.uint32(31))) & np.uint32(1) != 0)
+            near[i] = (against if member else otherwise) if near[i] == here else near[i]
+
+
+@routine
+def _descend(
+    columns: Any, start: Any, n: Any, nodes: Any, categories: Any, at: Any, near: Any, active: Any
+) -> None:
+    """Put the leaves of `n` rows in `at`. `near` and `active` are scratch."""
+    stride, cells, reached = columns.shape[1], flat(columns, start), flat(near, BLOCK_ROWS)
+    for i in range(n):
+        near[i] = 0
+    # A sweep costs by the byte, and `near` can name 256 nodes.
+    reach = (256 if _is_bin(cells[0]) else 128) if n >= _FEWEST_ROWS_TO_SWEEP else 0
+    index, n_nodes, unfinished, reached[0] = 0, 1, False, 1
+    while index < n_nodes:
+        node = nodes[index]
+        if node.left != 0:
+            swept = reached[index] and node.left + 1 < reach and 0 <= node.set_size <= _SWEPT_WORDS
+            if swept:
+                _sweep(node, index, categories, flat(cells, node.feature * stride), n, near)
+            if node.left + 1 < reach:
+                n_nodes, reached[node.left], reached[node.left + 1] = n_nodes + 2, swept, swept
+            unfinished |= not swept
+        index += 1
+    for i in range(n):
+        at[i] = near[i]
+    n_listed = n if unfinished else 0
+    for i in range(n_listed):
+        active[i] = i
+    # Rows at a leaf stay put. Striking them from the list costs a step, so it waits for half.
+    while n_listed:
+        n_moving = 0
+        for k in range(n_listed):
+            i = wide(active[k])
+            node = nodes[at[i]]
+            child = node.left + goes_right(node, categories, cells[node.feature * stride + i])
+            at[i] = child = np.uint32(where(node.left != 0, child, at[i]))
+            n_moving += nodes[child].left != 0
+        if 2 * n_moving <= n_listed:
+            n_checked, n_listed = n_listed if n_moving else 0, 0
+            for k in range(n_checked):
+                active[n_listed] = active[k]
+                n_listed += nodes[at[active[k]]].left != 0
+
+
+def scratch() -> tuple[np.ndarray, np.ndarray]:
+    return np.empty(BLOCK_ROWS + 256, np.uint8), np.empty(2 * BLOCK_ROWS, np.uint32)
+
+
+@kernel
+def write_leaves(
+    columns: Any, start: int, nodes: Any, categories: Any, leaves: Any, near: Any, active: Any
+) -> None:
+    for first in range(0, len(leaves), BLOCK_ROWS):
+        n = min(BLOCK_ROWS, len(leaves) - first)
+        tree = nodes, flat(categories, 0)
+        scratch = flat(near, 0), flat(active, 0)
+        _descend(columns, start + first, n, *tree, flat(leaves, first), *scratch)
+
+
+@kernel
+def add_trees(
+    columns: Any, start: int, stop: int, packed: Any, raw: Any, offset: int, near: Any, ids: Any
+) -> None:
+    nodes, categories, values, layout, weights = packed
+    width, leaves = values.shape[1], flat(ids, 0)
+    for first in range(start, stop, BLOCK_ROWS):
+        n = min(BLOCK_ROWS, stop - first)
+        for t in range(len(weights)):
+            root, weight = layout[t, 0], weights[t]
+            tree = nodes[root:], flat(categories, layout[t, 1])
+            _descend(columns, first, n, *tree, leaves, flat(near, 0), flat(ids, BLOCK_ROWS))
+            for k in range(width):
+                total = flat(raw, (layout[t, 2] + k) * raw.shape[1] + offset + first)
+                value = flat(values, root * width + k)
+                for i in range(n):
+                    total[i] += weight * value[wide(leaves[i]) * width]
