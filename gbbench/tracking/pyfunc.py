@@ -1,6 +1,5 @@
 """A saved model in the form that `mlflow.pyfunc.load_model` reads, with no pickle."""
 
-import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,15 +8,14 @@ from typing import Any
 
 import gbbench
 from gbbench.registry import load_plugin
-from gbbench.tracking.store import MLFLOW_DEFAULTS
+from gbbench.tracking.store import configure_mlflow
 
 _MODEL = "model.gbb"
 
 
 def save_pyfunc(model_file: Path, folder: Path, plugins: Iterable[str | Path] = ()) -> Path:
     """Write an MLflow model into the new `folder`, with copies of the plug-in files it needs."""
-    for key, value in MLFLOW_DEFAULTS.items():
-        os.environ.setdefault(key, value)
+    configure_mlflow()
     from mlflow.pyfunc import save_model
 
     with TemporaryDirectory() as scratch:

@@ -38,7 +38,8 @@ def serve(port: int | None = None, say: Callable[[str], None] = print) -> None:
         **os.environ,
         "MLFLOW_BACKEND_STORE_URI": store.uri,
     }
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for ending in (signal.SIGINT, signal.SIGTERM):  # under Polars' handler, a wait would go on
+        signal.signal(ending, signal.default_int_handler)
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as server:
         try:
             with suppress(KeyboardInterrupt):

@@ -208,7 +208,7 @@ def test_runs_arrive_after_the_tracking_server_is_stopped_and_restarted(start, t
     held_worker(tmp_path)
     until(lambda: count() == 7)
     family = server.children(recursive=True)
-    server.terminate()
+    server.send_signal(signal.SIGINT)
     until(lambda: not any(map(is_alive, [server, *family])))
 
     for marker in [*tmp_path.glob("seen-*"), *tmp_path.glob("waiting-*")]:

@@ -14,6 +14,7 @@ from gbbench.data.loading import load_dataset
 from gbbench.files import bundled
 from gbbench.studies.sweeps import result as result_module
 from gbbench.studies.sweeps.config import SweepConfig
+from gbbench.studies.sweeps.importance import parameter_importance
 from gbbench.studies.sweeps.plan import plan_sweep
 from gbbench.studies.tuning.fitting import cross_validate
 from gbbench.studies.tuning.settings import read_study
@@ -137,6 +138,17 @@ def test_importance_finds_the_parameter_that_matters():
     importance = run(NUMBERS, model={}, space=space, trials=12).importance
     assert importance["n_estimators"] > 0.9
     assert sum(importance.values()) == pytest.approx(1)
+
+
+def test_a_parameter_of_one_booster_takes_no_credit_for_the_choice_of_booster():
+    trials = pl.DataFrame(
+        {
+            "max_depth": [2, None, 4, 6, None, 8] * 2,
+            "booster": ["gbtree", "gblinear", "dart"] * 4,
+            "score": [1.0, 9.0, 1.1, 1.2, 9.1, 1.0] * 2,
+        }
+    )
+    assert parameter_importance(trials, ["max_depth", "booster"])["booster"] > 0.95
 
 
 def test_a_pandas_target_with_a_shuffled_index_is_taken_by_position():
