@@ -145,6 +145,8 @@ class Fit:
         Its leaves hold weighted means of `y` (by default the target): P(class 1) for two classes,
         and each class's share for more.
         """
+        if np.shape(weight) != (self.n_rows,) or not (weight.min() >= 0 and weight.any()):
+            raise InputError("A tree needs one weight a row: none negative, and not all zero.")
         several = y is None and self.n_classes > 2
         if self._criterion.for_classes and not (y is None and self.n_classes):
             raise InputError(f"The criterion {self._criterion.label} needs class labels.")

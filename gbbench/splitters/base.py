@@ -55,6 +55,7 @@ class Splitter(Component):
             return PlainTable(X, n_levels, lambda *node: self._tidy(self.thresholds(*node)))
 
         def propose(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            values.flags.writeable = False  # later trees, or the keys, are made from them
             return self._tidy(self.cuts(values, weights, max_bin) if len(values) > 1 else ())
 
         # A subclass has its own cuts, so it does not inherit its parent's promise.

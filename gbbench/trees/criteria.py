@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from gbbench.errors import InputError
 from gbbench.registry import Component, register
 from gbbench.trees.work import ENTROPY, PLUG_IN, SQUARES
 
@@ -20,7 +21,7 @@ class Criterion(Component):
     for_classes: ClassVar[bool] = False  # needs class labels, as a forest and AdaBoost have
 
     def score(self, G: np.ndarray, H: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+        raise InputError(f"The criterion {self.label} must define score(self, G, H).")
 
     def leaf_value(self, G: np.ndarray, H: np.ndarray) -> np.ndarray:
         """Optional: the Newton step that goes with `score`, in place of -T(G)/(H+λ)."""

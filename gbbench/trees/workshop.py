@@ -187,6 +187,9 @@ class Workshop:
             parts = np.concatenate([left, whole - left, whole], axis=1)
             with np.errstate(all="ignore"):
                 scores = np.sum([score(G, parts[WEIGHT]) for G in parts[GRADIENT:]], axis=0)
+                if np.shape(scores) != parts[WEIGHT].shape or not np.isfinite(scores[-1]):
+                    label = self._criterion.label
+                    raise InputError(f"The criterion {label} must give one finite score a node.")
                 sums[-1] = scores[:m] + scores[m:-1] - scores[-1] - 1e-13 * abs(scores[-1])
         except BaseException as error:
             self._failure = error

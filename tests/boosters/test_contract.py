@@ -146,6 +146,14 @@ def test_a_plug_in_criterion_can_rebuild_the_built_in_one(splitter):
     assert_allclose(ours, built_in, atol=1e-9)
 
 
+@pytest.mark.parametrize("score", [lambda self, G, H: G * np.nan, lambda self, G, H: 1.0])
+def test_a_criterion_with_no_usable_score_is_named(score):
+    with pytest.raises(InputError, match="Mine must give one finite score"):
+        GBRegressor(criterion=type("Mine", (Criterion,), {"score": score})).fit(
+            *problem("regression")[:2]
+        )
+
+
 def test_an_error_in_a_plug_in_criterion_reaches_the_caller():
     class Broken(Criterion):
         def score(self, G, H):
