@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gbbench.boosters._checks import check_finished, check_round, check_start
 from gbbench.boosters.base import Booster
 from gbbench.boosters.fit import Fit
 from gbbench.data.rows import Rows
@@ -80,6 +81,7 @@ def _rounds(booster: Booster, fit: Fit) -> Iterator[Round]:
         for made in thread_map(partial(booster.round, fit), indices[first:][:batch], fit.threads):
             if made is None:
                 return
+            check_round(booster, fit.model, made)
             yield made
             if made.last:
                 return
@@ -101,6 +103,7 @@ def train(
     yardsticks = _yardsticks(fit, "loss" in booster.defaults)
     if not model.rounds:
         model.start = np.atleast_1d(np.asarray(booster.start(fit), np.float64))
+    check_start(booster, model)
     model.baseline(0, None if fit.rows.margin is None else fit.rows.margin[:, :0])
     scores, history = {}, {}
     for name, rows in evaluations.items():
@@ -137,10 +140,9 @@ def train(
         stops = [call(Progress(size - 1, fit.settings.n_estimators, latest)) for call in callbacks]
         if any(stops) or (patience and size - best_size >= patience):
             break
-    if not model.rounds:
-        raise InputError(f"The booster {booster.label} made no round.")
+    check_finished(booster, model)
     if patience:
         fit.model = model.first(best_size)
     else:
         best = measure()[1]
-    return Outcome(history, None if math.isnan(best) else best, booster.finish(fit))
+    return Outcome(history, None if math.isnan(best) else best, booster.finish(fit) or {})

@@ -7,6 +7,7 @@ import numpy as np
 
 from gbbench.boosters.fit import Fit
 from gbbench.data.dataset import Task
+from gbbench.errors import InputError
 from gbbench.model.ensemble import Combine, Round
 from gbbench.registry import Component
 from gbbench.settings import Settings
@@ -68,7 +69,7 @@ class Booster(Component):
 
     def round(self, fit: Fit, index: int) -> Round | None:
         """The next round, or None if no more can help."""
-        raise NotImplementedError
+        raise InputError(f"The booster {self.label} must define round(self, fit, index).")
 
     def finish(self, fit: Fit) -> dict[str, Any]:
         """Extra results: the estimator shows `{"oob_score": 0.9}` as `oob_score_`."""

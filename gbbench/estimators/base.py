@@ -158,12 +158,8 @@ class GBEstimator(BaseEstimator):
                 f"already has {len(old.rounds)} rounds."
             )
         probe = old.start[:, None] + 0.5
-        same_link = np.array_equal(old.response(probe), fresh.response(probe))
-        if (old.task, old.combine, old.schema) != (
-            fresh.task,
-            fresh.combine,
-            fresh.schema,
-        ) or not same_link:
+        before, now = ((m.task, m.combine, m.schema, m.n_outputs) for m in (old, fresh))
+        if before != now or not np.array_equal(old.response(probe), fresh.response(probe)):
             raise InputError("warm_start cannot change the features, link or kind of booster.")
         model = old.first(len(old.rounds))  # a copy, so that a failed fit loses nothing
         model.link = fresh.link

@@ -34,6 +34,9 @@ class Round:
     error: float | None = None  # its weighted training error, where the booster has one
     last: bool = False  # no round can follow it
 
+    def __post_init__(self) -> None:
+        self.dropped = np.asarray(self.dropped, np.int64)
+
 
 class Members:
     """Weighted rounds, packed so that their sum is one call."""
@@ -89,6 +92,12 @@ class Model:
         for round_ in self.rounds[:n_rounds]:
             model.append(round_)
         return model
+
+    @property
+    def n_outputs(self) -> int:
+        if self.task == "multiclass" and self.classes is not None:
+            return len(self.classes)
+        return self.link.n_outputs
 
     @property
     def members(self) -> Members:
