@@ -41,12 +41,17 @@ class AdaBoost(Booster):
 
     def begin(self, fit: Fit) -> None:
         self._shares = fit.rows.weight_or_ones / fit.rows.weight_or_ones.sum()
+        self._has_stopped = False
         for earlier in fit.model.rounds:
             tree = earlier.trees[0]
             misses = _misses(fit, tree.values, find_leaves(tree, fit.columns))
+            errors = earlier.error or 0.0, weighted_mean(misses, self._shares)  # then, and now
+            self._has_stopped = not any(_teaches(fit, error) for error in errors)
             self._reweight(earlier.weight * misses)
 
     def round(self, fit: Fit, index: int) -> Round | None:
+        if self._has_stopped:
+            return None
         k, rng = max(fit.n_classes, 2), fit.rng(index, "resample")
         resample = not fit.n_classes if self.resample is None else self.resample
         # One unlucky bootstrap is no reason for SAMME to give up.
@@ -61,7 +66,7 @@ class AdaBoost(Booster):
             error = weighted_mean(misses, self._shares)
             if error == 0:
                 return Round([tree], error=error, last=True)
-            if error < 1 - 1 / k - 1e-15:  # better than guessing
+            if _teaches(fit, error):
                 say = fit.settings.learning_rate * (math.log((1 - error) / error) + math.log(k - 1))
                 self._reweight(say * misses)
                 return Round([tree], weight=say, error=error)
@@ -69,7 +74,13 @@ class AdaBoost(Booster):
 
     def _reweight(self, exponents: np.ndarray) -> None:
         shares = self._shares * np.exp(exponents - exponents.max())
-        self._shares = np.maximum(shares / shares.sum(), _LEAST_SHARE)
+        shares = np.maximum(shares / shares.sum(), _LEAST_SHARE)
+        self._shares = shares / shares.sum()
+
+
+def _teaches(fit: Fit, error: float) -> bool:
+    """Better than guessing, but with mistakes for the next round to learn from."""
+    return 0 < error < 1 - 1 / max(fit.n_classes, 2) - 1e-15
 
 
 def _votes(shares: np.ndarray) -> np.ndarray:

@@ -34,6 +34,18 @@ class RandomForest(Booster):
     def start(self, fit: Fit) -> np.ndarray:
         return np.zeros(fit.n_classes if fit.task == "multiclass" else 1)
 
+    def begin(self, fit: Fit) -> None:
+        # After a warm start on other rows or another seed, nobody knows what the old trees saw.
+        old = range(len(fit.model.rounds))
+        self._scores = self.oob_score and all(self._grew_on_its_draws(fit, index) for index in old)
+
+    def _grew_on_its_draws(self, fit: Fit, index: int) -> bool:
+        tree = fit.model.rounds[index].trees[0]
+        weight = self._draws(fit, index) * fit.rows.weight_or_ones
+        covers = np.bincount(find_leaves(tree, fit.rows.X), weight, len(tree.nodes))
+        stored = tree.nodes["cover"] * (tree.nodes["left"] == 0)
+        return np.allclose(covers, stored, atol=1e-6 * weight.sum())
+
     def round(self, fit: Fit, index: int) -> Round:
         tree, _ = fit.decision_tree(index, self._draws(fit, index) * fit.rows.weight_or_ones)
         return Round([tree])
@@ -47,7 +59,7 @@ class RandomForest(Booster):
         return np.bincount(drawn, minlength=fit.n_rows)
 
     def finish(self, fit: Fit) -> dict[str, Any]:
-        if not self.oob_score or not (self.bootstrap or fit.settings.subsample < 1):
+        if not self._scores or not (self.bootstrap or fit.settings.subsample < 1):
             return {}
         total, votes = np.zeros((fit.n_rows, len(fit.model.start))), np.zeros(fit.n_rows)
         for index, round_ in enumerate(fit.model.rounds):

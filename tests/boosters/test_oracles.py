@@ -189,3 +189,11 @@ def test_gbrank_matches_a_regression_on_listed_pairs():
     assert_allclose(model.predict(X), scores, atol=1e-9)
     by_query = [2.0 ** grade.reshape(12, 10).T - 1, model.predict(X).reshape(12, 10).T]
     assert model.score(X, grade, qid) == pytest.approx(ndcg_score(*by_query, k=10), abs=0.03)
+
+
+def test_adaboost_resamples_when_thousands_of_rows_are_at_the_least_weight():
+    x = np.linspace(0, 1, 20_000)[:, None]
+    weight = np.where(x[:, 0] < 0.1, 1.0, 1e-30)
+    model = GBRegressor(booster="adaboost", n_estimators=3).fit(x, x[:, 0], weight)
+    assert model.n_rounds_ == 3
+    np.testing.assert_allclose(model.predict(x[:2000]), x[:2000, 0], atol=0.01)
