@@ -13,6 +13,7 @@ from gbbench.boosters.base import Booster
 from gbbench.boosters.fit import Fit
 from gbbench.data.rows import Rows
 from gbbench.errors import InputError
+from gbbench.losses.rows import as_seen
 from gbbench.metrics import Metric, default_metric
 from gbbench.model.ensemble import Model, Round, Scores
 from gbbench.registry import resolve
@@ -52,11 +53,16 @@ class _Yardstick:
             raise InputError(f"The metric {self.name} does not apply to a {model.task} task.")
 
     def __call__(self, rows: Rows, raw: np.ndarray) -> float:
+        # y may be the user's own array, and raw is a running total: a plug-in must change neither.
+        y, raw = rows.y.view(), raw.view()
+        y.flags.writeable = raw.flags.writeable = False
         if self._metric is None:
-            return self._model.link.mean_value(
-                rows.y, raw[0] if len(raw) == 1 else raw.T, rows.weight
-            )
-        return float(self._metric(rows.y, self._model.response(raw), rows.weight, rows.groups))
+            return self._model.link.mean_value(y, as_seen(raw), rows.weight)
+        score = self._metric(y, self._model.response(raw), rows.weight, rows.groups)
+        try:
+            return float(score)
+        except TypeError:
+            raise InputError(f"The metric {self.name} must give one number.") from None
 
 
 def _yardsticks(fit: Fit, has_loss: bool) -> dict[str, _Yardstick]:
@@ -141,6 +147,8 @@ def train(
         if any(stops) or (patience and size - best_size >= patience):
             break
     check_finished(booster, model)
+    if patience and math.isnan(best):
+        raise InputError(f"Early stopping cannot watch {watched}: it was NaN in every round.")
     if patience:
         fit.model = model.first(best_size)
     else:

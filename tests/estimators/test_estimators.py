@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gbbench import GBClassifier, GBRanker, GBRegressor, InputError, load
+from gbbench import GBClassifier, GBRanker, GBRegressor, InputError, Metric, load
 from gbbench.estimators import PARAMETER_TYPES
 
 RNG = np.random.default_rng(0)
@@ -186,3 +186,19 @@ def test_fits_survive_python_threads_and_a_fork():
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize(
+    ("score", "message"),
+    [
+        (lambda y, prediction: y - prediction, "Faulty must give one number"),
+        (lambda y, prediction: np.nan, "NaN in every round"),
+        (lambda y, prediction: y.sort(), "read-only"),
+        (lambda y, prediction: prediction.sort(), "read-only"),
+    ],
+)
+def test_a_faulty_metric_spoils_nothing(score, message):
+    metric = type("Faulty", (Metric,), {"__call__": lambda self, *given: score(*given[:2])})
+    model = GBRegressor(n_estimators=2, early_stopping_rounds=1, eval_metric=metric)
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, Y, eval_set=[(X, Y.copy())])
