@@ -15,7 +15,7 @@ class Settings:
     """One fit's parameters: the user's, over the booster's defaults, over these."""
 
     n_estimators: Annotated[int, Ge(1), Le(1_000_000)] = 100
-    learning_rate: Annotated[float, Gt(0)] = 1.0
+    learning_rate: Annotated[float, Gt(0), Le(1_000_000)] = 1.0
     max_depth: Annotated[int, Ge(0)] = 0  # 0: no limit
     max_leaves: Annotated[int, Ge(0), Le(131_072)] = 0  # 0: no limit
     grow_policy: Literal["depthwise", "lossguide"] = "depthwise"

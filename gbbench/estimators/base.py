@@ -111,7 +111,7 @@ class GBEstimator(BaseEstimator):
     ) -> Prepared:
         """Encode data once, for `fit_prepared` calls by any estimators of this type."""
         _, given = checked_parameters(self._parameters())
-        hold_out = None
+        hold_out, eval_set = None, [] if eval_set is None else list(eval_set)
         if "early_stopping_rounds" in given and not eval_set:
             share = given.get("validation_fraction", Settings.validation_fraction)
             hold_out = share, given.get("random_state", Settings.random_state)

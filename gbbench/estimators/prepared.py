@@ -127,7 +127,7 @@ class Prepared:
 def prepare(
     kind: Kind,
     data: Mapping[str, Any],
-    eval_set: Sequence[Any] | None,
+    eval_set: Sequence[Any],
     hold_out: tuple[float, int] | None,
     known: tuple[Schema, np.ndarray | None] | None,
 ) -> Prepared:
@@ -140,7 +140,7 @@ def prepare(
     if hold_out:
         held = _held_out(train, kind, *hold_out)
         train, others["valid"] = train.take(~held), train.take(held)
-    for item in eval_set or []:
+    for item in eval_set:
         named = _named(kind, item)
         is_training = named["X"] is data["X"] and "train" not in others
         n_valid = len(others) - ("train" in others)
@@ -153,9 +153,9 @@ def prepare(
             )
     schema = known[0] if known else Schema.infer(train.X)
     evaluations = {name: given.encoded(schema, classes) for name, given in others.items()}
-    return Prepared(
-        kind, schema, classes, train.encoded(schema, classes), evaluations, bool(hold_out)
-    )
+    rows = train.encoded(schema, classes)
+    vectors.check_scale(rows.y, rows.weight)
+    return Prepared(kind, schema, classes, rows, evaluations, bool(hold_out))
 
 
 def _named(kind: Kind, item: Any) -> Mapping[str, Any]:

@@ -18,7 +18,10 @@ def as_vector(name: str, values: Any, n_rows: int) -> np.ndarray:
         raise InputError(
             f"This estimator requires {name} to be passed, but the target {name} is None."
         )
-    vector = np.asarray(values)
+    vector = _as_array(name, values)
+    if vector.dtype.kind == "U" and isinstance(values, list | tuple):
+        # NumPy has turned any NaN or number among the text into more text.
+        distinct(name, as_vector(name, np.array(values, object).ravel(), vector.size))
     if vector.ndim == 2 and vector.shape[1] == 1:
         vector = column_or_1d(vector, warn=name == "y")
     if vector.shape != (n_rows,):
@@ -33,6 +36,15 @@ def as_vector(name: str, values: Any, n_rows: int) -> np.ndarray:
         if missing.any():
             raise InputError(f"{name} contains NaN: it is missing in row {missing.argmax()}.")
     return vector
+
+
+def _as_array(name: str, values: Any) -> np.ndarray:
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        raise InputError(f"{name} is masked in row {np.argwhere(values.mask)[0, 0]}.")
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} has rows of different lengths.") from None
 
 
 def _missing_objects(vector: np.ndarray) -> np.ndarray:
@@ -65,11 +77,22 @@ def as_weights(values: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
+def check_scale(y: np.ndarray, weights: np.ndarray | None) -> None:
+    """A gain squares a sum of weighted targets times a sum of weights, which must fit a float64."""
+    size = max(y.max(), -y.min()) or 1.0
+    heaviest = 1.0 if weights is None else weights.max()
+    if abs(np.log10(size) + 2 * np.log10(heaviest)) > 130:
+        raise InputError(
+            f"y reaches {size:.3g} and sample_weight {heaviest:.3g}, "
+            "too far from 1 to compute gains with. Rescale them."
+        )
+
+
 def as_margin(values: Any, n_rows: int) -> np.ndarray | None:
     """Outputs x rows."""
     if values is None:
         return None
-    margin = np.asarray(values)
+    margin = _as_array("base_margin", values)
     if margin.ndim not in (1, 2) or len(margin) != n_rows:
         raise InputError(f"base_margin has shape {margin.shape}, but X has {n_rows} rows.")
     return as_numbers("base_margin", np.atleast_2d(margin.T))

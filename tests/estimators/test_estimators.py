@@ -63,6 +63,7 @@ def test_any_form_of_a_table_gives_one_model(form):
         ({"loss": "logistic"}, "logistic is for binary"),
         ({"criterion": "gini"}, "class labels"),
         ({"learning_rate": float("nan")}, "learning_rate"),
+        ({"learning_rate": 1e308}, "learning_rate"),
         ({"subsample": 1.5}, "subsample"),
         ({"max_depth": 2.5}, "max_depth"),
         ({"n_jobs": 0}, "n_jobs"),
@@ -88,6 +89,13 @@ def test_bad_parameters_are_named(parameters, message):
         (GBRegressor(), {"y": Y, "base_margin": X}, "4 columns"),
         (GBRegressor(), {"y": Y, "base_margin": Y, "eval_set": [(X, Y)]}, "every eval_set"),
         (GBRegressor(booster="random_forest"), {"y": Y, "base_margin": Y}, "base_margin needs"),
+        (GBRegressor(), {"y": Y, "eval_set": X}, "eval_set is a list"),
+        (GBRegressor(), {"y": np.ma.masked_where(np.arange(600) == 7, Y)}, "masked in row 7"),
+        (GBRegressor(), {"y": [[1], [1, 2]] * 300}, "different lengths"),
+        (GBRegressor(), {"y": Y * 1e-200}, "Rescale"),
+        (GBRegressor(), {"y": Y, "sample_weight": 1e90}, "Rescale"),
+        (GBClassifier(), {"y": ["a", "b", np.nan] * 200}, "row 2"),
+        (GBClassifier(), {"y": ["a", 1] * 300}, "different types"),
         (GBClassifier(), {"y": ["a"] * 600}, "one class"),
         (GBClassifier(), {"y": pd.array(["a", "b", None] * 200, "string")}, "row 2"),
         (GBClassifier(), {"y": Y}, "continuous"),
@@ -202,3 +210,12 @@ def test_a_faulty_metric_spoils_nothing(score, message):
     model = GBRegressor(n_estimators=2, early_stopping_rounds=1, eval_metric=metric)
     with pytest.raises(ValueError, match=message):
         model.fit(X, Y, eval_set=[(X, Y.copy())])
+
+
+@pytest.mark.parametrize("splitter", ["hist", "exact"])
+@pytest.mark.parametrize(("size", "weight"), [(1e-129, 1), (1e99, 1e15), (1, 1e64), (1, 1e-64)])
+def test_the_most_extreme_scales_allowed_change_nothing(splitter, size, weight):
+    how = {"n_estimators": 2, "max_depth": 2, "reg_lambda": 0, "min_child_weight": 0}
+    model = GBRegressor(splitter=splitter, **how)
+    expected = model.fit(X, Y).predict(X)
+    assert_allclose(model.fit(X, Y * size, weight).predict(X) / size, expected, atol=1e-9)
