@@ -92,7 +92,9 @@ def checked(key: str, annotation: Any, value: Any) -> Any:
     try:
         return _validator(annotation).validate_python(plain)
     except ValidationError as error:
-        raise InputError(f"Invalid {key}={value!r}: {error.errors()[0]['msg']}.") from None
+        # Of a union's alternatives, the one that got furthest into the value is the one meant.
+        cause = max(error.errors(), key=lambda detail: len(detail["loc"]))
+        raise InputError(f"Invalid {key}={value!r}: {cause['msg']}.") from None
 
 
 @cache

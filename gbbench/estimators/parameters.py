@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, get_type_hints
 from annotated_types import Gt
 
 from gbbench.boosters.base import Booster
+from gbbench.data.columns import is_instance
 from gbbench.data.dataset import Task
 from gbbench.errors import InputError
 from gbbench.losses.base import Loss
@@ -54,8 +55,13 @@ def checked_parameters(parameters: Mapping[str, Any]) -> tuple[Booster, dict[str
             ):
                 resolve(COMPONENTS[key][0], spec)
         else:
-            given[key] = checked(key, PARAMETER_TYPES[key], value)
+            given[key] = checked(key, PARAMETER_TYPES[key], _by_label(value))
     return booster, given
+
+
+def _by_label(value: Any) -> Any:
+    """A pandas Series says which feature or class each entry is for, whatever its order."""
+    return value.to_dict() if is_instance(value, "pandas", "Series") else value
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,7 @@ def with_parameter(key: str, spec: Any, parameter: str, value: Any) -> Any:
 
 def storable(value: Any) -> Any:
     """A parameter in JSON's types. A mapping is stored as pairs, since its keys may be numbers."""
+    value = _by_label(value)
     if isinstance(value, type):
         value = value()
     if isinstance(value, Component):
@@ -102,6 +109,7 @@ def storable(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {"pairs": [[storable(key), storable(item)] for key, item in value.items()]}
     value = value.tolist() if hasattr(value, "tolist") else value
+    value = sorted(value, key=str) if isinstance(value, set | frozenset) else value
     if isinstance(value, list | tuple | range):
         return [storable(item) for item in value]
     return value if value is None or isinstance(value, int | float | str) else repr(value)

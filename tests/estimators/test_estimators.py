@@ -69,6 +69,8 @@ def test_any_form_of_a_table_gives_one_model(form):
         ({"n_jobs": 0}, "n_jobs"),
         ({"eval_metric": "auc"}, "auc does not apply"),
         ({"class_weight": "balanced"}, "only to GBClassifier"),
+        ({"class_weight": {0: 0}}, "greater than 0"),
+        ({"monotone_constraints": {0: 2}}, "-1, 0 or 1"),
         ({"max_dept": 3}, "Did you mean 'max_depth'"),
         ({"loss.delta": 3}, "without naming the loss"),
     ],
@@ -219,3 +221,12 @@ def test_the_most_extreme_scales_allowed_change_nothing(splitter, size, weight):
     model = GBRegressor(splitter=splitter, **how)
     expected = model.fit(X, Y).predict(X)
     assert_allclose(model.fit(X, Y * size, weight).predict(X) / size, expected, atol=1e-9)
+
+
+def test_a_series_of_settings_goes_by_name_and_survives_saving(tmp_path):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    weights = pd.Series({"c": 1, "a": 0, "b": 0, "d": 0})
+    model = GBRegressor(n_estimators=2, feature_weights=weights, interaction_constraints=[{0, 2}])
+    model.fit(frame, Y).save(tmp_path / "model.gbb")
+    for fitted in model, load(tmp_path / "model.gbb").fit(frame, Y):
+        assert_array_equal(fitted.feature_importances_, [0, 0, 1, 0])
