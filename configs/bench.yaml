@@ -131,13 +131,18 @@ groups:
       absolute: {model: {loss: absolute}, metric: mae}
       huber: {model: {loss: {name: huber, delta: 1}}, metric: mae}
       pseudo-huber: {model: {loss: {name: pseudo_huber, delta: 1}}, metric: mae}
-      quantile: {model: {loss: {name: quantile, alpha: 0.9}}, metric: {name: pinball, alpha: 0.9}}
-      poisson: {data: {name: counts}, model: {loss: poisson}, metric: {name: deviance, power: 1}}
-      gamma: {data: {name: amounts}, model: {loss: gamma}, metric: {name: deviance, power: 2}}
+      quantile:
+        model: {loss: {name: quantile, alpha: 0.9}}
+        metric: {name: quantile_loss, alpha: 0.9}
+      poisson: {data: {name: counts}, model: {loss: poisson}, metric: tweedie_deviance}
+      gamma:
+        data: {name: amounts}
+        model: {loss: gamma}
+        metric: {name: tweedie_deviance, power: 2}
       tweedie:
         data: {name: counts}
         model: {loss: {name: tweedie, power: 1.5}}
-        metric: {name: deviance, power: 1.5}
+        metric: {name: tweedie_deviance, power: 1.5}
       lambdamart: {data: {name: synthetic_ranking}, model: {loss: lambdamart, n_estimators: 30}}
       pairwise: {data: {name: synthetic_ranking}, model: {loss: pairwise, n_estimators: 30}}
 

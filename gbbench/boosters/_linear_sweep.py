@@ -4,13 +4,13 @@ from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 
 from gbbench.data.matrix import Stream
 from gbbench.jit import inlined, kernel
+from gbbench.losses.kernels import add_unordered
 from gbbench.model.linear import design
 from gbbench.trees.blocks import in_memory_parts, transpose
-from gbbench.trees.machine import flat, native
+from gbbench.trees.machine import flat
 
 Rule = tuple[float, float, float]  # the learning rate, and λ and α times the total weight
 
@@ -65,16 +65,6 @@ def sweep(
         _sweep_dense(columns, *statistics.T.copy(), coefficients, rule, steps, direction)
 
 
-def _emit_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.fadd(*arguments, flags=("reassoc",))
-
-
-@native(lambda total, term: types.float64, _emit_sum)
-def _plus(total: Any, term: Any) -> Any:
-    """An addition that may be reordered, so that a sum can be vectorised."""
-    return total + term
-
-
 @inlined
 def _step(coefficient: Any, gradient: Any, curvature: Any, rule: Any) -> Any:
     rate, l2, l1 = rule
@@ -89,7 +79,8 @@ def _step(coefficient: Any, gradient: Any, curvature: Any, rule: Any) -> Any:
 def _step_bias(statistics: Any, rule: Any, steps: Any, direction: Any) -> None:
     pairs, gradient, curvature = flat(statistics, 0), 0.0, 0.0
     for i in range(len(direction)):
-        gradient, curvature = _plus(gradient, pairs[2 * i]), _plus(curvature, pairs[2 * i + 1])
+        gradient = add_unordered(gradient, pairs[2 * i])
+        curvature = add_unordered(curvature, pairs[2 * i + 1])
     steps[-1] = step = _step(0.0, gradient, curvature, (rule[0], 0.0, 0.0))
     for i in range(len(direction)):
         direction[i] = step
@@ -105,8 +96,8 @@ def _sweep_dense(
         x, gradient, curvature = columns[j], 0.0, 0.0
         for i in range(len(direction)):
             direction[i] = moved = direction[i] + step * previous[i]
-            gradient = _plus(gradient, x[i] * (g[i] + h[i] * moved))
-            curvature = _plus(curvature, x[i] * h[i] * x[i])
+            gradient = add_unordered(gradient, x[i] * (g[i] + h[i] * moved))
+            curvature = add_unordered(curvature, x[i] * h[i] * x[i])
         steps[j] = step = _step(coefficients[j], gradient, curvature, rule)
         previous = x
     for i in range(len(direction)):
