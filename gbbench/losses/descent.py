@@ -14,7 +14,7 @@ import numpy as np
 from gbbench.errors import InputError
 from gbbench.losses.base import Array
 from gbbench.losses.differences import typical_size
-from gbbench.losses.kernels import add_steps, newton_steps, sum_pairs, sum_terms
+from gbbench.losses.kernels import add_steps, leaf_sums, newton_steps, sum_terms
 from gbbench.losses.objective import Objective, Statistics
 from gbbench.losses.rows import LeafRows, as_seen, chunks, part, total_loss
 from gbbench.losses.safeguard import best_multiple, proven_safe, safe_fraction, shorten_leaves
@@ -204,9 +204,8 @@ class Descent(Objective):
 
     def _leaf_sums(self, k: int, tree: Leaves, sampled: Array | None) -> Array:
         def total(rows: slice) -> Array:
-            sums, pairs = np.zeros((tree.n_nodes, 2)), self._true[k, rows].ravel()
-            sum_pairs(pairs, tree.of_row[rows], part(sampled, rows), sums.ravel())
-            return sums
+            pairs, of_row = self._true[k, rows], tree.of_row[rows]
+            return leaf_sums(pairs, of_row, part(sampled, rows), tree.n_nodes)
 
         first, *rest = thread_map(total, chunks(len(self.y), 1, tree.n_nodes), self.threads)
         return sum(rest, first)

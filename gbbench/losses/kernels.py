@@ -56,16 +56,27 @@ def store(
         totals[k, 0], totals[k, 1], totals[k, 2] = slope_total, bend_total, off_unit
 
 
+def leaf_sums(pairs: Array, of_row: Array, sampled: Array | None, n_nodes: int) -> Array:
+    """Each node's total (gradient, curvature) over its sampled rows."""
+    # With few leaves, each add would wait for the last one's store, so rows take banks in turn.
+    banks = np.zeros((4 if n_nodes < 32 else 1, n_nodes, 2))
+    _sum_pairs(pairs.ravel(), of_row, sampled, banks.ravel(), len(banks))
+    return banks[0]
+
+
 @kernel
-def sum_pairs(pairs: Array, of_row: Array, sampled: Array | None, sums: Array) -> None:
-    """Add each sampled row's (gradient, curvature) to its leaf's. Both arrays come flattened."""
+def _sum_pairs(pairs: Array, of_row: Array, sampled: Array | None, sums: Array, banks: int) -> None:
+    size = len(sums) // banks
     for row in range(len(of_row)):
-        at = np.uint64(2) * of_row[row]
+        at = np.uint64((row & (banks - 1)) * size) + np.uint64(2) * of_row[row]
         after = at + np.uint64(1)
         slope, bend = pairs[2 * row], pairs[2 * row + 1]
         if sampled is not None:
             slope, bend = slope * sampled[row], bend * sampled[row]
         sums[at], sums[after] = sums[at] + slope, sums[after] + bend
+    for bank in range(1, banks):
+        for cell in range(size):
+            sums[cell] += sums[bank * size + cell]
 
 
 @kernel
