@@ -83,6 +83,11 @@ def plan(booster: Booster, given: Mapping[str, Any], task: Task) -> Plan:
     if settings.loss:
         if link.task not in _LOSS_TASKS[task] or (task == "ranking" and link.n_outputs > 1):
             raise InputError(f"The loss {link.label} is for {link.task} tasks, not for {task}.")
+        if task == "binary" and link.task == "multiclass" and settings.monotone_constraints:
+            raise InputError(
+                f"The loss {link.label} has a score for each class, so monotone_constraints "
+                "cannot order its probability. Use a binary loss, such as logistic."
+            )
         task = "multiclass" if link.task == "multiclass" else task
     return Plan(booster, settings, task, link)
 

@@ -102,6 +102,7 @@ def test_bad_parameters_are_named(parameters, message):
         (GBClassifier(), {"y": pd.array(["a", "b", None] * 200, "string")}, "row 2"),
         (GBClassifier(), {"y": Y}, "continuous"),
         (GBClassifier(), {"y": Y > 0, "eval_set": [(X[:1], ["x"])]}, "label 'x'"),
+        (GBClassifier(loss="softmax", monotone_constraints={0: 1}), {"y": Y > 0}, "binary loss"),
         (GBRanker(), {"y": Y > 0}, "needs qid"),
     ],
 )
