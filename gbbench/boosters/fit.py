@@ -53,6 +53,7 @@ class Fit:
         )
         self._order = order
         self._tree_threads = 1 if independent else self.threads
+        self._pairs: dict[int, np.ndarray] = {}
         self._idle: dict[tuple[int, int, bool], list[Workshop]] = {}
 
     def key(self, index: int, purpose: str) -> int:
@@ -119,9 +120,9 @@ class Fit:
 
         def grow(output: int) -> tuple[Tree, Leaves]:
             scale = statistics.scale[output] if self._weights_are_close else None
-            target = Target(
-                statistics.values[output], scale, statistics.unit_curvature, None, sampled
-            )
+            # The buffer is the same every round; keeping one view of it saves set-up.
+            pairs = self._pairs.setdefault(output, statistics.values[output])
+            target = Target(pairs, scale, statistics.unit_curvature, None, sampled)
             with self._workshop(1, self._tree_threads if alone else 1, classic=False) as workshop:
                 tree = workshop.grow(target, key + output)
                 leaves = workshop.leaves(tree, None if alone else self._leaves[output])

@@ -17,6 +17,7 @@ from gbbench.trees.team import RESULTS, part_of, parts_for, share
 from gbbench.trees.work import COUNT, GRADIENT, WEIGHT
 
 COPY, SEARCH, SORT_OUT, PUT_BACK = range(4)
+_ROWS_IN_CACHE = 32_768
 
 
 class Presorted(NamedTuple):
@@ -43,7 +44,7 @@ class Presorted(NamedTuple):
         root.first = root.last = 0
         if self.sparse:  # how many entries a feature keeps is known only once it is copied
             for k in range(rules.n_features):
-                root.last = _copy_feature(self, work.in_tree[k], root.last)
+                root.last = _copy_feature(self, work, work.in_tree[k], root.last)
         else:
             root.last = rules.n_rows * rules.n_features
             parts = parts_for(rules, root.last, rules.n_features)
@@ -109,7 +110,7 @@ class Presorted(NamedTuple):
         elif job == COPY:
             first, last = part_of(0, rules.n_features, part, parts)
             for k in range(first, last):
-                _copy_feature(self, work.in_tree[k], k * rules.n_rows)
+                _copy_feature(self, work, work.in_tree[k], k * rules.n_rows)
         else:
             first, last = part_of(rules.first_chosen, rules.last_chosen, part, parts)
             sums, keys, stop = work.sums[worker], work.keys[worker], branch.first
@@ -128,7 +129,7 @@ class Presorted(NamedTuple):
 
 
 @inlined
-def _copy_feature(table: Any, f: Any, at: Any) -> Any:
+def _copy_feature(table: Any, work: Any, f: Any, at: Any) -> Any:
     """Copy the entries of the tree's rows, and return where they end."""
     source, entries, wanted = (
         flat(table.source, 0),
@@ -139,6 +140,11 @@ def _copy_feature(table: Any, f: Any, at: Any) -> Any:
     # Ending on a wanted entry keeps the loop below from writing into the next feature's place.
     while stop > table.source_starts[f] and not wanted[source[stop - 1] & ROW_MASK]:
         stop -= 1
+    if work.rules[0].n_rows == len(work.statistics):
+        first = table.source_starts[f]
+        for k in range(stop - first):
+            entries[at + k] = source[first + k]
+        return at + stop - first
     for k in range(table.source_starts[f], stop):
         entries[at] = source[k]
         at += wanted[source[k] & ROW_MASK]
@@ -200,8 +206,10 @@ def _sum_run(
         return m + 1
     statistics, g, h, n = flat(work.statistics, 0), 0.0, 0.0, 0.0
     counts, gradients = flat(cells, COUNT * stride), flat(cells, GRADIENT * stride)
+    far = len(work.statistics) > _ROWS_IN_CACHE
     for k in range(start, stop):
-        prefetch(statistics, 2 * (entries[min(k + 32, stop - 1)] & ROW_MASK))
+        if far:
+            prefetch(statistics, 2 * (entries[min(k + 32, stop - 1)] & ROW_MASK))
         key, row = (entries[k] >> 32) - base, entries[k] & ROW_MASK
         m, previous = m + (key != previous), key
         g, h, n = g + statistics[2 * row], h + statistics[2 * row + 1], n + 1

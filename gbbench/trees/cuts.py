@@ -156,11 +156,11 @@ def best_cut(
         else:
             _score(rules, branch, feature.direction, sums, m, skip)
         for i in range(first, stop):
-            top = max(top, bits(gains[i]) if gains[i] > 0 else 0)
+            top = max(top, bits(gains[i]))
         if from_bits(top) * _TIE > feature.gain:
-            best, nearly = first, from_bits(top) * _TIE
-            while not gains[best] >= nearly:
-                best += 1
+            best, nearly = stop, from_bits(top) * _TIE
+            for i in range(first, stop):
+                best = min(best, i if gains[i] >= nearly else stop)
             left_g, left_h = gradients[best] - skip * gradients[0], weights[best] - skipped_h
             note_cut(feature, gains[best], left_g, left_h, gradients[m - 1], h)
             feature.missing_left = side == 1 if has_missing else 2 * left_h >= h

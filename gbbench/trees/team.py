@@ -5,17 +5,21 @@ only for parts already taken, so a helper that is late or has no core costs noth
 result depends on who did which part, the tree is the same on any number of threads.
 """
 
+from concurrent.futures import Future
 from typing import Any
 
+import numpy as np
+
 from gbbench.jit import inlined, method, routine
+from gbbench.threads import dismiss, in_background
 from gbbench.trees.machine import atomic_add, atomic_read, atomic_write, give_way
 
 MAX_PARTS = 64
 # Places on the board. The counters that threads fight over have a cache line each.
-UNCLAIMED, DONE, FINISHED, JOB, BRANCH, PARTS, RESULTS = 0, 8, 16, 24, 25, 26, 32
+UNCLAIMED, DONE, FINISHED, JOB, BRANCH, PARTS, BACK, RESULTS = 0, 8, 16, 24, 25, 26, 27, 32
 BOARD_SIZE = RESULTS + MAX_PARTS
 _STEPS_A_PART = 24_000
-_SPINS_BEFORE_GIVING_WAY = 2_000
+_SPINS_BEFORE_GIVING_WAY, _SPINS_BEFORE_LEAVING = 2_000, 20_000  # about 2 µs, and 5 ms
 
 
 @inlined
@@ -42,22 +46,46 @@ def perform(
 
 @routine
 def share(splitter: Any, work: Any, job: Any, branch: Any, parts: Any, worker: Any) -> None:
-    """Worker 0 posts a job and returns when it is done. Others serve until the tree is."""
-    board = work.board
+    """Worker 0 posts a job and returns when it is done. Others serve until dismissed or idle."""
+    board, front, spins = work.board, 0, 0
     if worker == 0:
-        board[JOB], board[BRANCH], board[PARTS], board[DONE] = job, branch, parts, 0
         if parts == 1:
             perform(splitter, work, job, branch, 0, 1, 0)
             return
+        board[JOB], board[BRANCH], board[PARTS] = job, branch, parts
+        board[DONE], board[BACK] = 0, parts - 1
         atomic_write(board, UNCLAIMED, parts)
-    spins = 0
     while atomic_read(board, FINISHED) == 0 if worker else atomic_read(board, DONE) < parts:
-        left = atomic_add(board, UNCLAIMED, -1) if atomic_read(board, UNCLAIMED) > 0 else 0
-        if left > 0:
-            part = board[PARTS] - left
+        if atomic_read(board, UNCLAIMED) > 0 and atomic_add(board, UNCLAIMED, -1) > 0:
+            # From opposite ends, so that each core keeps meeting the data that it has cached.
+            part = atomic_add(board, BACK, -1) if worker else front
             perform(splitter, work, board[JOB], board[BRANCH], part, board[PARTS], worker)
             atomic_add(board, DONE, 1)
-            spins = 0
+            front, spins = front + 1, 0
         spins += 1
         if spins > _SPINS_BEFORE_GIVING_WAY:
             give_way()
+        if worker and spins > _SPINS_BEFORE_LEAVING:
+            return
+
+
+class Crew:
+    """The helpers of one grower. On a small table they stay from tree to tree.
+
+    Waking a thread takes as long as a good part of a small tree.
+    """
+
+    def __init__(self, threads: int, board: np.ndarray) -> None:
+        self._threads, self._board = threads, board
+        self._helpers: dict[int, Future[Any]] = {}
+
+    def call(self, serve: Any, *arguments: Any) -> None:
+        for worker in range(1, self._threads):
+            if worker not in self._helpers or self._helpers[worker].done():
+                self._helpers[worker] = in_background(serve, *arguments, worker)
+
+    def dismiss(self) -> None:
+        if self._helpers:
+            self._board[FINISHED] = 1
+            dismiss([*self._helpers.values()])
+            self._board[FINISHED], self._helpers = 0, {}

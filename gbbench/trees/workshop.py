@@ -4,10 +4,11 @@ import ctypes
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import config
 
 from gbbench.errors import InputError
 from gbbench.settings import Settings
-from gbbench.threads import dismiss, in_background
+from gbbench.threads import CHUNK_ROWS
 from gbbench.trees import work as codes
 from gbbench.trees.constraints import Constraints
 from gbbench.trees.criteria import Criterion
@@ -15,13 +16,13 @@ from gbbench.trees.grower import grow
 from gbbench.trees.machine import CALLBACK
 from gbbench.trees.predict import find_leaves
 from gbbench.trees.sampling import list_rows, mix, sample_features
-from gbbench.trees.team import BOARD_SIZE, FINISHED
+from gbbench.trees.team import BOARD_SIZE, Crew
 from gbbench.trees.tree import NODE, Tree
 from gbbench.trees.work import BRANCH, GRADIENT, RULES, WEIGHT, Work
 
 MAX_ROWS = 2**30 - 1
 # In steps of a histogram. Below this, waking a helper costs more than it saves.
-_LEAST_WORK_TO_SHARE = 300_000
+_LEAST_WORK_TO_SHARE = 100_000
 _ALL_ROWS, _ONE_OUTPUT = np.zeros(0, bool), np.zeros(0, np.uint16)
 _NO_VALUES = np.zeros((0, 1))
 
@@ -68,7 +69,7 @@ class Workshop:
         if n_rows > MAX_ROWS:
             raise InputError(f"X has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
         self._source, self._settings, self._criterion = table, settings, criterion
-        shares = table.compiled and criterion.code != codes.PLUG_IN
+        shares = table.compiled and not config.DISABLE_JIT and criterion.code != codes.PLUG_IN
         self._threads = threads if shares and table.cost >= _LEAST_WORK_TO_SHARE else 1
         self._failure: BaseException | None = None
         self._callback = CALLBACK(self._score_in_python)
@@ -101,6 +102,7 @@ class Workshop:
             keys=np.empty((self._threads, 0), np.int64),
             levels=np.empty(constraints.features["n_levels"].sum(), np.uint32),
         )
+        self._crew = Crew(self._threads, self._work.board)
         self._node_bytes = self._work.nodes.view(np.uint8).data
 
     def _use(self, table: Table) -> Work:
@@ -108,11 +110,15 @@ class Workshop:
         self._state, n_slots = table.state(self._rules[0], self._slots)
         # Ordering a category's levels takes three times their room.
         groups = max(table.most_groups, 3 * int(work.features["n_levels"].max())) // 8 * 8 + 24
-        self._work = work._replace(
+        return self._change(
             free_slots=np.empty(n_slots, np.int32),
             sums=np.empty((*work.sums.shape[:2], groups)),
             keys=np.empty((self._threads, groups), np.int64),
         )
+
+    def _change(self, **arrays: np.ndarray) -> Work:
+        self._crew.dismiss()  # they hold the old ones
+        self._work = self._work._replace(**arrays)
         return self._work
 
     def grow(self, target: Target, key: int) -> Tree:
@@ -120,7 +126,7 @@ class Workshop:
         settings, rules, work = self._settings, self._rules, self._work
         outputs = _ONE_OUTPUT if target.outputs is None else target.outputs
         if work.statistics is not target.statistics or work.outputs is not outputs:
-            work = self._work = work._replace(statistics=target.statistics, outputs=outputs)
+            work = self._change(statistics=target.statistics, outputs=outputs)
         weights = target.statistics[:, 1]
         rules["seed"] = key
         direct = target.scale is None or self._criterion.code != codes.SQUARES
@@ -146,7 +152,7 @@ class Workshop:
             n_words = int(rules["n_category_words"][0])
             if n_words <= len(work.categories):
                 break
-            work = self._work = work._replace(categories=np.empty(2 * n_words, np.uint32))
+            work = self._change(categories=np.empty(2 * n_words, np.uint32))
         # Copying the records as bytes is several times quicker than field by field.
         nodes = np.frombuffer(bytearray(self._node_bytes[: n_nodes * NODE.itemsize]), NODE)
         return Tree(nodes, work.categories[:n_words].copy(), _NO_VALUES)
@@ -160,17 +166,11 @@ class Workshop:
         if not self._table.compiled:
             with np.errstate(all="ignore"):
                 n_nodes = getattr(grow, "py_func", grow)(self._state, work, 0)
-        elif self._threads == 1:
-            n_nodes = grow(self._state, work, 0)
         else:
-            work.board[:] = 0
-            crew = range(1, self._threads)
-            helpers = [in_background(grow, self._state, work, worker) for worker in crew]
-            try:
-                n_nodes = grow(self._state, work, 0)
-            finally:
-                work.board[FINISHED] = 1
-                dismiss(helpers)
+            self._crew.call(grow, self._state, work)
+            n_nodes = grow(self._state, work, 0)
+            if len(work.rows) > CHUNK_ROWS:  # the cores are needed for the gradients
+                self._crew.dismiss()
         if self._failure is not None:
             raise self._failure
         return n_nodes
@@ -190,7 +190,8 @@ class Workshop:
                 if np.shape(scores) != parts[WEIGHT].shape or not np.isfinite(scores[-1]):
                     label = self._criterion.label
                     raise InputError(f"The criterion {label} must give one finite score a node.")
-                sums[-1] = scores[:m] + scores[m:-1] - scores[-1] - 1e-13 * abs(scores[-1])
+                gains = scores[:m] + scores[m:-1] - scores[-1] - 1e-13 * abs(scores[-1])
+                sums[-1] = np.where(np.isfinite(gains), gains, 0)
         except BaseException as error:
             self._failure = error
 
