@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ class Fit:
         self._order = order
         self._tree_threads = 1 if independent else self.threads
         self._pairs: dict[int, np.ndarray] = {}
-        self._idle: dict[tuple[int, int, bool], list[Workshop]] = {}
+        self._idle: dict[Any, list[Workshop]] = {}
 
     def key(self, index: int, purpose: str) -> int:
         """A seed that depends only on the fit's seed, the round and the purpose."""
@@ -123,11 +124,16 @@ class Fit:
             # The buffer is the same every round; keeping one view of it saves set-up.
             pairs = self._pairs.setdefault(output, statistics.values[output])
             target = Target(pairs, scale, statistics.unit_curvature, None, sampled)
-            with self._workshop(1, self._tree_threads if alone else 1, classic=False) as workshop:
+            # Only the first output of a regression predicts y; a scale, say, has no order to keep.
+            free = output > 0 and self.task == "regression"
+            constraints = self._unordered if free else self._constraints
+            with self._workshop(
+                constraints, 1, self._tree_threads if alone else 1, False
+            ) as workshop:
                 tree = workshop.grow(target, key + output)
                 leaves = workshop.leaves(tree, None if alone else self._leaves[output])
             tree.output = output
-            return tree, Leaves(leaves, len(tree.nodes), self._ordering(tree), newton)
+            return tree, Leaves(leaves, len(tree.nodes), constraints.ordering(tree), newton)
 
         worthwhile = self._table.cost * len(raw) > _LEAST_WORK_FOR_THREADS
         grown = thread_map(grow, range(len(raw)), self.threads if worthwhile else 1)
@@ -163,7 +169,7 @@ class Fit:
             statistics[:, 0] += weight * (sums.sum() / weight.sum())  # a shift changes no gain
             scale = np.abs(statistics[:, 0]).sum(), weight.sum()
         target = Target(statistics, scale, False, outputs, sampled)
-        with self._workshop(width, self._tree_threads, classic=True) as workshop:
+        with self._workshop(self._constraints, width, self._tree_threads, True) as workshop:
             tree = workshop.grow(target, self.key(index, "features"))
             leaves = workshop.leaves(tree).astype(np.intp)
         size, cells = len(tree.nodes), leaves if outputs is None else leaves * width + outputs
@@ -173,22 +179,20 @@ class Fit:
         if self._criterion.sets_leaves:
             used = covers[:, 0] > 0
             tree.values[used] = self._criterion.leaf_value(-totals[used], covers[used])
-        if restore_order := self._ordering(tree):
+        if restore_order := self._constraints.ordering(tree):
             tree.values = restore_order(tree.values[:, 0])[:, None]
         return tree, leaves
 
-    def _ordering(self, tree: Tree) -> Callable[[np.ndarray], np.ndarray] | None:
-        constraints = self._constraints
-        return partial(constraints.restore_order, tree) if constraints.monotone else None
-
     @contextmanager
-    def _workshop(self, n_outputs: int, threads: int, classic: bool) -> Iterator[Workshop]:
+    def _workshop(
+        self, constraints: Constraints, n_outputs: int, threads: int, classic: bool
+    ) -> Iterator[Workshop]:
         """A workshop that no other thread is using."""
-        idle = self._idle.setdefault((n_outputs, threads, classic), [])
+        idle = self._idle.setdefault((constraints, n_outputs, threads, classic), [])
         try:
             workshop = idle.pop()
         except IndexError:
-            parts = self._table, self.settings, self._constraints, self._criterion
+            parts = self._table, self.settings, constraints, self._criterion
             workshop = Workshop(*parts, n_outputs, threads, classic)
         yield workshop
         idle.append(workshop)
@@ -204,6 +208,11 @@ class Fit:
     @cached_property
     def _constraints(self) -> Constraints:
         return Constraints(self.settings, self.model.schema.names, self.model.schema.n_levels)
+
+    @cached_property
+    def _unordered(self) -> Constraints:
+        settings = replace(self.settings, monotone_constraints=None)
+        return Constraints(settings, self.model.schema.names, self.model.schema.n_levels)
 
     @cached_property
     def _criterion(self) -> Criterion:

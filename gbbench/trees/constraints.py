@@ -1,6 +1,7 @@
 """What users ask of particular features."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,11 @@ class Constraints:
             )
         return default if given is None else given
 
-    def restore_order(self, tree: Tree, values: np.ndarray) -> np.ndarray:
+    def ordering(self, tree: Tree) -> Callable[[np.ndarray], np.ndarray] | None:
+        """What puts a tree's leaf values back in monotone order, if any is asked for."""
+        return partial(self._restore_order, tree) if self.monotone else None
+
+    def _restore_order(self, tree: Tree, values: np.ndarray) -> np.ndarray:
         """Leaf values, clamped so that every monotone split parts them at one level."""
         means = tree.node_means(values[:, None])[:, 0]
         lower, upper = np.full(len(values), -np.inf), np.full(len(values), np.inf)

@@ -79,7 +79,7 @@ def _score(rules: Any, branch: Any, direction: Any, sums: Any, m: Any, skip: Any
 
 
 @routine
-def _order_levels(rules: Any, sums: Any, keys: Any, m: Any) -> Any:
+def _order_levels(rare: Any, sums: Any, keys: Any, m: Any) -> Any:
     """Rewrite a category's groups in order of smoothed mean gradient. Returns how many remain."""
     n_sums, stride = sums.shape[0] - 1, sums.shape[1]
     cells, order, spare = flat(sums, 0), flat(keys, m), flat(keys, 2 * m)
@@ -93,7 +93,7 @@ def _order_levels(rules: Any, sums: Any, keys: Any, m: Any) -> Any:
         for i in range(1, m):
             cells[at + m + i] = cells[at + i] - cells[at + i - 1]
     for i in range(1, m):
-        if many and cells[COUNT * stride + m + i] < RARE_ROWS - 0.5:
+        if many and cells[COUNT * stride + m + i] < rare - 0.5:
             for row in range(n_sums):  # a rare level goes with the missing values
                 cells[row * stride] += cells[row * stride + m + i]
             continue
@@ -131,7 +131,10 @@ def best_cut(
     """Note in `feature` the best cut between `m` groups; its gain stays 0 if there is none."""
     feature.gain = feature.merit = 0.0
     if feature.n_levels and m > 1:
-        m = _order_levels(rules, sums, keys, m)
+        # Where the typical level is small, only the smallest are rare.
+        m = _order_levels(
+            min(RARE_ROWS, max(2.0, 0.5 * rules.n_rows / feature.n_levels)), sums, keys, m
+        )
     stride = sums.shape[1]
     weights, counts = flat(sums, WEIGHT * stride), flat(sums, COUNT * stride)
     gradients, gains = flat(sums, GRADIENT * stride), flat(sums, (sums.shape[0] - 1) * stride)
@@ -172,4 +175,8 @@ def best_cut(
         for k in range(first, last):
             levels[feature.first_level + k - first] = keys[k] - 1
         feature.cut = last - first
-        feature.merit = max(feature.gain - rules.chance_gain * (m - 3), 0.01 * feature.gain)
+        charged = m - 3
+        for k in range(1, m if m > FEW_LEVELS + 1 else 1):
+            charged += counts[k] - counts[k - 1] < RARE_ROWS - 0.5  # a small level counts twice
+        # Some merit remains, so that the split is still made where no other is on offer.
+        feature.merit = max(feature.gain - rules.chance_gain * charged, 1e-9 * feature.gain)

@@ -150,6 +150,20 @@ def test_monotone_constraints_hold_everywhere(table, splitter, how):
         assert steps.min() > -1e-12 and steps.max() > 0
 
 
+def test_a_monotone_mean_leaves_the_scale_free():
+    x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+    model = GBRegressor(loss="gaussian", max_depth=2, monotone_constraints=[1])
+    mean, sigma = model.fit(x[:, None], x + noise * np.exp(-x)).predict([[-1.5], [1.5]]).T
+    assert mean[0] < mean[1] and sigma[0] > 5 * sigma[1]
+
+
+@pytest.mark.parametrize("booster", ["gbtree", "random_forest"])
+def test_a_category_of_small_levels_is_still_learned(booster):
+    level = np.arange(240) % 60
+    X, y = pl.DataFrame({"k": [f"level{k}" for k in level]}), np.sin(level)
+    assert GBRegressor(booster=booster).fit(X, y).score(X, y) > 0.8
+
+
 def paths(model):
     """The features on the way to each split."""
     above = {}
