@@ -152,7 +152,11 @@ class Model:
 
     def probabilities(self, raw: np.ndarray) -> np.ndarray:
         shares = self.response(raw)
-        return np.column_stack([1 - shares, shares]) if shares.ndim == 1 else shares
+        if shares.ndim == 2:
+            return shares
+        both = np.empty((len(shares), 2))
+        both[:, 0], both[:, 1] = 1 - shares, shares
+        return both
 
     def predictions(self, raw: np.ndarray) -> np.ndarray:
         """Numbers, or the original labels."""

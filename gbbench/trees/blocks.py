@@ -85,7 +85,7 @@ def for_each_block(
     X: Any, features: np.ndarray, threads: int, visit: Callable[[Any, int, int], None]
 ) -> None:
     if isinstance(X, np.ndarray) and 0 < len(X) < _A_FEW_ROWS:
-        visit(np.ascontiguousarray(X.T[features]), 0, len(X))
+        visit(np.ascontiguousarray(X.take(features, axis=1).T), 0, len(X))
         return
     for offset, part in in_memory_parts(X):
 
