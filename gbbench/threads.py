@@ -17,6 +17,8 @@ Result = TypeVar("Result")
 
 # Fixed, so that sums taken chunk by chunk are the same on any number of threads.
 CHUNK_ROWS = 32_768
+# Below this, a light pass over the rows is over before another thread would have woken.
+ROWS_TO_SHARE = 4 * CHUNK_ROWS
 CORES = cpu_count()
 
 
@@ -44,7 +46,7 @@ def row_chunks(n_rows: int) -> list[slice]:
 
 def row_parts(n_rows: int, threads: int) -> list[slice]:
     """For work that sums nothing: chunks if threads will share them, and else all rows at once."""
-    return row_chunks(n_rows) if threads > 1 and n_rows > 2 * CHUNK_ROWS else [slice(0, n_rows)]
+    return row_chunks(n_rows) if threads > 1 and n_rows > ROWS_TO_SHARE else [slice(0, n_rows)]
 
 
 def in_background(call: Callable[..., Result], *arguments: Any) -> Future[Result]:

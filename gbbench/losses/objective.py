@@ -13,7 +13,7 @@ from gbbench.losses.kernels import store
 from gbbench.losses.pinball import Pinball, is_pinball
 from gbbench.losses.queries import Queries
 from gbbench.losses.rows import chunks, derivatives, not_finite, part
-from gbbench.threads import thread_map
+from gbbench.threads import ROWS_TO_SHARE, thread_map
 
 TASKS = ("regression", "binary", "multiclass", "ranking")
 
@@ -43,12 +43,13 @@ class Objective:
         check_declarations(loss)
         if loss.task == "ranking" and groups is None:
             raise InputError(f"The loss {loss.label} needs query ids (qid).")
-        self.loss, self.threads = loss, threads
+        self.loss = loss
         self.y = loss.typed_target(y).view()
         self.y.setflags(write=False)
         loss.check_target(self.y)
         self.weight = None if weight is None else np.ascontiguousarray(weight, dtype=float)
         self.n_outputs = int(n_classes or 2) if loss.task == "multiclass" else loss.n_outputs
+        self.threads = threads if len(y) * self.n_outputs > ROWS_TO_SHARE else 1
         self.round = 0  # for messages; a resumed fit sets it
 
         self._whole = survey.Target(loss, self.y, self.weight, self.n_outputs)

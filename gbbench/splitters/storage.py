@@ -100,7 +100,7 @@ class SparseBins(NamedTuple):
 
     def add_rows(self, cells: Any, lanes: Any, rows: Any, statistics: Any, scales: Any) -> Any:
         starts, places, total, magnitude = flat(self.row_starts, 0), flat(self.row_cells, 0), 0, 0
-        _shift_zeros(self, cells, 1, total)
+        earlier = _lane_sum(self, cells, 0)
         for k in range(len(rows)):
             prefetch(places, starts[wide(rows[min(k + _AHEAD // 3, len(rows) - 1)])])
             row = wide(rows[k])
@@ -108,7 +108,8 @@ class SparseBins(NamedTuple):
             total, magnitude = total + cell, magnitude + abs(cell >> 32)
             for at in range(starts[row], starts[row + 1]):
                 cells[wide(places[at])] += cell
-        _shift_zeros(self, cells, -1, total)
+        for lane in range(len(self.zero_cells)):  # a zero bin holds whatever the others do not
+            cells[self.zero_cells[lane]] += earlier + total - _lane_sum(self, cells, lane)
         return total, magnitude
 
     def load_column(self, f: int, rows: Any) -> None:
@@ -123,13 +124,9 @@ class SparseBins(NamedTuple):
 
 
 @inlined
-def _shift_zeros(bins: Any, cells: Any, sign: Any, total: Any) -> None:
-    """Add `total` to each zero bin, and `sign` times the sum of its feature's other bins."""
-    for lane in range(len(bins.zero_cells)):
-        zero, block = bins.zero_cells[lane], lane // WIDTH
-        others = -cells[zero]
-        for at in range(
-            bins.block_starts[block] + lane % WIDTH, bins.block_starts[block + 1], WIDTH
-        ):
-            others += cells[at]
-        cells[zero] += total + sign * others
+def _lane_sum(bins: Any, cells: Any, lane: Any) -> Any:
+    starts, total = flat(bins.block_starts, lane // WIDTH), 0
+    at = starts[0] + lane % WIDTH
+    while at < starts[1]:
+        total, at = total + cells[at], at + WIDTH
+    return total

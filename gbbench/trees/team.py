@@ -18,8 +18,8 @@ MAX_PARTS = 64
 # Places on the board. The counters that threads fight over have a cache line each.
 UNCLAIMED, DONE, FINISHED, JOB, BRANCH, PARTS, BACK, RESULTS = 0, 8, 16, 24, 25, 26, 27, 32
 BOARD_SIZE = RESULTS + MAX_PARTS
-_STEPS_A_PART = 24_000
-_SPINS_BEFORE_GIVING_WAY, _SPINS_BEFORE_LEAVING = 2_000, 20_000  # about 2 µs, and 5 ms
+_STEPS_A_PART = 20_000
+_SPINS_BEFORE_GIVING_WAY, _SPINS_BEFORE_LEAVING = 60_000, 75_000  # tens of µs, and a few ms
 
 
 @inlined

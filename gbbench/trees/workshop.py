@@ -8,7 +8,7 @@ from numba import config
 
 from gbbench.errors import InputError
 from gbbench.settings import Settings
-from gbbench.threads import CHUNK_ROWS
+from gbbench.threads import ROWS_TO_SHARE
 from gbbench.trees import work as codes
 from gbbench.trees.constraints import Constraints
 from gbbench.trees.criteria import Criterion
@@ -169,7 +169,7 @@ class Workshop:
         else:
             self._crew.call(grow, self._state, work)
             n_nodes = grow(self._state, work, 0)
-            if len(work.rows) > CHUNK_ROWS:  # the cores are needed for the gradients
+            if len(work.rows) > ROWS_TO_SHARE:  # the cores are needed for the gradients
                 self._crew.dismiss()
         if self._failure is not None:
             raise self._failure
