@@ -37,4 +37,4 @@ $(BIN)/pip:
 
 .venv/.core .venv/.peers .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -q -c constraints.txt -e ".$(filter-out [core],[$(subst .,,$(@F))])"
-	touch .venv/.core $@
+	touch $(sort .venv/.core $@)

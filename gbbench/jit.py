@@ -134,7 +134,8 @@ def _hash(*parts: object) -> str:
 
 @cache
 def _announce_compiling() -> None:
-    print("gbbench: compiling kernels for this machine; they are then cached.", file=sys.stderr)
+    # One write, so that workers' notices do not run into each other.
+    sys.stderr.write("gbbench: compiling kernels for this machine; they are then cached.\n")
 
 
 class _SourceKeyedCache(NullCache):

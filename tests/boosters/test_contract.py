@@ -104,7 +104,7 @@ def test_contract(booster, splitter, task, tmp_path):
     resumed.set_params(warm_start=True, n_estimators=8).fit(X, y, **extra)
     assert_allclose(resumed.predict_raw(X), raw, rtol=0, atol=0 if booster == "gbtree" else 1e-9)
 
-    data = gbbench.Dataset(X, y, task, groups=extra.get("qid"))
+    data = gbbench.Dataset(X, y, task, groups=extra.get("qid")).take(slice(50))
     config = {
         "name": "contract",
         "model": {

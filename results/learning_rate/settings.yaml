@@ -1,0 +1,20 @@
+seeds: 10
+datasets:
+- {name: moons, noise: 0.3, train_rows: 400}
+- concrete
+- diabetes
+- diamonds
+- credit
+- breast_cancer
+test_rows: 1000
+model:
+  booster: {name: gbtree, order: 1}
+  splitter: exact
+  max_depth: 3
+  learning_rate: 0.1
+  reg_lambda: 0
+  min_child_weight: 0
+rates: [0.01, 0.1, 0.3, 1.0]
+reach: 150.0
+most_trees: 1500
+curve_rounds: 100
