@@ -72,10 +72,11 @@ class Workshop:
         shares = table.compiled and not config.DISABLE_JIT and criterion.code != codes.PLUG_IN
         self._threads = threads if shares and table.cost >= _LEAST_WORK_TO_SHARE else 1
         self._failure: BaseException | None = None
-        self._callback = CALLBACK(self._score_in_python)
         self._rules = rules = _rules(settings, constraints, n_rows, criterion)
         rules["n_outputs"], rules["threads"], rules["classic"] = n_outputs, self._threads, classic
-        rules["callback"] = ctypes.cast(self._callback, ctypes.c_void_p).value
+        if criterion.code == codes.PLUG_IN:  # a cycle, which keeps the arrays until it is collected
+            self._callback = CALLBACK(self._score_in_python)
+            rules["callback"] = ctypes.cast(self._callback, ctypes.c_void_p).value
         n_leaves = int(rules["max_leaves"][0])
         # Depth first, only the larger children of the nodes on one path wait with a histogram.
         waiting = n_rows.bit_length() if rules["order"] == codes.DEPTH_FIRST else n_leaves
