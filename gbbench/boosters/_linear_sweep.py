@@ -1,11 +1,11 @@
 """One pass of coordinate descent over dense or sparse columns, on a quadratic model of the loss."""
 
-from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbbench.data.matrix import Stream
+from gbbench.data.rows import on_disk
 from gbbench.jit import inlined, kernel
 from gbbench.losses.kernels import add_unordered
 from gbbench.model.linear import design
@@ -39,8 +39,7 @@ def design_columns(X: Any, n_levels: np.ndarray) -> np.ndarray | SparseColumns:
         columns = np.empty(X.shape[::-1], X.dtype)
         transpose(design(X, n_levels), np.arange(X.shape[1]), columns)
         return columns
-    with TemporaryFile() as file:
-        columns = np.asarray(np.memmap(file, np.float64, "w+", shape=X.shape[::-1]))
+    columns = on_disk(X.shape[::-1], np.float64)
     for start, part in parts:
         columns[:, start : start + len(part)] = part.T
     return columns

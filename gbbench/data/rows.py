@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,14 @@ class Rows:
     @cached_property
     def weight_or_ones(self) -> np.ndarray:
         return np.ones(len(self.y)) if self.weight is None else self.weight
+
+
+def on_disk(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array in a temporary file, which the system pages in and out."""
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    with TemporaryFile(prefix="gbbench-") as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 
 def take_matrix(X: Any, positions: np.ndarray) -> Any:

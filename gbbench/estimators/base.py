@@ -21,6 +21,7 @@ from gbbench.estimators.parameters import (
 )
 from gbbench.estimators.prepared import Kind, Prepared, prepare
 from gbbench.estimators.vectors import as_margin
+from gbbench.losses.rows import by_row
 from gbbench.model import insight
 from gbbench.model.ensemble import Model
 from gbbench.settings import Settings
@@ -201,14 +202,14 @@ class GBEstimator(BaseEstimator):
 
     def predict_raw(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         """Scores before the link: what another model takes as its `base_margin`."""
-        return _by_row(self._raw(X, base_margin))
+        return by_row(self._raw(X, base_margin))
 
     def staged_predict(self, X: Any, *, base_margin: Any = None) -> Iterator[np.ndarray]:
         """The predictions after each round."""
         return map(self._fitted.predictions, self._stages(X, base_margin))
 
     def staged_predict_raw(self, X: Any, *, base_margin: Any = None) -> Iterator[np.ndarray]:
-        return map(_by_row, self._stages(X, base_margin))
+        return map(by_row, self._stages(X, base_margin))
 
     def predict_contributions(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         """SHAP values on the raw scale: rows x [classes x] (features + 1), with the bias last."""
@@ -240,7 +241,7 @@ class GBEstimator(BaseEstimator):
     @property
     def coef_(self) -> np.ndarray:
         """A linear model's coefficients, [outputs x] columns, with categories one-hot."""
-        return _by_row(self._coefficients[:, :-1]).T
+        return by_row(self._coefficients[:, :-1]).T
 
     @property
     def intercept_(self) -> Any:
@@ -270,7 +271,3 @@ class GBEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
-
-
-def _by_row(raw: np.ndarray) -> np.ndarray:
-    return raw[0] if len(raw) == 1 else raw.T

@@ -26,9 +26,14 @@ def part(array: Array | None, rows: Any) -> Any:
     return None if array is None else array[rows]
 
 
+def by_row(raw: Array) -> Array:
+    """Outputs x rows as rows x outputs, or as one value a row if there is one output."""
+    return raw[0] if len(raw) == 1 else raw.T
+
+
 def as_seen(raw: Array) -> Array:
     """Outputs x rows as a loss sees it, and read-only, so that a loss cannot corrupt the fit."""
-    seen = raw[0] if len(raw) == 1 else raw.T
+    seen = by_row(raw)
     seen.setflags(write=False)
     return seen
 

@@ -10,6 +10,7 @@ from gbbench.data.dataset import Task
 from gbbench.data.schema import Schema
 from gbbench.errors import InputError
 from gbbench.losses.base import Loss
+from gbbench.losses.rows import by_row
 from gbbench.model.linear import add_linear
 from gbbench.threads import row_chunks
 from gbbench.trees.blocks import by_column, in_memory_parts
@@ -148,7 +149,7 @@ class Model:
 
     def response(self, raw: np.ndarray) -> np.ndarray:
         """Numbers, P(class 1) for two classes, or rows x classes."""
-        return self.link.inverse_link(raw[0] if len(raw) == 1 else raw.T)
+        return self.link.inverse_link(by_row(raw))
 
     def probabilities(self, raw: np.ndarray) -> np.ndarray:
         shares = self.response(raw)

@@ -1,11 +1,11 @@
 """Binning a training table, for the splitter in binned.py."""
 
-import tempfile
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gbbench.data.rows import on_disk
 from gbbench.splitters.binned import Binned
 from gbbench.splitters.building import HELPED
 from gbbench.splitters.histogram import BLOCK, HEADER, PANEL
@@ -77,20 +77,13 @@ def _aligned(shape: tuple[int, int]) -> np.ndarray:
     return cells[-cells.ctypes.data // 8 % 8 :][: shape[0] * shape[1]].reshape(shape)
 
 
-def _on_disk(shape: tuple[int, int], dtype: Any) -> np.ndarray:
-    if 0 in shape:
-        return np.empty(shape, dtype)
-    with tempfile.TemporaryFile(prefix="gbbench-bins-") as file:
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
-
-
 class DenseTable(_BinnedTable):
     """A stream's bins go to a temporary file, which the system pages in and out."""
 
     def __init__(self, X: Any, cuts: Cuts, threads: int) -> None:
         super().__init__(cuts, np.flatnonzero(cuts.n_bins < 256))
         n_rows, n_features = X.shape
-        allocate: Any = _on_disk if hasattr(X, "blocks") else np.empty
+        allocate: Any = on_disk if hasattr(X, "blocks") else np.empty
         by_column = allocate((n_features, n_rows), cuts.dtype)
         by_row = allocate((n_rows, len(self._lanes)), np.uint8)
 
