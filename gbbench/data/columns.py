@@ -1,10 +1,10 @@
 """NumPy, Polars and pandas columns in one form, without importing a library that is not in use."""
 
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gbbench.data.matrix import Batches, is_instance, is_sparse
 from gbbench.data.values import Kind, is_missing, seconds, unusable
 from gbbench.errors import InputError
 
@@ -25,13 +25,8 @@ class Labels(NamedTuple):
     declared: bool = False  # the column's own type says that it is categorical
 
 
-def is_instance(value: Any, module: str, name: str) -> bool:
-    """`isinstance` for a class whose module may never have been imported."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def is_sparse(X: Any) -> bool:
-    return is_instance(X, "scipy.sparse", "sparray") or is_instance(X, "scipy.sparse", "spmatrix")
+# A column with its name: as its library holds it, or already read.
+Named = tuple[str, Any]
 
 
 def is_frame(X: Any) -> bool:
@@ -39,15 +34,17 @@ def is_frame(X: Any) -> bool:
 
 
 def as_table(X: Any) -> Any:
-    """`X` as a frame, a sparse matrix or a NumPy array, with two dimensions."""
+    """`X` as a frame, Batches, a sparse matrix or a NumPy array, with two dimensions."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind != "c":
+        return X
+    if is_frame(X) or isinstance(X, Batches):
+        return X
     if is_instance(X, "polars", "LazyFrame"):
         return X.collect()
     if is_instance(X, "pyarrow", "Table"):
         import polars as pl
 
         return pl.DataFrame(X)
-    if is_frame(X):
-        return X
     table = X if is_sparse(X) else _as_array(X)
     if table.ndim != 2:
         raise InputError(
@@ -70,7 +67,7 @@ def _as_array(X: Any) -> np.ndarray:
     return np.array(X, object) if array.dtype.kind in "US" and array is not X else array
 
 
-def named_columns(table: Any) -> list[tuple[str, Any]]:
+def named_columns(table: Any) -> list[Named]:
     if isinstance(table, np.ndarray):
         return [(str(position), column) for position, column in enumerate(table.T)]
     if is_instance(table, "polars", "DataFrame"):
@@ -79,6 +76,8 @@ def named_columns(table: Any) -> list[tuple[str, Any]]:
 
 
 def read_column(column: Any) -> Numbers | Labels:
+    if isinstance(column, (Numbers, Labels)):
+        return column
     if isinstance(column, np.ndarray):
         return _from_numpy(column)
     return _from_polars(column) if is_instance(column, "polars", "Series") else _from_pandas(column)
@@ -105,16 +104,19 @@ def _from_numpy(column: np.ndarray) -> Numbers | Labels:
 def _from_polars(column: Any) -> Numbers | Labels:
     import polars as pl
 
-    dtype = type(column.dtype)
+    dtype = column.dtype.base_type()
+    if dtype is pl.Float64 or dtype is pl.Int64:  # the commonest, so asked first
+        return Numbers("number", column.to_numpy())
+    declared = dtype is pl.Categorical or dtype is pl.Enum
+    if (declared or dtype is pl.String) and len(column) < FEW_ROWS:
+        return factorize(column.to_list(), declared)
     column = column.alias("")  # many methods would take a name such as "^a$" for a pattern
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
-        declared = dtype is not pl.String
-        if len(column) < FEW_ROWS:
-            return factorize(column.to_list(), declared)
-        text = column.cast(pl.String)
-        distinct = text.drop_nulls().unique()
-        codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1)
-        return Labels(codes.to_numpy(), distinct.to_list(), declared)
+    if declared or dtype is pl.String:
+        distinct = pl.Categories.random()  # a new mapping, which holds only this column's values
+        coded = column.cast(pl.String).cast(pl.Categorical(distinct))
+        codes = coded.to_physical().cast(pl.Int32)
+        codes = codes.fill_null(-1) if codes.has_nulls() else codes
+        return Labels(codes.to_numpy(), list(distinct), declared)
     if dtype is pl.Boolean:
         return Numbers("boolean", column.cast(pl.Float32).to_numpy())
     if dtype in (pl.Decimal, pl.Int128, pl.UInt128):
@@ -139,7 +141,7 @@ def _from_pandas(column: Any) -> Numbers | Labels:
     if len(column) < FEW_ROWS:
         return factorize(column.tolist(), declared)
     try:
-        codes, distinct = column.factorize()
+        codes, distinct = column.array.factorize()
     except (TypeError, NotImplementedError):
         raise unusable("a list, dict or other collection") from None
     return Labels(codes, distinct.tolist(), declared)

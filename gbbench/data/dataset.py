@@ -6,15 +6,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from gbbench.data.columns import (
-    Numbers,
-    as_table,
-    is_instance,
-    is_sparse,
-    named_columns,
-    read_column,
-)
-from gbbench.data.matrix import Batches
+from gbbench.data.columns import Numbers, as_table, named_columns, read_column
+from gbbench.data.matrix import Batches, is_instance, is_sparse
 from gbbench.data.values import level_name
 from gbbench.errors import InputError, unknown
 from gbbench.registry import Component
@@ -39,8 +32,7 @@ class Dataset:
     def __post_init__(self) -> None:
         if self.task not in get_args(Task):
             raise unknown("task", self.task, get_args(Task))
-        if not isinstance(self.X, Batches):
-            object.__setattr__(self, "X", as_table(self.X))
+        object.__setattr__(self, "X", as_table(self.X))
         for part in ("y", "weight", "groups"):
             if (given := getattr(self, part)) is None:
                 continue
@@ -94,7 +86,7 @@ def task_of(y: np.ndarray) -> Task:
 
 def take_rows(X: Any, rows: Any) -> Any:
     """Some rows of any X: those at given positions, in a slice or under a mask."""
-    table = X if isinstance(X, Batches) else as_table(X)
+    table = as_table(X)
     if isinstance(table, np.ndarray):
         return table[rows]
     positions = np.arange(table.shape[0])[rows]
@@ -112,7 +104,7 @@ def _table_digests(X: Any) -> list[str]:
         parts = (matrix.shape, matrix.indptr, matrix.indices, matrix.data)
         return [hashlib.sha256(np.array(part, float).data).hexdigest() for part in parts]
     digests: dict[str, Any] = {}
-    for table in X.frames() if isinstance(X, Batches) else [as_table(X)]:
+    for table in X.frames() if isinstance(X, Batches) else [X]:
         for name, values in named_columns(table):
             column = read_column(values)
             if isinstance(column, Numbers):

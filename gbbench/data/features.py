@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class Feature:
         if self.kind == "category":
             labels = column if isinstance(column, Labels) else _as_labels(column)
             lookup = np.array([*map(self._code, labels.values), math.nan], np.float32)
-            return lookup[labels.codes]
+            return lookup.take(labels.codes)
         if isinstance(column, Labels):
             return np.array([*map(self._number, column.values), math.nan])[column.codes]
         if not self._accepts(column.kind) and not np.isnan(column.values).all():
@@ -51,6 +52,8 @@ class Feature:
         return read
 
     def _code(self, value: Any) -> float:
+        if (exact := self._codes.get(value)) is not None:
+            return exact
         name = level_name(value)
         if (exact := self._codes.get(name, self._codes.get(name.strip()))) is not None:
             return exact
@@ -109,21 +112,29 @@ class Tally:
         self.declared = column.declared
         if len(self.counts) > _MAX_TALLY:
             self.counts = Counter(dict(self.counts.most_common(_MAX_TALLY // 4)))
-        counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:]
+        positions = np.add(column.codes, 1, dtype=np.intp)
+        counts = np.bincount(positions, minlength=len(column.values) + 1)[1:]
         self.counts.update(dict(zip(column.values, counts.tolist(), strict=True)))
 
     def feature(self) -> Feature:
         if kind := self.kind or (None if self.declared else self._measured_kind()):
             return Feature(kind)
-        counts: Counter[str] = Counter()
-        for value, count in self.counts.items():
-            counts[level_name(value)] += count
+        counts = self._by_name()
         if not self.declared and _spells_quantities(counts):
             return Feature()
         fewest = 2 if _has_many_one_offs(counts) else 1
-        names = sorted(name for name, count in counts.items() if count >= fewest)
-        levels = sorted(sorted(names, key=lambda name: -counts[name])[:MAX_LEVELS])
+        levels = sorted(name for name, count in counts.items() if count >= fewest)
+        if len(levels) > MAX_LEVELS:
+            levels = sorted(sorted(levels, key=lambda name: -counts[name])[:MAX_LEVELS])
         return Feature("category", tuple(levels)) if levels else Feature("unused")
+
+    def _by_name(self) -> Counter[str]:
+        if set(map(type, self.counts)) == {str}:
+            return self.counts
+        counts: Counter[str] = Counter()
+        for value, count in self.counts.items():
+            counts[level_name(value)] += count
+        return counts
 
     def _measured_kind(self) -> Kind | None:
         """The kind of a column of Python objects that are not text, gaps such as "?" apart."""
@@ -139,7 +150,7 @@ class Tally:
 
 
 def _has_many_one_offs(counts: Counter[str]) -> bool:
-    return sum(count == 1 for count in counts.values()) > MAX_ONE_OFFS
+    return countOf(counts.values(), 1) > MAX_ONE_OFFS
 
 
 def _spells_quantities(counts: Counter[str]) -> bool:

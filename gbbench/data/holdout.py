@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from gbbench.data.values import sorted_labels
+
 
 def held_out(
     y: np.ndarray, has_classes: bool, groups: np.ndarray | None, share: float, seed: int
@@ -13,7 +15,7 @@ def held_out(
         count = min(max(1, round(share * len(units))), len(units) - 1)
         return rng.choice(units, count, replace=False)
 
-    labels = sorted(set(y)) if has_classes else []
+    labels = sorted_labels(y) if has_classes else ()
     if groups is None:
         held = np.zeros(len(y), bool)
         for stratum in (y == label for label in labels) if has_classes else [~held]:

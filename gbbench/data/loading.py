@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gbbench.data.columns import as_table, is_frame, is_sparse
+from gbbench.data.columns import is_frame
 from gbbench.data.dataset import Dataset, DatasetSource
+from gbbench.data.matrix import is_sparse
 from gbbench.data.outcomes import with_task
 from gbbench.data.readers.libsvm import query_ids, read_libsvm
 from gbbench.data.readers.table import FrameTable, is_position, position_name
@@ -80,7 +81,7 @@ def _adapt(dataset: Dataset, spec: DataSpec) -> Dataset:
 
 
 def _reread(dataset: Dataset, spec: DataSpec) -> Dataset:
-    X = as_table(dataset.X)
+    X = dataset.X
     names = None if is_frame(X) else list(map(position_name, range(X.shape[1])))
     frame = pl.DataFrame(X, schema=names, orient=None if is_frame(X) else "row")
     frame = frame.with_columns(target=pl.Series(dataset.y.tolist()))

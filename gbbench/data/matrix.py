@@ -6,9 +6,10 @@ array. NaN is missing and a category is its code. A sparse one is canonical CSR 
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -53,3 +54,12 @@ class Stream:
 
 
 Matrix: TypeAlias = "np.ndarray | csr_array | Stream"
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """`isinstance` for a class whose module may never have been imported."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_sparse(X: Any) -> bool:
+    return is_instance(X, "scipy.sparse", "sparray") or is_instance(X, "scipy.sparse", "spmatrix")

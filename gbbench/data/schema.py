@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,9 +10,9 @@ from typing import Any, get_args
 
 import numpy as np
 
-from gbbench.data.columns import as_table, is_frame, is_sparse, named_columns, read_column
+from gbbench.data.columns import Named, as_table, is_frame, named_columns, read_column
 from gbbench.data.features import MAX_LEVELS, Feature, Tally
-from gbbench.data.matrix import Batches, Matrix, Stream
+from gbbench.data.matrix import Batches, Matrix, Stream, is_sparse
 from gbbench.data.values import Kind
 from gbbench.errors import InputError
 
@@ -31,19 +31,29 @@ class Schema:
 
     @classmethod
     def infer(cls, X: Any) -> Schema:
-        table = X if isinstance(X, Batches) else as_table(X)
-        for size, what in zip(table.shape, ("sample(s)", "feature(s)"), strict=True):
-            if size == 0:
-                raise InputError(
-                    f"X has 0 {what} (shape={table.shape}) while a minimum of 1 is required."
-                )
-        if table.shape[1] > MAX_FEATURES:
-            raise InputError(f"X has {table.shape[1]:,} features; the limit is {MAX_FEATURES:,}.")
+        return cls._inferred(as_table(X))[0]
+
+    @classmethod
+    def learn(cls, X: Any) -> tuple[Schema, Matrix]:
+        """`infer` and then `encode`, reading each column once."""
+        schema, columns = cls._inferred(table := as_table(X))
+        matrix = schema._interleaved(columns, len(table)) if columns else schema.encode(table)
+        return schema, matrix
+
+    @classmethod
+    def _inferred(cls, table: Any) -> tuple[Schema, list[Named]]:
+        """The schema, and the columns that were read for it, if they are in memory."""
+        check_size(table)
         if is_sparse(table) or _is_numeric_array(table):
-            return cls(table.shape[1])
-        features = _learn(table.frames() if isinstance(table, Batches) else [table])
+            return cls(table.shape[1]), []
+        columns: list[Named] = []
+        if isinstance(table, Batches):
+            features = _tallied(map(_read, table.frames()))
+        else:
+            features = _tallied([columns := _read(table)])
         typed = {at: feature for at, feature in enumerate(features.values()) if feature != _NUMBER}
-        return cls(len(features), None if isinstance(table, np.ndarray) else list(features), typed)
+        names = None if isinstance(table, np.ndarray) else list(features)
+        return cls(len(features), names, typed), columns
 
     def feature(self, position: int) -> Feature:
         return self.typed.get(position, _NUMBER)
@@ -57,15 +67,14 @@ class Schema:
         return counts
 
     def encode(self, X: Any) -> Matrix:
-        if isinstance(X, Batches):
-            return Stream(
-                (X.shape[0], self.n_features), lambda: map(self._from_columns, X.frames())
-            )
-        table = X if type(X) is np.ndarray and _is_numeric_array(X) else as_table(X)
+        table = as_table(X)
         if _is_numeric_array(table) and self._is_numeric:
             self._check_width(table)
-            floats = np.ascontiguousarray(table, _lossless_float([table.dtype]))
+            floats = np.ascontiguousarray(table, _lossless_float(table.dtype))
             return floats if floats.flags.aligned else floats.copy()
+        if isinstance(table, Batches):
+            shape = table.shape[0], self.n_features
+            return Stream(shape, lambda: map(self._from_columns, table.frames()))
         return self._from_sparse(table) if is_sparse(table) else self._from_columns(table)
 
     @cached_property
@@ -97,9 +106,11 @@ class Schema:
         return matrix
 
     def _from_columns(self, table: Any) -> np.ndarray:
-        n_rows = len(table)
+        return self._interleaved(self._matched(table), len(table))
+
+    def _interleaved(self, columns: list[Named], n_rows: int) -> np.ndarray:
         encoded = []
-        for position, (name, column) in enumerate(self._matched(table)):
+        for position, (name, column) in enumerate(columns):
             feature = self.feature(position)
             if feature.kind == "unused":
                 encoded.append(np.broadcast_to(np.float32("nan"), n_rows))
@@ -108,14 +119,14 @@ class Schema:
                 encoded.append(feature.encode(read_column(column)))
             except InputError as error:
                 raise _in_column(name, error) from None
-        dtype = _lossless_float({values.dtype for values in encoded})
+        dtype = np.result_type(*map(_lossless_float, {values.dtype for values in encoded}))
         matrix = np.empty((n_rows, self.n_features), dtype)
         for start in range(0, n_rows, _TILE_ROWS):
             rows = slice(start, start + _TILE_ROWS)
             matrix[rows] = np.array([values[rows] for values in encoded], dtype).T
         return matrix
 
-    def _matched(self, table: Any) -> list[tuple[str, Any]]:
+    def _matched(self, table: Any) -> list[Named]:
         """The table's columns in the order of the features."""
         columns = named_columns(table)
         if self.names is None or not is_frame(table):
@@ -179,16 +190,33 @@ def missing_columns(names: list[str]) -> InputError:
     return InputError(f"The data lacks columns that the model needs: {listed}{more}.")
 
 
-def _learn(tables: Iterable[Any]) -> dict[str, Feature]:
-    tallies: dict[str, Tally] = {}
-    for table in tables:
-        columns = named_columns(table)
-        _refuse_repeats(name for name, _ in columns)
+def check_size(table: Any) -> None:
+    for size, what in zip(table.shape, ("sample(s)", "feature(s)"), strict=True):
+        if size == 0:
+            raise InputError(
+                f"X has 0 {what} (shape={table.shape}) while a minimum of 1 is required."
+            )
+    if table.shape[1] > MAX_FEATURES:
+        raise InputError(f"X has {table.shape[1]:,} features; the limit is {MAX_FEATURES:,}.")
+
+
+def _read(table: Any) -> list[Named]:
+    columns = named_columns(table)
+    _refuse_repeats(name for name, _ in columns)
+    read = []
+    for name, column in columns:
+        try:
+            read.append((name, read_column(column)))
+        except InputError as error:
+            raise _in_column(name, error) from None
+    return read
+
+
+def _tallied(batches: Iterable[list[Named]]) -> dict[str, Feature]:
+    tallies: dict[str, Tally] = defaultdict(Tally)
+    for columns in batches:
         for name, column in columns:
-            try:
-                tallies.setdefault(name, Tally()).add(read_column(column))
-            except InputError as error:
-                raise _in_column(name, error) from None
+            tallies[name].add(column)
         if all(tally.kind for tally in tallies.values()):
             break  # only categories need the remaining batches
     features = {}
@@ -219,6 +247,5 @@ def _is_numeric_array(X: Any) -> bool:
     return isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf"
 
 
-def _lossless_float(dtypes: Iterable[np.dtype]) -> type[np.floating]:
-    is_narrow = all(dtype.itemsize <= (4 if dtype.kind == "f" else 2) for dtype in dtypes)
-    return np.float32 if is_narrow else np.float64
+def _lossless_float(dtype: np.dtype) -> type[np.floating]:
+    return np.float32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else np.float64

@@ -37,6 +37,17 @@ def is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
+def sorted_labels(values: np.ndarray) -> np.ndarray:
+    """The distinct values in order, several times sooner than by `np.unique`."""
+    if values.dtype == object:
+        return np.array(sorted(set(values.tolist())), object)
+    if values.dtype.kind not in "biu":
+        return np.unique(values)
+    # Only integers of four bytes or more are sorted with vector instructions everywhere.
+    ordered = np.sort(values.astype(np.int32) if values.itemsize < 4 else values)
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]).astype(values.dtype)
+
+
 def seconds(times: np.ndarray) -> np.ndarray:
     """Dates as seconds since 1970, and durations as seconds: the same floats in any unit."""
     unit = np.datetime_data(times.dtype)[0]

@@ -183,16 +183,20 @@ class GBEstimator(BaseEstimator):
 
     @property
     def _fitted(self) -> Model:
-        if "model_" not in vars(self):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self.model_
+        try:
+            return self.model_
+        except AttributeError:
+            name = type(self).__name__
+            raise NotFittedError(f"This {name} is not fitted yet. Call fit first.") from None
 
     def _inputs(self, X: Any, base_margin: Any) -> tuple[Any, np.ndarray | None, int]:
         matrix = self._fitted.schema.encode(X)
-        return matrix, as_margin(base_margin, matrix.shape[0]), thread_count(self.n_jobs)
+        margin = None if base_margin is None else as_margin(base_margin, matrix.shape[0])
+        return matrix, margin, thread_count(self.n_jobs)
 
     def _raw(self, X: Any, base_margin: Any) -> np.ndarray:
-        return self._fitted.raw(*self._inputs(X, base_margin))
+        matrix, margin, threads = self._inputs(X, base_margin)
+        return self.model_.raw(matrix, margin, threads)
 
     def _stages(self, X: Any, base_margin: Any) -> Iterator[np.ndarray]:
         return self._fitted.stages(*self._inputs(X, base_margin))

@@ -12,6 +12,7 @@ from gbbench.errors import InputError
 from gbbench.estimators.base import GBEstimator
 from gbbench.estimators.parameters import restored
 from gbbench.estimators.prepared import Given
+from gbbench.estimators.vectors import as_numbers
 from gbbench.registry import checked, resolve
 from gbbench.training import Outcome
 
@@ -75,8 +76,9 @@ class GBRanker(GBEstimator):
 
     def score(self, X: Any, y: Any, qid: Any) -> float:
         """NDCG@10."""
-        rows = Given.of("ranking", X, y, qid=qid).encoded(self._fitted.schema, None)
-        return resolve("metric", "ndcg")(rows.y, self.predict(X), None, rows.groups)
+        given = Given.of("ranking", X, y, qid=qid)
+        grades = as_numbers("y", given.y)
+        return resolve("metric", "ndcg")(grades, self.predict(X), None, given.groups())
 
 
 def estimator_for(task: str, **parameters: Any) -> Any:

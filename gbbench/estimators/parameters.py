@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, get_type_hints
 from annotated_types import Gt
 
 from gbbench.boosters.base import Booster
-from gbbench.data.columns import is_instance
 from gbbench.data.dataset import Task
+from gbbench.data.matrix import is_instance
 from gbbench.errors import InputError
 from gbbench.losses.base import Loss
 from gbbench.registry import Component, checked, resolve

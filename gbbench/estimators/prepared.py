@@ -10,9 +10,9 @@ import numpy as np
 from gbbench.data.columns import as_table
 from gbbench.data.dataset import take_rows
 from gbbench.data.holdout import held_out
-from gbbench.data.matrix import Batches
+from gbbench.data.matrix import Matrix
 from gbbench.data.rows import Rows
-from gbbench.data.schema import Schema
+from gbbench.data.schema import Schema, check_size
 from gbbench.errors import InputError, unknown
 from gbbench.estimators import vectors
 
@@ -41,10 +41,9 @@ class Given:
         qid: Any = None,
         base_margin: Any = None,
     ) -> "Given":
-        table = X if isinstance(X, Batches) else as_table(X)
+        table = as_table(X)
+        check_size(table)
         n_rows = table.shape[0]
-        if 0 in table.shape:
-            Schema.infer(table)  # words the error
         if (qid is None) == (kind == "ranking"):
             raise InputError("GBRanker needs qid, the query of each row; the others take none.")
         given = cls(
@@ -61,18 +60,18 @@ class Given:
         margin = None if self.margin is None else np.ascontiguousarray(self.margin[:, mask])
         return Given(take_rows(self.X, mask), self.y[mask], weight, qid, margin)
 
-    def encoded(self, schema: Schema, classes: np.ndarray | None) -> Rows:
+    def encoded(self, matrix: Matrix, classes: np.ndarray | None) -> Rows:
         y = (
             vectors.as_numbers("y", self.y)
             if classes is None
             else vectors.class_codes(self.y, classes)
         )
-        groups = None if self.qid is None else _codes("qid", self.qid)
-        return Rows(schema.encode(self.X), y, self.weight, groups, self.margin)
+        return Rows(matrix, y, self.weight, self.groups(), self.margin)
 
-
-def _codes(name: str, values: np.ndarray) -> np.ndarray:
-    return np.searchsorted(vectors.distinct(name, values), values).astype(np.int64)
+    def groups(self) -> np.ndarray | None:
+        if self.qid is None:
+            return None
+        return np.searchsorted(vectors.distinct("qid", self.qid), self.qid).astype(np.int64)
 
 
 @dataclass
@@ -151,9 +150,11 @@ def prepare(
                 "Give base_margin for the training rows and every eval_set, or for none. "
                 "An eval_set item can be {'X': ..., 'y': ..., 'base_margin': ...}."
             )
-    schema = known[0] if known else Schema.infer(train.X)
-    evaluations = {name: given.encoded(schema, classes) for name, given in others.items()}
-    rows = train.encoded(schema, classes)
+    schema, matrix = (known[0], known[0].encode(train.X)) if known else Schema.learn(train.X)
+    evaluations = {
+        name: given.encoded(schema.encode(given.X), classes) for name, given in others.items()
+    }
+    rows = train.encoded(matrix, classes)
     vectors.check_scale(rows.y, rows.weight)
     return Prepared(kind, schema, classes, rows, evaluations, bool(hold_out))
 
@@ -170,8 +171,7 @@ def _named(kind: Kind, item: Any) -> Mapping[str, Any]:
 
 
 def _held_out(given: Given, kind: Kind, share: float, seed: int) -> np.ndarray:
-    groups = None if given.qid is None else _codes("qid", given.qid)
-    held = held_out(given.y, kind == "classification", groups, share, seed)
+    held = held_out(given.y, kind == "classification", given.groups(), share, seed)
     if not held.any():
         raise InputError("There are too few rows or queries to hold some out for early stopping.")
     return held

@@ -1,10 +1,12 @@
 """Checking what comes with X: targets, weights, query ids and margins."""
 
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from gbbench.data.values import sorted_labels
 from gbbench.errors import InputError
 
 MAX_CLASSES = 4096
@@ -31,10 +33,8 @@ def as_vector(name: str, values: Any, n_rows: int) -> np.ndarray:
         )
     if vector.dtype.kind == "c":
         raise InputError(f"Complex data not supported in {name}.")
-    if vector.dtype.kind in "OfmM":
-        missing = _missing_objects(vector) if vector.dtype == object else vector != vector
-        if missing.any():
-            raise InputError(f"{name} contains NaN: it is missing in row {missing.argmax()}.")
+    if vector.dtype.kind in "OfmM" and (missing := _missing(vector)).any():
+        raise InputError(f"{name} contains NaN: it is missing in row {missing.argmax()}.")
     return vector
 
 
@@ -47,9 +47,14 @@ def _as_array(name: str, values: Any) -> np.ndarray:
         raise InputError(f"{name} has rows of different lengths.") from None
 
 
-def _missing_objects(vector: np.ndarray) -> np.ndarray:
+def _missing(vector: np.ndarray) -> np.ndarray:
+    if vector.dtype != object:
+        return vector != vector
+    values = vector.tolist()
+    if set(map(type, values)) == {str}:
+        return np.zeros(len(values), bool)
     # pandas' NA compares to anything as NA, not as True or False.
-    same = (value is not None and value == value for value in vector.tolist())
+    same = (value is not None and value == value for value in values)
     return np.fromiter((test is not True and test is not np.True_ for test in same), bool)
 
 
@@ -100,9 +105,7 @@ def as_margin(values: Any, n_rows: int) -> np.ndarray | None:
 
 def distinct(name: str, values: np.ndarray) -> np.ndarray:
     try:
-        return (
-            np.array(sorted(set(values)), object) if values.dtype == object else np.unique(values)
-        )
+        return sorted_labels(values)
     except TypeError:
         raise InputError(f"Unknown label type: {name} mixes values of different types.") from None
 
@@ -123,8 +126,12 @@ def find_classes(y: np.ndarray) -> np.ndarray:
 
 def class_codes(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     try:
-        codes = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
-        unseen = y[classes[codes] != y]
+        if y.dtype == object:  # hashing Python objects is much quicker than ordering them
+            known = {label: code for code, label in enumerate(classes)}
+            codes = np.fromiter(map(known.get, y.tolist(), repeat(0)), np.intp, len(y))
+        else:
+            codes = np.searchsorted(classes[:-1], y)
+        unseen = y[classes.take(codes) != y]
     except TypeError:
         unseen = y
     if len(unseen):

@@ -13,7 +13,7 @@ from gbbench.losses.base import Loss
 from gbbench.losses.rows import by_row
 from gbbench.model.linear import add_linear
 from gbbench.threads import row_chunks
-from gbbench.trees.blocks import by_column, in_memory_parts
+from gbbench.trees.blocks import Columns, by_column, in_memory_parts
 from gbbench.trees.predict import Forest
 from gbbench.trees.tree import Tree
 
@@ -59,7 +59,7 @@ class Members:
         if self._forest:
             self._forest.add_to(raw, X, threads)
         if self.coefficients is not None:
-            rows = X.array.T if hasattr(X, "array") else X
+            rows = X.array.T if isinstance(X, Columns) else X
             add_linear(raw, rows, self._schema.n_levels, self.coefficients)
 
 
@@ -112,8 +112,7 @@ class Model:
         return (sum(self.weights) + (self.combine == "running_mean")) or 1.0
 
     def baseline(self, n_rows: int, margin: np.ndarray | None) -> np.ndarray:
-        raw = np.empty((len(self.start), n_rows))
-        raw[:] = self.start[:, None]
+        raw = self.start[:, None].repeat(n_rows, 1)
         if margin is not None:
             if self.combine in ("mean", "median"):
                 raise InputError("base_margin needs a booster whose rounds add to a score.")
@@ -156,7 +155,7 @@ class Model:
         if shares.ndim == 2:
             return shares
         both = np.empty((len(shares), 2))
-        both[:, 0], both[:, 1] = 1 - shares, shares
+        both[:, 0], both[:, 1] = 1.0 - shares, shares
         return both
 
     def predictions(self, raw: np.ndarray) -> np.ndarray:

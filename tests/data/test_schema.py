@@ -23,7 +23,11 @@ NAN = np.nan
 
 
 def encoded(train, new=None):
-    return Schema.infer(train).encode(train if new is None else new)
+    schema, matrix = Schema.learn(train)
+    assert schema == Schema.infer(train)
+    if isinstance(matrix, np.ndarray):
+        assert_array_equal(matrix, schema.encode(train), strict=True)
+    return matrix if new is None else schema.encode(new)
 
 
 def column(values, dtype=None):

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from gbbench.data.columns import is_sparse
 from gbbench.data.dataset import Dataset, task_of
+from gbbench.data.matrix import is_sparse
 from gbbench.data.readers.table import FrameTable
 from gbbench.data.spec import OPENML
 from gbbench.errors import InputError
