@@ -21,6 +21,7 @@ from gbbench.files import replacing
 from gbbench.losses.base import Loss
 from gbbench.model.ensemble import Combine, Model, Round
 from gbbench.model.linear import owners
+from gbbench.model.overflow import check_range
 from gbbench.registry import components, is_built_in, resolve
 from gbbench.trees.tree import NODE, Tree
 
@@ -72,6 +73,7 @@ def save_model(path: str | os.PathLike[str], model: Model, about: dict[str, Any]
     trees, classes = model.members.trees, model.classes
     if classes is not None and not all(isinstance(c, int | float | str) for c in classes.tolist()):
         raise InputError("Only labels that are text, numbers or booleans can be saved.")
+    check_range(model)  # so that nothing is written that cannot be read
     header = _Header(
         format=FORMAT,
         version=VERSION,
@@ -190,6 +192,7 @@ def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
                 stored.error,
             )
         )
+    check_range(model)
     return model
 
 

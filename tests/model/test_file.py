@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gbbench import InputError, load
+from gbbench import GBRegressor, InputError, load
 from gbbench.estimators import estimator_for
 from gbbench.model.file import ARRAYS, VERSION
 from gbbench.registry import components, is_built_in
@@ -102,6 +102,14 @@ def zipped(parts):
     return content.getvalue()
 
 
+def edited(path, parts, header=None, **arrays):
+    header = json.loads(parts["model.json"]) | (header or {})
+    for name, value in arrays.items():
+        arrays[name] = np.full(len(parts[name]) // 8, value, ARRAYS[name]).tobytes()
+    path.write_bytes(zipped(parts | arrays | {"model.json": json.dumps(header)}))
+    return path
+
+
 def places(value):
     """Every (container, key) within a JSON value."""
     for key in value if isinstance(value, dict) else range(len(value)):
@@ -141,7 +149,10 @@ def test_an_edited_file_is_refused_or_safe_to_use(tmp_path_factory, content):
     with suppress(InputError):
         model = load(path)
         assert len(model.predict(X)) == len(outputs(model)) == len(X)
-        assert len(list(model.staged_predict(X))) == model.n_rounds_
+        assert np.isfinite(outputs(model)).all()
+        stages = list(model.staged_predict_raw(X))
+        assert len(stages) == model.n_rounds_
+        assert np.isfinite(stages).all()
         assert len(model.feature_importances_) == X.width
         assert len(model.predict_contributions(X)) == len(X)
         assert len(model.nodes())
@@ -170,10 +181,38 @@ def test_a_changed_or_lost_byte_never_changes_a_prediction(tmp_path_factory, dat
 )
 def test_a_refusal_says_why(tmp_path, change, message):
     parts = members(HERE / "version_1" / "gbtree-regression.gbb")
-    header = json.loads(parts["model.json"]) | change
-    (path := tmp_path / "model.gbb").write_bytes(zipped(parts | {"model.json": json.dumps(header)}))
     with pytest.raises(InputError, match=message):
-        load(path)
+        load(edited(tmp_path / "model.gbb", parts, change))
+
+
+@pytest.mark.parametrize(
+    ("booster", "header", "each_round", "arrays"),
+    [
+        ("gbtree", {}, {}, {"values": 1e308}),
+        ("gbtree", {}, {"weight": 1e200}, {"values": -1e200}),
+        ("gbtree", {"start": [1e308]}, {}, {}),
+        ("gbtree", {"link": {"name": "poisson"}}, {}, {"values": 200}),
+        ("dart", {}, {"factor": 1e308}, {}),
+        ("random_forest", {}, {"weight": 1e308}, {"values": 0}),
+        ("gblinear", {}, {}, {"coefficients": 1e302}),
+    ],
+)
+def test_numbers_that_would_overflow_are_refused(tmp_path, booster, header, each_round, arrays):
+    parts = members(HERE / "version_1" / f"{booster}-regression.gbb")
+    rounds = [stored | each_round for stored in json.loads(parts["model.json"])["rounds"]]
+    with pytest.raises(InputError, match="too large"):
+        load(edited(tmp_path / "model.gbb", parts, header | {"rounds": rounds}, **arrays))
+
+
+@pytest.mark.parametrize(
+    ("parameters", "scale"),
+    [({"learning_rate": 1e6}, 1), ({"loss": "gamma"}, 1), ({"booster": "gblinear"}, 1e-140)],
+)
+def test_a_fit_at_the_limits_still_loads(tmp_path, parameters, scale):
+    features = scale * np.column_stack([ROW % 7, ROW % 2])
+    model = GBRegressor(**parameters).fit(features, 1e99 * (SCORE + 1))
+    model.save(path := tmp_path / "model.gbb")
+    assert_array_equal(load(path).predict(features), model.predict(features))
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
