@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gbbench.data.columns import Labels, Numbers, factorize
+from gbbench.data.columns import Labels, Numbers, factorize, read_column
 from gbbench.data.values import Kind, level_name, measure, parse, plain_name
 from gbbench.errors import InputError
 
@@ -30,7 +30,8 @@ class Feature:
     kind: Kind = "number"
     levels: tuple[str, ...] = ()
 
-    def encode(self, column: Numbers | Labels) -> np.ndarray:
+    def encode(self, given: Any) -> np.ndarray:
+        column = read_column(given)
         if self.kind == "category":
             labels = column if isinstance(column, Labels) else _as_labels(column)
             lookup = np.array([*map(self._code, labels.values), math.nan], np.float32)

@@ -15,14 +15,21 @@ def held_out(
         count = min(max(1, round(share * len(units))), len(units) - 1)
         return rng.choice(units, count, replace=False)
 
-    labels = sorted_labels(y) if has_classes else ()
+    strata = _rows_by_label(y) if has_classes else [np.arange(len(y))]
     if groups is None:
         held = np.zeros(len(y), bool)
-        for stratum in (y == label for label in labels) if has_classes else [~held]:
-            held[some(np.flatnonzero(stratum))] = True
+        for rows in strata:
+            held[some(rows)] = True
         return held
     held = np.isin(groups, some(np.unique(groups)))
-    for label in labels:
-        if held[y == label].all():
-            held &= ~np.isin(groups, groups[y == label])
+    for rows in strata:
+        if held[rows].all():
+            held &= ~np.isin(groups, groups[rows])
     return held
+
+
+def _rows_by_label(y: np.ndarray) -> list[np.ndarray]:
+    codes = np.searchsorted(sorted_labels(y), y)
+    # NumPy sorts integers of one or two bytes by radix, in linear time.
+    order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(codes))[:-1])

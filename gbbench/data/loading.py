@@ -48,23 +48,19 @@ def load_dataset(
     else:
         dataset = read_table(opened, spec, stream)
         target_name, has_queries = dataset.layout["roles"]["target"], spec.query is not None
-    if (
-        dataset.groups is None
-        and (ids := query_ids(Path(dataset.name), len(dataset.y))) is not None
-    ):
-        dataset, has_queries = replace(dataset, groups=ids), True
+    if dataset.groups is None:
+        ids = query_ids(Path(dataset.name), len(dataset.y))
+        dataset, has_queries = replace(dataset, groups=ids), ids is not None
     dataset = with_task(dataset, spec, target_name, has_queries)
     return replace(dataset, name=Path(dataset.name).name.partition(".")[0] or "data")
 
 
 def _load_libsvm(file: TextFile, spec: DataSpec) -> Dataset:
     _refuse_column_options(spec, f"the LibSVM file {file.path}")
-    X, y, qid = read_libsvm(file)
-    for row in np.flatnonzero(~np.isfinite(y))[:1]:
-        raise InputError(f"{file.path}, row {row + 1}: the label is {y[row]}.")
-    layout = Layout(libsvm=True).model_dump()
-    groups = qid if len(qid) else None
-    return Dataset(X, y, "regression", None, groups, str(file.path), layout, "LibSVM")
+    dataset = read_libsvm(file)
+    for row in np.flatnonzero(~np.isfinite(dataset.y))[:1]:
+        raise InputError(f"{file.path}, row {row + 1}: the label is {dataset.y[row]}.")
+    return replace(dataset, layout=Layout(libsvm=True).model_dump())
 
 
 def _adapt(dataset: Dataset, spec: DataSpec) -> Dataset:

@@ -21,6 +21,7 @@ from gbbench.data.schema import Schema, missing_columns
 from gbbench.data.sources import open_source
 from gbbench.data.spec import DataSpec, Layout, Role
 from gbbench.data.tabular import spooled
+from gbbench.data.values import sorted_labels
 from gbbench.errors import InputError
 
 
@@ -54,9 +55,8 @@ class LaterFile:
         if isinstance(source, Dataset):
             valid = source
         elif isinstance(source, TextFile):
-            X, y, qid = read_libsvm(source)
-            groups = qid if len(qid) else None
-            valid = Dataset(self._widened(X), y, training.task, None, groups, str(source.path))
+            valid = read_libsvm(source)
+            valid = replace(valid, X=self._widened(valid.X), task=training.task)
         else:
             valid = self._labelled_table(source, training)
         if training.task == "ranking" and valid.groups is None:
@@ -73,7 +73,7 @@ class LaterFile:
         }
         roles.setdefault("target", "target")
         has_labels = training.y.dtype == object
-        labels = sorted(set(training.y.tolist())) if has_labels else []
+        labels = sorted_labels(training.y).tolist() if has_labels else []
         outcomes = []
 
         def frames() -> Iterator[pl.DataFrame]:
@@ -182,11 +182,8 @@ class LaterFile:
 
 def _known_labels(valid: Dataset, training: Dataset) -> np.ndarray:
     classes = set(training.y.tolist())
-    y = (
-        valid.y.astype(str).astype(object)
-        if training.y.dtype == object != valid.y.dtype
-        else valid.y
-    )
+    needs_text = training.y.dtype == object and valid.y.dtype != object
+    y = valid.y.astype(str).astype(object) if needs_text else valid.y
     for label in sorted(set(y.tolist()) - classes):
         shown = ", ".join(map(repr, sorted(classes)[:10]))
         raise InputError(

@@ -10,7 +10,7 @@ from gbbench.data.cells import Cells, read_words
 from gbbench.data.dataset import Dataset, task_of
 from gbbench.data.readers.table import Table
 from gbbench.data.spec import DataSpec, Role
-from gbbench.data.values import Kind
+from gbbench.data.values import Kind, sorted_labels
 from gbbench.errors import InputError
 
 MAX_CLASSES = 1_000
@@ -63,11 +63,8 @@ def read_outcomes(
             raise InputError(f"{table.name}: the {role} {name!r} holds {batch[name].dtype} values.")
         else:
             column = batch[name].cast(pl.String)
-            column = (
-                read_words(column, labels if role == "target" else ())
-                if table.separator
-                else column
-            )
+            if table.separator:
+                column = read_words(column, labels if role == "target" else ())
         is_bad = (
             ~column.is_finite().fill_null(False) if column.dtype.is_float() else column.is_null()
         )
@@ -108,8 +105,8 @@ def with_task(dataset: Dataset, spec: DataSpec, target: str, has_queries: bool) 
         if y.dtype.kind not in "biuf":
             raise InputError(f"{where} holds text such as {y[0]!r}, but {task} needs numbers.")
         return replace(dataset, y=y.astype(np.float64), task=task)  # type: ignore[arg-type]
-    y = as_labels(y)
-    classes = sorted(set(y.tolist())) if y.dtype == object else np.unique(y).tolist()
+    y = _whole_as_integers(y)
+    classes = sorted_labels(y).tolist()
     if len(classes) == 1:
         raise InputError(
             f"{where} has only one value, {classes[0]!r}, so there is nothing to learn."
@@ -124,8 +121,8 @@ def with_task(dataset: Dataset, spec: DataSpec, target: str, has_queries: bool) 
     return replace(dataset, y=y, task="binary" if len(classes) == 2 else "multiclass")
 
 
-def as_labels(y: np.ndarray) -> np.ndarray:
-    """Whole numbers as integers, so that the label 1 is not predicted as 1.0."""
+def _whole_as_integers(y: np.ndarray) -> np.ndarray:
+    """So that the label 1 is not predicted as 1.0."""
     is_whole = y.dtype.kind == "f" and np.all((y == np.round(y)) & (np.abs(y) < 2**53))
     return y.astype(np.int64) if is_whole else y
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gbbench.data.columns import Named, as_table, is_frame, named_columns, read_column
-from gbbench.data.features import MAX_LEVELS, Feature, Tally
+from gbbench.data.features import Feature, Tally
 from gbbench.data.matrix import Batches, Matrix, Stream, is_sparse
-from gbbench.data.values import Kind
 from gbbench.errors import InputError
+
+Result = TypeVar("Result")
 
 MAX_FEATURES = 2**25
 _NUMBER = Feature()
@@ -114,11 +115,8 @@ class Schema:
             feature = self.feature(position)
             if feature.kind == "unused":
                 encoded.append(np.broadcast_to(np.float32("nan"), n_rows))
-                continue
-            try:
-                encoded.append(feature.encode(read_column(column)))
-            except InputError as error:
-                raise _in_column(name, error) from None
+            else:
+                encoded.append(_in_column(name, feature.encode, column))
         dtype = np.result_type(*map(_lossless_float, {values.dtype for values in encoded}))
         matrix = np.empty((n_rows, self.n_features), dtype)
         for start in range(0, n_rows, _TILE_ROWS):
@@ -144,45 +142,6 @@ class Schema:
             raise missing_columns(missing)
         return [(name, by_name.get(name)) for name in self.names]
 
-    def to_dict(self) -> dict[str, Any]:
-        typed = [[at, feature.kind, list(feature.levels)] for at, feature in self.typed.items()]
-        return {
-            "n_features": self.n_features,
-            "names": self.names,
-            "typed": typed,
-            "layout": self.layout,
-        }
-
-    @classmethod
-    def from_dict(cls, stored: Any) -> Schema:
-        """The inverse of `to_dict`, for a dictionary that may have been tampered with."""
-        damaged = InputError("The description of the model's features is damaged.")
-        match stored:
-            case {
-                "n_features": int(width),
-                "names": names,
-                "typed": list(entries),
-                "layout": dict(layout),
-            } if type(width) is int and 0 < width <= MAX_FEATURES:
-                if names is not None and not (_are_names(names) and len(names) == width):
-                    raise damaged
-            case _:
-                raise damaged
-        typed = {}
-        for entry in entries:
-            match entry:
-                case [int(position), str(kind), levels] if (
-                    0 <= position < width
-                    and kind in get_args(Kind)
-                    and _are_names(levels)
-                    and (kind == "category") == bool(levels)
-                    and len(levels) <= MAX_LEVELS
-                ):
-                    typed[int(position)] = Feature(entry[1], tuple(levels))
-                case _:
-                    raise damaged
-        return cls(width, names, typed, layout)
-
 
 def missing_columns(names: list[str]) -> InputError:
     more = f" and {len(names) - 5} more" if len(names) > 5 else ""
@@ -203,13 +162,7 @@ def check_size(table: Any) -> None:
 def _read(table: Any) -> list[Named]:
     columns = named_columns(table)
     _refuse_repeats(name for name, _ in columns)
-    read = []
-    for name, column in columns:
-        try:
-            read.append((name, read_column(column)))
-        except InputError as error:
-            raise _in_column(name, error) from None
-    return read
+    return [(name, _in_column(name, read_column, column)) for name, column in columns]
 
 
 def _tallied(batches: Iterable[list[Named]]) -> dict[str, Feature]:
@@ -219,28 +172,21 @@ def _tallied(batches: Iterable[list[Named]]) -> dict[str, Feature]:
             tallies[name].add(column)
         if all(tally.kind for tally in tallies.values()):
             break  # only categories need the remaining batches
-    features = {}
-    for name, tally in tallies.items():
-        try:
-            features[name] = tally.feature()
-        except InputError as error:
-            raise _in_column(name, error) from None
-    return features
+    return {name: _in_column(name, Tally.feature, tally) for name, tally in tallies.items()}
 
 
-def _in_column(name: str, error: InputError) -> InputError:
-    return type(error)(f"Cannot use column {name!r}. {error}")
+def _in_column(name: str, step: Callable[[Any], Result], column: Any) -> Result:
+    """`step(column)`, with the column's name in any error."""
+    try:
+        return step(column)
+    except InputError as error:
+        raise type(error)(f"Cannot use column {name!r}. {error}") from None
 
 
 def _refuse_repeats(names: Iterable[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"{count} columns are named {name!r}. Give each its own name.")
-
-
-def _are_names(names: Any) -> bool:
-    is_text = isinstance(names, list) and all(isinstance(name, str) for name in names)
-    return is_text and len(set(names)) == len(names)
 
 
 def _is_numeric_array(X: Any) -> bool:

@@ -124,9 +124,7 @@ def _choose_features(
             left_out[name] = "empty"
         elif _ID_NAME.fullmatch(name) and _is_distinct(column) and _has_no_fractions(column):
             left_out[name] = "an identifier"
-        elif (kind := _kind(table, column, name in declared)) == "category" and _is_distinct(
-            column
-        ):
+        elif (kind := _kind(table, column, declared)) == "category" and _is_distinct(column):
             left_out[name] = NEVER_REPEATS
         else:
             kinds[name] = kind
@@ -136,8 +134,8 @@ def _choose_features(
     return kinds, left_out
 
 
-def _kind(table: Table, column: pl.Series, is_declared: bool) -> Kind | None:
-    if is_declared:
+def _kind(table: Table, column: pl.Series, declared: set[str]) -> Kind | None:
+    if column.name in declared:
         return "category"
     if column.dtype != pl.String:
         return None
@@ -152,11 +150,9 @@ def _is_distinct(column: pl.Series) -> bool:
 
 
 def _has_no_fractions(column: pl.Series) -> bool:
-    if column.dtype.is_numeric() or column.dtype == pl.String:
-        return (column.cast(pl.Float64, strict=False) % 1 == 0).fill_null(
-            False
-        ).sum() == column.count()
-    return False
+    if not (column.dtype.is_numeric() or column.dtype == pl.String):
+        return False
+    return (column.cast(pl.Float64, strict=False) % 1 == 0).sum() == column.count()
 
 
 def _has_labels(target: pl.Series, spec: DataSpec, is_declared: bool) -> bool:

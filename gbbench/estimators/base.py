@@ -78,17 +78,14 @@ class GBEstimator(BaseEstimator):
             (name, _, inner), value = paths[key], parameters[key]
             if name not in PARAMETER_TYPES:
                 raise unknown("parameter", name, PARAMETER_TYPES)
-            setattr(
-                self,
-                name,
-                with_parameter(name, getattr(self, name), inner, value) if inner else value,
-            )
+            if inner:
+                value = with_parameter(name, getattr(self, name), inner, value)
+            setattr(self, name, value)
         return self
 
     def check_parameters(self) -> None:
         """Raise the errors that need no data."""
-        booster, given = checked_parameters(self._parameters())
-        plan(booster, given, self._task(2))
+        plan(*checked_parameters(self._parameters()), self._task(2))
 
     def fit(
         self,

@@ -50,9 +50,8 @@ def checked_parameters(parameters: Mapping[str, Any]) -> tuple[Booster, dict[str
         if key not in booster.defaults and key not in _ESTIMATOR_TYPES:
             raise InputError(f"The booster {booster.label} does not use {key}; leave it unset.")
         if key in COMPONENTS:
-            for spec in (
-                value if key == "eval_metric" and isinstance(value, list | tuple) else [value]
-            ):
+            is_list = key == "eval_metric" and isinstance(value, list | tuple)
+            for spec in value if is_list else [value]:
                 resolve(COMPONENTS[key][0], spec)
         else:
             given[key] = checked(key, PARAMETER_TYPES[key], _by_label(value))
@@ -66,7 +65,6 @@ def _by_label(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Plan:
-    booster: Booster
     settings: Settings
     task: Task
     link: Loss
@@ -89,7 +87,7 @@ def plan(booster: Booster, given: Mapping[str, Any], task: Task) -> Plan:
                 "cannot order its probability. Use a binary loss, such as logistic."
             )
         task = "multiclass" if link.task == "multiclass" else task
-    return Plan(booster, settings, task, link)
+    return Plan(settings, task, link)
 
 
 def with_parameter(key: str, spec: Any, parameter: str, value: Any) -> Any:

@@ -112,11 +112,12 @@ class Prepared:
             labels, by_class = self.classes.tolist(), np.ones(len(self.classes))
             names = [str(label) for label in labels]
             for label, weight in class_weight.items():
-                if label not in labels and str(label) not in names:
+                if label in labels:
+                    by_class[labels.index(label)] = weight
+                elif str(label) in names:
+                    by_class[names.index(str(label))] = weight
+                else:
                     raise unknown("label in class_weight", label, names)
-                by_class[labels.index(label) if label in labels else names.index(str(label))] = (
-                    weight
-                )
         evaluations = self.evaluations
         if self.held_out:
             evaluations = {"valid": replace(evaluations["valid"], class_weight=by_class)}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from gbbench.data.columns import factorize
 from gbbench.data.values import sorted_labels
 from gbbench.errors import InputError
 
@@ -53,9 +54,7 @@ def _missing(vector: np.ndarray) -> np.ndarray:
     values = vector.tolist()
     if set(map(type, values)) == {str}:
         return np.zeros(len(values), bool)
-    # pandas' NA compares to anything as NA, not as True or False.
-    same = (value is not None and value == value for value in values)
-    return np.fromiter((test is not True and test is not np.True_ for test in same), bool)
+    return factorize(values).codes < 0
 
 
 def as_numbers(name: str, values: np.ndarray) -> np.ndarray:

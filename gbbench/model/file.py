@@ -15,7 +15,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt
 
 from gbbench.data.dataset import Task
-from gbbench.data.schema import Schema
+from gbbench.data.features import MAX_LEVELS, Feature
+from gbbench.data.schema import MAX_FEATURES, Schema
+from gbbench.data.values import Kind
 from gbbench.errors import InputError
 from gbbench.files import replacing
 from gbbench.losses.base import Loss
@@ -52,11 +54,18 @@ class _StoredRound(_Stored):
     error: float | None
 
 
+class _StoredSchema(_Stored):
+    n_features: int = Field(ge=1, le=MAX_FEATURES, strict=True)
+    names: list[str] | None
+    typed: list[tuple[NonNegativeInt, Kind, tuple[str, ...]]]  # position, kind, levels
+    layout: dict[str, Any]
+
+
 class _Header(_Stored):
     format: str
     version: int
     task: Task
-    features: Any
+    features: _StoredSchema
     classes: list[bool | int | float | str] | None
     class_dtype: str = Field(pattern=r"^(bool|u?int\d\d?|float\d\d|str|object|)$")
     link: dict[str, Any]
@@ -78,7 +87,7 @@ def save_model(path: str | os.PathLike[str], model: Model, about: dict[str, Any]
         format=FORMAT,
         version=VERSION,
         task=model.task,
-        features=model.schema.to_dict(),
+        features=_describe_schema(model.schema),
         classes=None if classes is None else classes.tolist(),
         class_dtype="" if classes is None else _dtype_name(classes),
         link=model.link.spec,
@@ -86,7 +95,7 @@ def save_model(path: str | os.PathLike[str], model: Model, about: dict[str, Any]
         combine=model.combine,
         start=model.start.tolist(),
         leaf_width=trees[0].values.shape[1] if trees else 1,
-        rounds=[_describe(round_) for round_ in model.rounds],
+        rounds=[_describe_round(round_) for round_ in model.rounds],
         about=about,
     )
     arrays = {
@@ -112,7 +121,16 @@ def _origin(link: type) -> str | None:
     return None if is_built_in(link) or file is None else Path(file).name
 
 
-def _describe(round_: Round) -> _StoredRound:
+def _describe_schema(schema: Schema) -> _StoredSchema:
+    return _StoredSchema(
+        n_features=schema.n_features,
+        names=schema.names,
+        typed=[(at, feature.kind, feature.levels) for at, feature in schema.typed.items()],
+        layout=schema.layout,
+    )
+
+
+def _describe_round(round_: Round) -> _StoredRound:
     return _StoredRound(
         trees=[(len(tree.nodes), len(tree.categories), tree.output) for tree in round_.trees],
         linear=round_.coefficients is not None,
@@ -153,6 +171,16 @@ def _require(sound: Any, what: str) -> None:
         raise ValueError(f"invalid {what}")
 
 
+def _schema(stored: _StoredSchema) -> Schema:
+    width, names = stored.n_features, stored.names
+    _require(names is None or len(set(names)) == len(names) == width, "feature names")
+    for position, kind, levels in stored.typed:
+        _require(position < width and (kind == "category") == bool(levels), "feature types")
+        _require(len(set(levels)) == len(levels) <= MAX_LEVELS, "levels")
+    typed = {position: Feature(kind, levels) for position, kind, levels in stored.typed}
+    return Schema(width, names, typed, stored.layout)
+
+
 def _link(header: _Header) -> Loss:
     if header.link["name"] not in components("loss"):
         source = f" from {header.plugin}" if header.plugin else ""
@@ -164,7 +192,7 @@ def _link(header: _Header) -> Loss:
 
 
 def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
-    schema, n_outputs = Schema.from_dict(header.features), len(header.start)
+    schema, n_outputs = _schema(header.features), len(header.start)
     classes = None if header.classes is None else np.array(header.classes, header.class_dtype)
     link = _link(header)
     if header.task in ("binary", "multiclass"):

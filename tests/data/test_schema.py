@@ -1,5 +1,4 @@
 import datetime as dt
-import json
 import subprocess
 import sys
 from decimal import Decimal
@@ -8,8 +7,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
@@ -258,31 +255,6 @@ def test_batches_encode_like_the_whole_table():
     stream = schema.encode(batches)
     for _ in range(2):
         assert_array_equal(np.vstack(list(stream.blocks())), schema.encode(table))
-
-
-MIXED = pl.DataFrame({"x": [1.5, 2], "c": ["a", "b"], "d": [DAY, DAY], "e": [None, None]})
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.sampled_from(["a", "category", "date"]),
-    st.lists,
-    max_leaves=6,
-)
-
-
-def test_a_schema_survives_json():
-    schema = Schema.infer(MIXED)
-    assert Schema.from_dict(json.loads(json.dumps(schema.to_dict()))) == schema
-
-
-@settings(derandomize=True, deadline=None)
-@given(st.sampled_from(["n_features", "names", "typed", "layout"]), JSON)
-def test_a_damaged_schema_is_refused_or_still_sound(key, value):
-    try:
-        matrix = (schema := Schema.from_dict(Schema.infer(MIXED).to_dict() | {key: value})).encode(
-            MIXED
-        )
-    except InputError:
-        return
-    assert matrix.shape == (2, len(schema.n_levels))
 
 
 def test_arrays_need_no_other_library():

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -80,6 +81,22 @@ def test_a_loaded_model_predicts_identically(tmp_path, booster, task):
     assert_array_equal(list(loaded.staged_predict_raw(X)), list(model.staged_predict_raw(X)))
     loaded.save(second := tmp_path / "second.gbb")
     assert second.read_bytes() == first.read_bytes()
+
+
+def test_every_kind_of_feature_survives_the_file(tmp_path):
+    table = pd.DataFrame(
+        {
+            "number": ROW,
+            "flag": ROW % 2 == 0,
+            "day": ROW.astype("M8[D]"),
+            "wait": ROW.astype("m8[s]"),
+            "empty": None,
+            "word": pd.Series(["é", "undecodable \udcff"] * 30, dtype=object),
+        }
+    )
+    model = GBRegressor(n_estimators=1).fit(table, SCORE)
+    model.save(path := tmp_path / "model.gbb")
+    assert load(path).schema_ == model.schema_
 
 
 def test_version_1_files_still_predict_the_same():
@@ -171,12 +188,19 @@ def test_a_changed_or_lost_byte_never_changes_a_prediction(tmp_path_factory, dat
         assert_array_equal(outputs(load(path)), outputs(load(fixture)))
 
 
+PLAIN = {"n_features": 3, "names": None, "typed": [], "layout": {}}
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"version": VERSION + 1}, "newer"),
         ({"link": {"name": "mine"}, "plugin": "my_loss.py"}, r"'mine' from my_loss\.py"),
         ({"start": []}, "damaged"),
+        ({"features": PLAIN | {"names": ["a", "a", "b"]}}, "feature names"),
+        ({"features": PLAIN | {"typed": [[3, "date", []]]}}, "feature types"),
+        ({"features": PLAIN | {"typed": [[2, "category", []]]}}, "feature types"),
+        ({"features": PLAIN | {"typed": [[2, "category", ["a", "a"]]]}}, "levels"),
     ],
 )
 def test_a_refusal_says_why(tmp_path, change, message):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gbbench.data.dataset import Dataset
 from gbbench.data.readers.text import TextFile
 from gbbench.errors import InputError
 
@@ -43,7 +44,8 @@ def libsvm_batches(file: TextFile) -> Iterator[SparseRows]:
         first += len(lines)
 
 
-def read_libsvm(file: TextFile) -> SparseRows:
+def read_libsvm(file: TextFile) -> Dataset:
+    """The whole file, as a Dataset whose task is still to be decided."""
     from scipy.sparse import csr_array, vstack
 
     matrices, labels, queries = zip(*libsvm_batches(file), strict=True)
@@ -53,7 +55,8 @@ def read_libsvm(file: TextFile) -> SparseRows:
     y, qid = np.concatenate(labels), np.concatenate(queries)
     if 0 < len(qid) < len(y):
         raise InputError(f"{file.path} has a qid on {len(qid):,} of its {len(y):,} rows.")
-    return SparseRows(csr_array(vstack(matrices)), y, qid)
+    X, groups = csr_array(vstack(matrices)), qid if len(qid) else None
+    return Dataset(X, y, "regression", groups=groups, name=str(file.path), form="LibSVM")
 
 
 def query_ids(data: Path, n_rows: int) -> np.ndarray | None:

@@ -24,9 +24,8 @@ class TextFile:
         self.path = path
         with self._bytes() as file:
             head = file.read(_HEAD_BYTES)
-        found = chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)[
-            "encoding"
-        ]
+        guess = chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)
+        found = guess["encoding"]
         # A file that begins in ASCII may go on in UTF-8.
         self.encoding = encoding or (found if found and found != "ascii" else "utf-8")
 
