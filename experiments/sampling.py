@@ -12,7 +12,8 @@ from gbbench.report.plots import lines
 from gbbench.report.statistics import changes, excess, over_seeds, per_level, relative
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question
-from gbbench.studies.lab import Lab, Parameters, Setup, score, seconds
+from gbbench.studies.lab import Lab, Parameters, Setup, score
+from gbbench.studies.stopwatch import seconds
 
 HALF, ALL = 0.5, 1.0
 

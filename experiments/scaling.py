@@ -19,9 +19,9 @@ from gbbench.data.loading import load_dataset
 from gbbench.report.plots import dots, lines
 from gbbench.report.statistics import exponents, over_seeds, per_level
 from gbbench.report.style import Figures, Look, figure
-from gbbench.studies.bench import timing
 from gbbench.studies.claims import Finding, Tables, above, answer, claim, listed, question
-from gbbench.studies.lab import Lab, Parameters, Setup, score, seconds
+from gbbench.studies.lab import Lab, Parameters, Setup, score
+from gbbench.studies.stopwatch import profiled, seconds
 from gbbench.threads import CORES
 
 
@@ -75,7 +75,7 @@ def stream_and_load(lab: Lab, s: Settings) -> None:
     with tempfile.TemporaryDirectory() as folder:
         table.write_parquet(file := Path(folder, "table.parquet"))
         for way, stream in (("streamed", True), ("loaded", False)):
-            model, taken, peak = timing.measure(partial(fit, file, stream))
+            model, taken, peak = profiled(partial(fit, file, stream))
             loss = score(model, replace(data, X=table.drop("y")))
             lab.record(
                 "timing_streaming", way=way, seconds=taken, peak_mib=peak or np.nan, loss=loss

@@ -22,7 +22,8 @@ from gbbench.report.plots import dots, facets, lines
 from gbbench.report.statistics import changes, relative
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question
-from gbbench.studies.lab import Lab, Parameters, Setup, Source, score, seconds, transformed
+from gbbench.studies.lab import Lab, Parameters, Setup, Source, score, transformed
+from gbbench.studies.stopwatch import seconds
 
 CLASSIC, COMPLETE = "classic", "missing direction"
 

@@ -17,7 +17,8 @@ from gbbench.report.plots import lines
 from gbbench.report.statistics import exponents, gap, over_seeds, per_level
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, above, answer, below, claim, listed, question
-from gbbench.studies.lab import Lab, Parameters, Setup, score, seconds
+from gbbench.studies.lab import Lab, Parameters, Setup, score
+from gbbench.studies.stopwatch import seconds
 
 
 class Settings(Setup):

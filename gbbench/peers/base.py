@@ -13,6 +13,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from gbbench.data.dataset import Task
 from gbbench.data.schema import Schema
 from gbbench.errors import InputError
+from gbbench.metrics import CLASSIFICATION
 from gbbench.peers.settings import Settings, Unsupported
 
 __all__ = ["Fold", "Peer", "Rows", "Unsupported"]
@@ -86,9 +87,6 @@ class Peer:
         self.parameters = {**self.parameters, **parameters}
         return self
 
-    def get_params(self) -> dict[str, Any]:
-        return dict(self.parameters)
-
     @classmethod
     def require(cls) -> None:
         if find_spec(cls.module) is None:
@@ -118,7 +116,7 @@ class Peer:
     ) -> Fold:
         """Encode once for many fits. As in our estimators, the last `eval_set` is watched."""
         schema = Schema.infer(X)
-        classes = np.unique(y) if self.task in ("binary", "multiclass") else None
+        classes = np.unique(y) if self.task in CLASSIFICATION else None
         is_sparse = sparse.issparse(X)
 
         def rows(

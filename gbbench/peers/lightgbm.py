@@ -129,9 +129,7 @@ class LightGBM(Peer):
 
 def _tree_size(settings: Settings) -> dict[str, Any]:
     """LightGBM grows best first. With room for every leaf of a depth, the order cannot matter."""
-    depth, leaves = settings.take("max_depth"), settings.take("max_leaves")
-    if settings.take("grow_policy") == "depthwise" and leaves:
-        raise settings.cannot("grow_policy='depthwise' with max_leaves")
+    depth, leaves = settings.best_first_size()
     if not leaves and depth is not None:
         leaves = min(2**depth, MOST_LEAVES) if depth else MOST_LEAVES
     return {"max_depth": depth, "num_leaves": leaves or None}

@@ -73,6 +73,13 @@ class Settings:
     def threads(self) -> int:
         return thread_count(self.take("n_jobs"))
 
+    def best_first_size(self) -> tuple[int | None, int | None]:
+        """The most depth and leaves, for a library that always grows the best leaf first."""
+        depth, leaves = self.take("max_depth"), self.take("max_leaves")
+        if self.take("grow_policy") == "depthwise" and leaves:
+            raise self.cannot("grow_policy='depthwise' with max_leaves")
+        return depth, leaves
+
     def doubled_gamma(self) -> float | None:
         """Our gain has the textbook's ½, which XGBoost and LightGBM leave out."""
         gamma = self.take("gamma")

@@ -110,9 +110,7 @@ def _openmp() -> Any:
 
 def _histogram_boosting(settings: Settings) -> dict[str, Any]:
     settings.choice("booster.order", 2, [2])
-    depth, leaves = settings.take("max_depth"), settings.take("max_leaves")
-    if settings.take("grow_policy") == "depthwise" and leaves:
-        raise settings.cannot("grow_policy='depthwise' with max_leaves")
+    depth, leaves = settings.best_first_size()
     bins, scorer = settings.take("max_bin"), settings.metric(SCORERS)
     if bins and bins > MOST_BINS + 1:  # it keeps one more bin for missing values
         raise settings.cannot(f"max_bin={bins}")

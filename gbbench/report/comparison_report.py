@@ -1,6 +1,7 @@
 """A comparison's tables and its page."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,16 @@ import polars as pl
 
 from gbbench.files import replacing
 from gbbench.report.comparison_figures import critical_difference_diagram, gap_against
-from gbbench.report.comparison_statistics import ALPHA, Standing, against_first, budget_curves
+from gbbench.report.comparison_statistics import ALPHA, Standing, budget_curves
 from gbbench.report.pages import Page, bold, link
 from gbbench.report.statistics import Interval, rounded
 from gbbench.report.style import Panel, figure, save_figure
 from gbbench.report.tables import write_table
 
+Rows = list[dict[str, Any]]
+
 SCORES_FILE = "scores.csv"
-_TITLES = {"default": "At the defaults", "tuned": "Tuned"}
+STAGES = {"default": "At the defaults", "tuned": "Tuned"}
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {sign: f'{{\\char"{ord(sign):X}}}' for sign in "\\~^[]*"}
@@ -28,9 +31,8 @@ _LATEX = str.maketrans(
 class Setup:
     name: str
     method: str  # in words
-    test_size: float
-    datasets: list[dict[str, Any]]
-    methods: list[dict[str, Any]]
+    datasets: Rows
+    methods: Rows
 
 
 def write_comparison_report(
@@ -38,9 +40,9 @@ def write_comparison_report(
     scores: pl.DataFrame,
     budget: pl.DataFrame,
     standings: dict[str, Standing],
+    paired: pl.DataFrame,
     folder: Path,
 ) -> None:
-    paired = against_first(scores, setup.test_size)
     tables = {SCORES_FILE: scores, "budget.csv": budget, "per_dataset.csv": paired}
     for name in ("leaderboard", "pairs"):
         parts = [
@@ -57,7 +59,7 @@ def write_comparison_report(
     page.text(setup.method)
     _failures(page, scores)
     for stage, standing in standings.items():
-        page.heading(_TITLES[stage])
+        page.heading(STAGES[stage])
         page.text(bold(standing.verdict))
         page.table(leaderboard_rows(standing))
         page.text("Each pair, over the datasets:" if len(standing.pairs) else "")
@@ -73,12 +75,7 @@ def write_comparison_report(
     )
     _figures(page, standings, budget_curves(budget), folder)
     for stage in standings:
-        _datasets(
-            page,
-            stage,
-            scores.filter(stage=stage),
-            paired.filter(stage=stage) if len(paired) else paired,
-        )
+        _datasets(page, stage, scores.filter(stage=stage), change_rows(paired, stage, bold))
     page.heading("What was run")
     page.heading("Datasets", level=3)
     page.table(setup.datasets)
@@ -89,7 +86,7 @@ def write_comparison_report(
     page.write(folder)
 
 
-def leaderboard_rows(standing: Standing) -> list[dict[str, Any]]:
+def leaderboard_rows(standing: Standing) -> Rows:
     any_failed = standing.leaderboard["failed_on"].sum()
     return [
         {
@@ -103,7 +100,19 @@ def leaderboard_rows(standing: Standing) -> list[dict[str, Any]]:
     ]
 
 
-def _pair_rows(standing: Standing) -> list[dict[str, Any]]:
+def change_rows(paired: pl.DataFrame, stage: str, significant: Callable[[str], str]) -> Rows:
+    """A row for each dataset, and a column for each method but the first."""
+    paired = paired.filter(stage=stage)
+    blank = dict.fromkeys(paired["method"], "")
+    rows: dict[str, dict[str, str]] = {}
+    for row in paired.to_dicts():
+        text = format(Interval(row["change"], row["low"], row["high"]), "+.1%")
+        cells = rows.setdefault(row["dataset"], {"": row["dataset"]} | blank)
+        cells[row["method"]] = significant(text) if row["significant"] else text
+    return list(rows.values())
+
+
+def _pair_rows(standing: Standing) -> Rows:
     return [
         {
             "method": row["method"],
@@ -156,7 +165,7 @@ def _figures(
         "A bar joins methods whose difference in mean rank is not significant by Nemenyi's test, "
         "which can disagree with the paired tests above.",
         [
-            critical_difference_diagram(s, _TITLES[stage])
+            critical_difference_diagram(s, STAGES[stage])
             for stage, s in standings.items()
             if count > 1
         ],
@@ -170,28 +179,22 @@ def _figures(
         show("time", caption, [gap_against(curves, "seconds")], 3.4)
 
 
-def _datasets(page: Page, stage: str, scores: pl.DataFrame, paired: pl.DataFrame) -> None:
-    page.heading(f"{_TITLES[stage]}, by dataset")
+def _datasets(page: Page, stage: str, scores: pl.DataFrame, changes: Rows) -> None:
+    page.heading(f"{STAGES[stage]}, by dataset")
     page.text("The mean test score and its standard deviation over the splits; the best is bold.")
     page.table(
         {"": f"{dataset} ({metric})"}
         | {method: bold(text) if best else text for method, (text, best) in cells.items()}
         for (dataset, metric), cells in _score_cells(scores).items()
     )
-    if paired.is_empty():
+    if not changes:
         return
     page.text(
         f"The change in error from {scores['method'][0]} on the same splits, with a 95% interval",
         "that allows for their shared rows but not for the number of cells. A change that is not",
         "bold is not significant.",
     )
-    methods = paired["method"].unique(maintain_order=True).to_list()
-    rows: dict[str, dict[str, str]] = {}
-    for row in paired.to_dicts():
-        text = format(Interval(row["change"], row["low"], row["high"]), "+.1%")
-        cells = rows.setdefault(row["dataset"], {"": row["dataset"]} | dict.fromkeys(methods, ""))
-        cells[row["method"]] = bold(text) if row["significant"] else text
-    page.table(rows.values())
+    page.table(changes)
 
 
 def _score_cells(scores: pl.DataFrame) -> dict[Any, dict[str, tuple[str, bool]]]:
@@ -222,7 +225,7 @@ def latex_table(scores: pl.DataFrame, standings: dict[str, Standing]) -> str:
     lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{l{'r' * len(methods)}}}"]
     for place, (stage, standing) in enumerate(standings.items()):
         lines += [r"\midrule" if place else r"\toprule"]
-        lines += [line(_TITLES[stage], [(method, False) for method in methods]), r"\midrule"]
+        lines += [line(STAGES[stage], [(method, False) for method in methods]), r"\midrule"]
         for (dataset, metric), cells in _score_cells(scores.filter(stage=stage)).items():
             lines.append(line(f"{dataset} ({metric})", list(cells.values())))
         ranks = dict(standing.leaderboard.select("method", "rank").iter_rows())

@@ -56,10 +56,6 @@ class Page:
         """One paragraph, of plain strings, `bold` and `link`s, with spaces between them."""
         self._blocks.append(" ".join(escaped(part) for part in parts if part))
 
-    def code(self, text: str, language: str = "") -> None:
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-        self._blocks.append(f"{fence}{language}\n{text.rstrip()}\n{fence}")
-
     def figure(self, file: str, description: str) -> None:
         self._blocks.append(f"!{link(description, file)}")
 

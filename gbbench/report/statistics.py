@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 LEVEL = 0.95
+RESAMPLES = 10_000
 
 
 @dataclass(frozen=True)
@@ -46,20 +47,19 @@ def mean_interval(values: ArrayLike) -> Interval:
     return Interval(mean, mean - margin, mean + margin)
 
 
-def bootstrap_interval(values: ArrayLike, resamples: int = 10_000, seed: int = 0) -> Interval:
+def bootstrap_interval(values: ArrayLike) -> Interval:
     """The mean and its 95% percentile-bootstrap interval. One value leaves the bounds infinite."""
     sample = np.asarray(values, dtype=float)
     if len(sample) < 2:
         return mean_interval(sample)
-    means = np.random.default_rng(seed).choice(sample, (resamples, len(sample))).mean(axis=1)
+    means = np.random.default_rng(0).choice(sample, (RESAMPLES, len(sample))).mean(axis=1)
     low, high = np.quantile(means, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
     return Interval(float(sample.mean()), float(low), float(high))
 
 
-def central_range(values: ArrayLike, share: float = 0.9) -> Interval:
-    """The median, and the range that holds the central `share` of the values."""
-    shares = [0.5, (1 - share) / 2, (1 + share) / 2]
-    return Interval(*np.quantile(np.asarray(values, dtype=float), shares).tolist())
+def central_range(values: ArrayLike) -> Interval:
+    """The median, and the range that holds the central 90% of the values."""
+    return Interval(*np.quantile(np.asarray(values, dtype=float), [0.5, 0.05, 0.95]).tolist())
 
 
 def exponents(table: pl.DataFrame, size: str, cost: str, *by: str) -> pl.DataFrame:

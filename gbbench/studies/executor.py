@@ -4,7 +4,7 @@ Whichever runs a call, it finds the driver's plug-ins registered, and a fit that
 unset takes only its worker's share of the cores.
 """
 
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice
 from typing import Any, Self, TypeVar
@@ -55,20 +55,6 @@ class Executor:
         except Exception as error:
             future.set_exception(error)
         return future
-
-    def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
-        """`function` of each item, in order. The first error is raised, and ends the rest."""
-        futures: list[Future[Result]] = []
-        try:
-            for item in items:
-                futures.append(self.submit(function, item))
-                while futures and futures[0].done():
-                    yield futures.pop(0).result()
-            while futures:
-                yield futures.pop(0).result()
-        finally:
-            for future in futures:
-                future.cancel()
 
     def drive(self, jobs: Iterable[Job[Any]]) -> None:
         """Run jobs to their ends, enough of them at a time to keep every worker busy."""

@@ -1,9 +1,8 @@
 """One seed of one experiment: its data, its fits and what it records."""
 
 import math
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
@@ -20,6 +19,7 @@ from gbbench.data.loading import load_dataset
 from gbbench.data.schema import Schema
 from gbbench.estimators import estimator_for
 from gbbench.metrics import CLASSIFICATION, default_metric
+from gbbench.studies import models
 from gbbench.studies.config import Config
 from gbbench.studies.sweeps import sweep
 
@@ -29,7 +29,6 @@ Source = str | dict[str, Any]
 
 TEST_SHARE = 0.3  # of a table too small to give the rows that were asked for
 VALIDATION_SHARE = 0.25
-LEAST_TIMED_SECONDS = 0.03
 
 
 class Setup(Config):
@@ -106,11 +105,6 @@ class Lab:
             first, second = next(by_query.split(rows, groups=data.groups))
         return data.take(first), data.take(second)
 
-    def model(self, task: str, **parameters: Any) -> Any:
-        """An estimator on one thread, with the config's `model` settings under `parameters`."""
-        settings = {"n_jobs": 1, "random_state": self.seed, **self.setup.model, **parameters}
-        return estimator_for(task, **settings)
-
     def fit(
         self,
         train: Dataset,
@@ -118,12 +112,17 @@ class Lab:
         base_margins: Sequence[np.ndarray] = (),
         **parameters: Any,
     ) -> Any:
-        """A fitted model, scored every round on the sets in `watch`.
+        """A model fitted on one thread, with the config's `model` settings under `parameters`.
 
+        It is scored every round on the sets in `watch`.
         `base_margins` are raw scores to start from: those of `train`, then of each watched set.
         """
-        sets = [_fit_arguments(*pair) for pair in zip_longest([train, *watch], base_margins)]
-        return self.model(train.task, **parameters).fit(**sets[0], eval_set=sets[1:] or None)
+        sets = [
+            models.fit_arguments(part) | {"base_margin": margin}
+            for part, margin in zip_longest([train, *watch], base_margins)
+        ]
+        settings = {"n_jobs": 1, "random_state": self.seed, **self.setup.model, **parameters}
+        return estimator_for(train.task, **settings).fit(**sets[0], eval_set=sets[1:] or None)
 
     def curves(self, train: Dataset, on: Sequence[Dataset], **parameters: Any) -> list[np.ndarray]:
         """For each set in `on`, its score after every round of one fit."""
@@ -135,13 +134,13 @@ class Lab:
     ) -> Any:
         """Of the candidates' models, the one that scores best on rows held out from `train`."""
         inner, valid = self.hold_out(train)
-        models = [
+        fitted = [
             self.fit(inner, [valid] if "early_stopping_rounds" in each else [], **each)
             for each in candidates
         ]
         rule = registry.resolve("metric", metric or default_metric(train.task))
         best = max if rule.greater_is_better else min
-        return best(models, key=lambda model: score(model, valid, metric))
+        return best(fitted, key=lambda model: score(model, valid, metric))
 
     def sweep(self, train: Dataset, config: Parameters) -> Any:
         """Run a sweep on this thread, logging it to MLflow and keeping nothing on disk."""
@@ -154,20 +153,12 @@ class Lab:
         self.records[table].append(pl.DataFrame({"seed": self.seed, **columns}))
 
 
-def score(
-    model: Any, data: Dataset, metric: str | None = None, base_margin: np.ndarray | None = None
-) -> float:
+def score(model: Any, data: Dataset, metric: str | None = None, **options: Any) -> float:
     """By default RMSE, log loss or NDCG. A classifier's "rmse" is that of its probabilities."""
-    classifies = data.task in CLASSIFICATION
-    predict = model.predict_proba if classifies else model.predict
-    prediction = predict(data.X, base_margin=base_margin)
-    if classifies and metric == "rmse":
-        truth = data.y[:, None] == model.classes_
-        return math.sqrt(np.average(((prediction - truth) ** 2).mean(axis=1), weights=data.weight))
-    if data.task == "binary":
-        prediction = prediction[:, 1]
-    rule = registry.resolve("metric", metric or default_metric(data.task))
-    return float(rule(data.y, prediction, data.weight, data.groups))
+    if metric != "rmse" or data.task not in CLASSIFICATION:
+        return models.score(model, data, metric, **options)
+    errors = model.predict_proba(data.X, **options) - (data.y[:, None] == model.classes_)
+    return math.sqrt(np.average((errors**2).mean(axis=1), weights=data.weight))
 
 
 def transformed(transformer: Any, train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
@@ -177,29 +168,5 @@ def transformed(transformer: Any, train: Dataset, test: Dataset) -> tuple[Datase
     return first, second
 
 
-def seconds(
-    call: Callable[..., Any], *arguments: Any, wall: bool = False, **keywords: Any
-) -> float:
-    """The mean time of a call, once warm: this thread's processor time, or else wall time."""
-    clock = time.perf_counter if wall else time.thread_time
-    call(*arguments, **keywords)
-    start, calls = clock(), 0
-    while (elapsed := clock() - start) < LEAST_TIMED_SECONDS:
-        call(*arguments, **keywords)
-        calls += 1
-    return elapsed / calls
-
-
 def _as_mapping(source: Source) -> dict[str, Any]:
     return {"name": source} if isinstance(source, str) else dict(source)
-
-
-def _fit_arguments(data: Dataset, base_margin: np.ndarray | None) -> dict[str, Any]:
-    queries = {"qid": data.groups} if data.task == "ranking" else {}
-    return {
-        "X": data.X,
-        "y": data.y,
-        "sample_weight": data.weight,
-        "base_margin": base_margin,
-        **queries,
-    }

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -22,15 +21,11 @@ from gbbench.threads import CORES
 _FORMULA = r"(?s)^([=@].|[+-].*[(|!])"
 
 
-@dataclass(frozen=True)
-class Predicted:
-    rows: int
-    columns: list[str]
-    unseen: Counter[str]  # by feature, the rows whose category the model had not met
+def predict_file(model_file: Path, data: DataSpec, out: Path) -> tuple[int, Counter[str]]:
+    """Write CSV, or Parquet if `out` ends so. An earlier `out` survives any failure.
 
-
-def predict_file(model_file: Path, data: DataSpec, out: Path) -> Predicted:
-    """Write CSV, or Parquet if `out` ends so. An earlier `out` survives any failure."""
+    Returns the number of rows and, by feature, of those whose category the model had not met.
+    """
     refuse_overwriting(out, model_file, data.path)
     with replacing(out) as draft:
         model, _ = load_model(model_file)  # an estimator would need scikit-learn, a slow import
@@ -40,7 +35,7 @@ def predict_file(model_file: Path, data: DataSpec, out: Path) -> Predicted:
         if (first := next(tables, None)) is None:
             raise InputError(f"{data.path} has column names but no rows.")
         rows = write(first, tables, draft)
-    return Predicted(rows, first.columns, +file.unseen)
+    return rows, +file.unseen
 
 
 def refuse_overwriting(out: Path, *inputs: str | Path | None) -> None:

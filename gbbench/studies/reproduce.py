@@ -12,16 +12,9 @@ from gbbench.errors import InputError
 from gbbench.report.reproduction import Results
 from gbbench.studies.claims import Verdict
 from gbbench.studies.executor import Executor, Job, open_executor
-from gbbench.studies.experiment import (
-    Experiment,
-    Measurement,
-    Result,
-    flattened,
-    select,
-)
-from gbbench.studies.tuning.progress import Meter
-from gbbench.tracking import Run, Tracker, TrackingError
-from gbbench.tracking.run import View
+from gbbench.studies.experiment import Experiment, Measurement, Result, flattened, select
+from gbbench.studies.progress import Meter
+from gbbench.tracking import Run, Tracker, TrackingError, View
 
 DEFAULT_FOLDER = Path("results")
 
@@ -72,7 +65,7 @@ class _Runner:
     def __init__(self, results: Results, tracker: Tracker, shown: bool) -> None:
         self.results, self.shown = results, shown
         self.tracker: Tracker | None = tracker
-        self.meter = Meter("Loading", None, 0, shown)
+        self.meter = Meter("Loading", shown=shown)
         self.work: list[_Work] = []
         self.failures: dict[str, str] = {}
 

@@ -2,9 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, is_zipfile
@@ -13,16 +11,18 @@ import numpy as np
 
 from gbbench.data.dataset import Dataset
 from gbbench.data.holdout import held_out
-from gbbench.data.loading import DataSpec, load_dataset
 from gbbench.data.matching import LaterFile
 from gbbench.data.schema import Schema
+from gbbench.data.spec import DataSpec
 from gbbench.data.summary import describe
 from gbbench.errors import InputError
 from gbbench.estimators import estimator_for
 from gbbench.files import replacing
+from gbbench.metrics import CLASSIFICATION
 from gbbench.registry import resolve
+from gbbench.studies.models import fit_arguments, load_for_loss, refit_parameters
 from gbbench.studies.predict import refuse_overwriting
-from gbbench.studies.tuning.progress import Meter
+from gbbench.studies.progress import Meter
 from gbbench.training import Progress
 
 # Unless told how many rounds to run, gbtree stops early, if it has enough rows or queries to judge.
@@ -60,7 +60,9 @@ def train(
     if out.suffix != ".gbb" and out.is_file() and out.stat().st_size and not _is_model(out):
         raise InputError(f"{out} exists and is not a model. Choose another name for --out.")
     with replacing(out) as draft:
-        dataset = _load(data, settings, stream)
+        if _name(settings, "splitter") not in (None, "hist"):
+            stream = bool(stream)  # only the bins of hist can stay on disk
+        dataset = load_for_loss(data, settings.get("loss"), stream)
         estimator_for(dataset.task, **settings).check_parameters()
         schema = replace(Schema.infer(dataset.X), layout=dataset.layout)
         print(*describe(dataset, schema), sep="\n", flush=True)
@@ -79,7 +81,7 @@ def train(
             rows = f"{len(validation.y):,} rows"
             print(f"Validation: {_in_words(scores)} on {rows}, after {model.n_rounds_} rounds")
         if valid is None and validation and len(validation.y) > REFIT_SHARE * len(dataset.y):
-            parameters = _with_fixed_rounds(parameters, model.n_rounds_)
+            parameters = refit_parameters(parameters, model.n_rounds_)
             fitting, model = dataset, _fit(dataset, None, parameters, "Refitting")
         model.schema_.layout = dataset.layout
         model.save(draft)
@@ -94,19 +96,6 @@ def _is_model(path: Path) -> bool:
         return "model.json" in archive.namelist()
 
 
-def _load(data: DataSpec, settings: Mapping[str, Any], stream: bool | None) -> Dataset:
-    can_stream = _name(settings, "splitter") in (None, "hist")
-    dataset = load_dataset(data, stream=stream if can_stream else bool(stream))
-    if data.task or settings.get("loss") is None or dataset.task == "ranking":
-        return dataset
-    # Whole numbers may be classes or counts. A loss that was asked for settles which.
-    wants_numbers = resolve("loss", settings["loss"]).task == "regression"
-    if wants_numbers == (dataset.task == "regression") or dataset.y.dtype == object:
-        return dataset
-    task = "regression" if wants_numbers else "classification"
-    return _load(DataSpec.of(data, task=task), settings, stream)
-
-
 def _name(settings: Mapping[str, Any], kind: str) -> str | None:
     return None if settings.get(kind) is None else resolve(kind, settings[kind]).label
 
@@ -118,8 +107,7 @@ def _hold_out(dataset: Dataset, share: float, seed: int) -> tuple[Dataset, Datas
     if not share or len(dataset.y) < FEWEST_TO_SPLIT:
         return dataset, None
     share = min(share, MOST_HELD_OUT / len(dataset.y))
-    has_classes = dataset.task in ("binary", "multiclass")
-    held = held_out(dataset.y, has_classes, dataset.groups, share, seed)
+    held = held_out(dataset.y, dataset.task in CLASSIFICATION, dataset.groups, share, seed)
     return (dataset.take(~held), dataset.take(held)) if held.any() else (dataset, None)
 
 
@@ -139,31 +127,15 @@ def _with_default_stopping(
     return {**EARLY_STOPPING, **settings} if is_asked or is_default else dict(settings)
 
 
-def _with_fixed_rounds(parameters: Mapping[str, Any], rounds: int) -> dict[str, Any]:
-    """A refit has no rows to stop on, so it runs for as many rounds as were found best."""
-    stopping = ("early_stopping_rounds", "validation_fraction")
-    kept = {key: value for key, value in parameters.items() if key not in stopping}
-    return kept | {"n_estimators": rounds} if parameters.get("early_stopping_rounds") else kept
-
-
 def _fit(
     dataset: Dataset, validation: Dataset | None, parameters: Mapping[str, Any], title: str
 ) -> Any:
-    def arguments(part: Dataset) -> dict[str, Any]:
-        queries = {"qid": part.groups} if dataset.task == "ranking" else {}
-        return {"X": part.X, "y": part.y, "sample_weight": part.weight, **queries}
+    def show(progress: Progress) -> None:
+        meter.advance(status=_in_words(progress.scores.get("valid", {})), total=progress.n_rounds)
 
-    with ExitStack() as stack:
-
-        @cache
-        def meter(n_rounds: int) -> Meter:  # only the first round tells how many there will be
-            return stack.enter_context(Meter(title, n_rounds, 0, shown=True))
-
-        def show(progress: Progress) -> None:
-            meter(progress.n_rounds).advance(status=_in_words(progress.scores.get("valid", {})))
-
-        model = estimator_for(dataset.task, **parameters).set_params(callbacks=[show])
-        model.fit(**arguments(dataset), eval_set=validation and [arguments(validation)])
+    model = estimator_for(dataset.task, **parameters).set_params(callbacks=[show])
+    with Meter(title) as meter:
+        model.fit(**fit_arguments(dataset), eval_set=validation and [fit_arguments(validation)])
     return model.set_params(callbacks=None)
 
 

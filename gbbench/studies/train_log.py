@@ -11,7 +11,7 @@ from gbbench.report import plots
 from gbbench.report.style import figure, save_figure
 from gbbench.report.tables import write_table
 from gbbench.studies.train import Trained
-from gbbench.tracking import Run, View, log_run
+from gbbench.tracking import Run, Tracker, View
 
 EXPERIMENT = "train"
 _FEATURES_DRAWN = 15
@@ -35,7 +35,7 @@ def log_training(trained: Trained, model_file: Path, plugins: Sequence[Path]) ->
             started=trained.started,
             view=View(list(metrics), list(trained.parameters)),
         )
-        return log_run(EXPERIMENT, run)
+        return Tracker(EXPERIMENT).log(run)
 
 
 def _artifacts(trained: Trained, folder: Path) -> list[Path]:

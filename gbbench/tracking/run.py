@@ -30,7 +30,7 @@ class Run:
     # Values at steps 0, 1, 2..., or by step.
     curves: Mapping[str, Sequence[float] | Mapping[int, float]] = field(default_factory=dict)
     tags: Mapping[str, Any] = field(default_factory=dict)
-    artifacts: Sequence[Path] = ()  # files or folders, stored under their own names
+    artifacts: Sequence[Path] = ()  # files, stored under their own names
     model: Path | None = None  # a model file, logged so that `mlflow.pyfunc` loads it as "model"
     plugins: Sequence[Path] = ()  # the files that the model needs
     status: Literal["RUNNING", "FINISHED", "FAILED", "KILLED"] = "FINISHED"

@@ -25,11 +25,6 @@ class TrackingError(OSError):
     """MLflow could not be reached, or refused a run."""
 
 
-def log_run(experiment: str, run: Run) -> str:
-    """Log one run to the named experiment of the current store, and return MLflow's id for it."""
-    return Tracker(experiment).log(run)
-
-
 class Tracker:
     """One experiment in one store. Nothing is contacted before the first `log`."""
 
@@ -43,19 +38,15 @@ class Tracker:
     def log(self, run: Run) -> str:
         """Create the run, or complete the one with its key. A finished child is left alone."""
         try:
-            self.connect()
+            if self._client is None:
+                self._client = self.store.connect()
+                self._experiment_id = self._open_experiment(self._client)
             return self._write(run)
         except Exception as error:  # HTTP, SQL and cloud storage each have errors of their own
             self._client = None
             self._families.clear()  # a request that failed here may have succeeded there
             cause = first_line(error)
             raise TrackingError(f"MLflow did not take the run {run.name!r}: {cause}") from error
-
-    def connect(self) -> None:
-        if self._client is None:
-            client = self.store.connect()
-            self._experiment_id = self._open_experiment(client)
-            self._client = client
 
     def _open_experiment(self, client: Any) -> str:
         from mlflow.exceptions import MlflowException
@@ -116,10 +107,7 @@ class Tracker:
         if run.view:
             self._client.set_experiment_tag(self._experiment_id, VIEW_TAG, _saved_view(run.view))
         for path in run.artifacts:
-            if path.is_dir():
-                self._client.log_artifacts(known.run_id, str(path), path.name)
-            else:
-                self._client.log_artifact(known.run_id, str(path))
+            self._client.log_artifact(known.run_id, str(path))
         if run.model:
             from gbbench.tracking.pyfunc import save_pyfunc
 

@@ -29,7 +29,7 @@ def test_both_forms_are_written_and_links_reach_headings(tmp_path):
     page.text("See", link("max_depth", f"#{anchor('Depth, and max_depth')}"))
     page.heading("Depth, and max_depth")
     page.figure("a b.png", "a figure")
-    page.code("```\n<b>")
+    page.text("<b>")
     page.table(pl.DataFrame({"score": [0.123456, None]}))
     written = page.write(tmp_path).read_text()
     assert "<title>&lt;Title&gt;</title>" in written and "<b>" not in written

@@ -32,14 +32,18 @@ def die_once(marker):
     return "survived"
 
 
-def test_map_keeps_the_order(pool):
-    assert list(pool.map(square, range(6))) == list(Executor().map(square, range(6)))
-    assert list(pool.map(lambda number: -number, range(3))) == [0, -1, -2]
+def results(pool, function, items):
+    return [future.result() for future in [pool.submit(function, item) for item in items]]
+
+
+def test_workers_give_what_this_process_does(pool):
+    assert results(pool, square, range(6)) == results(Executor(), square, range(6))
+    assert results(pool, lambda number: -number, range(3)) == [0, -1, -2]
 
 
 def test_an_error_arrives_as_itself_and_the_worker_goes_on(pool):
     with pytest.raises(ZeroDivisionError):
-        list(pool.map(lambda number: 1 / number, [1, 0]))
+        results(pool, lambda number: 1 / number, [1, 0])
     assert pool.submit(square, 3).result() == 9
 
 
@@ -48,8 +52,8 @@ def test_a_killed_worker_is_replaced_and_gets_the_shared_values(pool, tmp_path):
 
 
 def test_a_call_that_kills_every_worker_fails_alone(pool):
-    fatal, others = pool.submit(os._exit, 7), pool.map(square, range(4))
-    assert list(others) == [0, 1, 4, 9]
+    fatal = pool.submit(os._exit, 7)
+    assert results(pool, square, range(4)) == [0, 1, 4, 9]
     with pytest.raises(WorkerDied, match="status 7"):
         fatal.result()
 
@@ -59,9 +63,9 @@ def test_a_function_from_a_file_loaded_by_path_travels(pool, tmp_path):
     file.write_text("OFFSET = 40\ndef measure(seed):\n    return OFFSET + seed\n")
     registry.load_plugin(file)
     (module,) = [m for m in list(sys.modules.values()) if vars(m).get("__file__") == str(file)]
-    assert list(pool.map(module.measure, [1, 2])) == [41, 42]
+    assert results(pool, module.measure, [1, 2]) == [41, 42]
     file.write_text("raise SystemExit")  # what was loaded travels, not what the file says now
-    assert list(pool.map(module.measure, [3])) == [43]
+    assert results(pool, module.measure, [3]) == [43]
 
 
 def test_drive_interleaves_jobs_and_ends_them_all(pool):

@@ -5,7 +5,7 @@ import socket
 import numpy as np
 import pytest
 
-from gbbench.tracking import Run, Tracker, TrackingError, log_run
+from gbbench.tracking import Run, Tracker, TrackingError
 from gbbench.tracking.store import Store
 
 
@@ -34,7 +34,7 @@ def test_a_run_arrives_whole_in_the_working_folder(client, folder, tmp_path):
         curves={"plain": [3.0, 2.0], "sparse": {np.int64(9): 1.0}},
         artifacts=[tmp_path / "figure.png"],
     )
-    logged = client.get_run(run_id := log_run("whole", run))
+    logged = client.get_run(run_id := Tracker("whole").log(run))
     assert (folder / "mlflow.db").is_file()
     assert logged.info.status == "FINISHED"
     assert logged.data.params == {"depth": "3", "loss": '{"name": "huber"}'}
@@ -58,15 +58,15 @@ def test_sending_again_completes_a_run_and_never_repeats_it(client):
 
 
 def test_a_deleted_experiment_stays_deleted(client):
-    log_run("gone", Run("old"))
+    Tracker("gone").log(Run("old"))
     client.delete_experiment(client.get_experiment_by_name("gone").experiment_id)
-    log_run("gone", Run("new"))
+    Tracker("gone").log(Run("new"))
     assert [run.info.run_name for run in runs_of(client, "gone (2)")] == ["new"]
 
 
 def test_artifacts_follow_a_folder_that_is_copied(client, folder, tmp_path, monkeypatch):
     (tmp_path / "table.csv").write_text("a")
-    run_id = log_run("moved", Run("run", artifacts=[tmp_path / "table.csv"]))
+    run_id = Tracker("moved").log(Run("run", artifacts=[tmp_path / "table.csv"]))
     monkeypatch.chdir(shutil.copytree(folder, tmp_path / "elsewhere"))
     moved = Store.current().connect()
     assert "elsewhere" in moved.get_run(run_id).info.artifact_uri
@@ -78,4 +78,4 @@ def test_a_server_that_is_down_gives_an_error_and_not_a_wait(monkeypatch):
         reserved.bind(("127.0.0.1", 0))
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{reserved.getsockname()[1]}")
         with pytest.raises(TrackingError, match="did not take the run 'lost'"):
-            log_run("down", Run("lost"))
+            Tracker("down").log(Run("lost"))

@@ -19,7 +19,7 @@ def command(
     from gbbench.data.spec import DataSpec
     from gbbench.studies.predict import predict_file
 
-    done = predict_file(model, DataSpec.of(data, **data_options), out)
-    for name, rows in done.unseen.items():
+    written, unseen = predict_file(model, DataSpec.of(data, **data_options), out)
+    for name, rows in unseen.items():
         typer.echo(f"{name!r}: {rows:,} rows have a new category, taken as missing.", err=True)
-    typer.echo(f"Wrote {done.rows:,} predictions to {out}")
+    typer.echo(f"Wrote {written:,} predictions to {out}")

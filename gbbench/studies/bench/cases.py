@@ -14,7 +14,6 @@ from gbbench.errors import unknown
 from gbbench.registry import resolve
 from gbbench.studies.config import Config, validated
 
-OURS = "gbbench"
 FORMAT_VERSION = 1
 
 

@@ -11,8 +11,8 @@ import polars as pl
 from gbbench.errors import InputError
 from gbbench.registry import lookup
 from gbbench.report.tables import write_table
-from gbbench.studies.bench.cases import OURS
 from gbbench.studies.bench.timing import Sample
+from gbbench.studies.models import OURS
 
 LOSS_TOLERANCE = 0.02
 

@@ -13,7 +13,7 @@ import joblib
 from gbbench.errors import InputError, unknown
 from gbbench.peers import PEERS, Unsupported
 from gbbench.registry import load_plugin
-from gbbench.studies.bench.cases import OURS, Bench, Case
+from gbbench.studies.bench.cases import Bench, Case
 from gbbench.studies.bench.processes import time_process
 from gbbench.studies.bench.results import (
     Measurement,
@@ -24,6 +24,7 @@ from gbbench.studies.bench.results import (
 )
 from gbbench.studies.bench.summary import Row, describe_machine, summarise, write_summary
 from gbbench.studies.bench.timing import Sample, time_model
+from gbbench.studies.models import OURS
 from gbbench.threads import CORES
 
 

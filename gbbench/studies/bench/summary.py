@@ -16,8 +16,9 @@ from gbbench.files import replacing
 from gbbench.report.pages import Page
 from gbbench.report.statistics import rounded
 from gbbench.report.tables import write_table
-from gbbench.studies.bench.cases import OURS, Case
+from gbbench.studies.bench.cases import Case
 from gbbench.studies.bench.results import LOSS_TOLERANCE, Measurement, fastest_peers, loss_gap
+from gbbench.studies.models import OURS
 from gbbench.threads import CORES
 
 LIBRARIES = ("numpy", "numba", "xgboost", "xgboost-cpu", "lightgbm", "catboost", "scikit-learn")

@@ -11,14 +11,16 @@ from gbbench.data.dataset import Dataset, Task
 from gbbench.data.loading import load_dataset
 from gbbench.errors import InputError
 from gbbench.studies.comparisons.config import ComparisonConfig, MethodConfig
+from gbbench.studies.models import OURS
 from gbbench.studies.tuning.fitting import Problem, chosen_metric
-from gbbench.studies.tuning.method import OURS, Method, digest
+from gbbench.studies.tuning.hashing import digest
+from gbbench.studies.tuning.method import Method
 from gbbench.studies.tuning.sampling import Sampler
 from gbbench.studies.tuning.splits import split_rows
 from gbbench.tracking import code_version
 
 # Changing one of these changes no cell that stays.
-_FREE_TO_CHANGE = ("name", "datasets", "methods", "repeats", "trials", "max_rows", "plugins")
+_FREE_TO_CHANGE = {"name", "datasets", "methods", "repeats", "trials", "max_rows", "plugins"}
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def _cells(
     except InputError as error:
         raise InputError(f"Dataset {data.name!r}: {error}") from None
     data_hash = data.fingerprint()
-    plan = {key: value for key, value in config.plain().items() if key not in _FREE_TO_CHANGE}
+    plan = config.plain(without=_FREE_TO_CHANGE)
     for repeat, split in enumerate(splits):
         problem = Problem(data, split, metric.spec, warm_up=True)
         for name, entry in config.methods.items():

@@ -134,7 +134,6 @@ def setup_of(config: ComparisonConfig, cells: list[Cell]) -> Setup:
             f"Every method gets the same splits of each dataset ({config.repeats} of them), with "
             f"{config.test_size:.0%} kept for the test.{tuning * bool(config.trials)}{cap}"
         ),
-        test_size=config.test_size,
         datasets=[
             {
                 "dataset": name,

@@ -5,7 +5,6 @@ import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +13,15 @@ import polars as pl
 from gbbench.data.dataset import Dataset
 from gbbench.errors import InputError
 from gbbench.report.comparison_report import SCORES_FILE, write_comparison_report
-from gbbench.report.comparison_statistics import Standing, standings
+from gbbench.report.comparison_statistics import Standing, against_first, standings
 from gbbench.studies.comparisons.cells import Cell, plan_cells
 from gbbench.studies.comparisons.config import ComparisonConfig
 from gbbench.studies.comparisons.measure import Point, child_run, measure, setup_of, tables
 from gbbench.studies.executor import Executor, Job
+from gbbench.studies.progress import Meter
 from gbbench.studies.tuning.fitting import forget_folds
 from gbbench.studies.tuning.journal import Journal, claimed
 from gbbench.studies.tuning.mirror import Mirror
-from gbbench.studies.tuning.progress import Meter
 from gbbench.tracking import Run, View
 
 _ARTIFACTS = ("*.png", "*.csv", "*.tex", "index.html")
@@ -33,6 +32,7 @@ class ComparisonResult:
     name: str
     scores: pl.DataFrame  # a row for each dataset, method, split and stage
     standings: dict[str, Standing]  # by stage: "default" and "tuned"
+    per_dataset: pl.DataFrame  # each method's change in error from the first
     folder: Path | None
 
 
@@ -45,21 +45,35 @@ def run_comparison(
     shown: bool,
 ) -> ComparisonResult:
     cells = plan_cells(config, data)
+    meter = Meter(config.name, len(cells), shown=shown)
+    points: dict[str, list[Point]] = {}
+    shared: dict[str, Any] = {}  # each dataset and each split travels to a worker once
+
+    def job(cell: Cell, storage: Any, parent: Run) -> Job[None]:
+        problem = cell.problem
+        if cell.dataset not in shared:
+            shared[cell.dataset] = executor.share(problem.data)
+        if problem.key not in shared:
+            shared[problem.key] = executor.share(replace(problem, data=shared[cell.dataset]))
+        found = yield from measure(cell, config.trials, storage, executor, shared[problem.key])
+        points[cell.key] = found
+        mirror.send(child_run(cell, found, parent.key, config.seed))
+        _announce(meter, cell, found)
+
     with claimed(folder, SCORES_FILE) as storage:
         parent = _parent_run(config, Journal(storage, "comparison"))
         mirror.send(parent)
         try:
-            with Meter(config.name, len(cells), 0, shown) as meter:
-                finish = partial(_announce, config, parent.key, mirror, meter)
-                points = _measure_all(cells, config.trials, storage, executor, finish)
+            with meter:
+                executor.drive(job(cell, storage, parent) for cell in cells)
             scores, budget = tables(cells, points)
             if not scores["score"].count():
                 raise InputError(f"Every fit failed. The first: {scores['failure'][0]}")
-            result = ComparisonResult(config.name, scores, standings(scores), folder)
+            paired = against_first(scores, config.test_size)
+            result = ComparisonResult(config.name, scores, standings(scores), paired, folder)
             if folder:
-                write_comparison_report(
-                    setup_of(config, cells), scores, budget, result.standings, folder
-                )
+                setup = setup_of(config, cells)
+                write_comparison_report(setup, scores, budget, result.standings, paired, folder)
         except BaseException as error:
             mirror.send(parent.stopped_by(error))
             raise
@@ -75,37 +89,7 @@ def run_comparison(
     return result
 
 
-def _measure_all(
-    cells: list[Cell], trials: int, storage: Any, executor: Executor, finish: Any
-) -> dict[str, list[Point]]:
-    points: dict[str, list[Point]] = {}
-    shared: dict[str, Any] = {}
-
-    def job(cell: Cell) -> Job[None]:
-        if cell.dataset not in shared:
-            shared[cell.dataset] = executor.share(cell.problem.data)
-        if cell.problem.key not in shared:
-            shared[cell.problem.key] = executor.share(
-                replace(cell.problem, data=shared[cell.dataset])
-            )
-        points[cell.key] = yield from measure(
-            cell, trials, storage, executor, shared[cell.problem.key]
-        )
-        finish(cell, points[cell.key])
-
-    executor.drive(map(job, cells))
-    return points
-
-
-def _announce(
-    config: ComparisonConfig,
-    parent: str,
-    mirror: Mirror,
-    meter: Meter,
-    cell: Cell,
-    points: list[Point],
-) -> None:
-    mirror.send(child_run(cell, points, parent, config.seed))
+def _announce(meter: Meter, cell: Cell, points: list[Point]) -> None:
     if failure := points[0].test.error or points[-1].test.error:
         meter.say(f"{cell.name} failed: {failure}")
     elif not meter.is_live:

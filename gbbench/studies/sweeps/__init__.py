@@ -1,11 +1,10 @@
 """Tune one model on one dataset."""
 
 import os
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gbbench.studies.executor import Executor, open_executor
+from gbbench.studies.executor import open_executor
 from gbbench.studies.sweeps.config import SweepConfig
 from gbbench.studies.tuning.mirror import Mirror
 from gbbench.studies.tuning.settings import Source, read_study
@@ -24,7 +23,6 @@ def sweep(
     out: str | os.PathLike[str] | None = SWEEPS_FOLDER,
     workers: int | None = None,
     scheduler: str | None = None,
-    executor: Executor | None = None,
     track: bool = True,
     progress: bool = True,
     **changes: Any,
@@ -38,10 +36,8 @@ def sweep(
     folder = None if out is None else Path(out, settings.name)
     with (
         Mirror(f"sweep {settings.name}", track) as mirror,
-        nullcontext(executor)
-        if executor
-        else open_executor(workers, scheduler, most=settings.parallel) as pool,
+        open_executor(workers, scheduler, most=settings.parallel) as executor,
     ):
         from gbbench.studies.sweeps.run import run_sweep  # imported while the workers start
 
-        return run_sweep(settings, data, folder, pool, mirror, progress)
+        return run_sweep(settings, data, folder, executor, mirror, progress)

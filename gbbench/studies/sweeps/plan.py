@@ -7,9 +7,10 @@ from gbbench.data.dataset import Dataset
 from gbbench.data.loading import load_dataset
 from gbbench.errors import InputError
 from gbbench.registry import resolve
+from gbbench.studies.models import OURS, build_model, load_for_loss
 from gbbench.studies.sweeps.config import SweepConfig
 from gbbench.studies.tuning.fitting import Problem, chosen_metric
-from gbbench.studies.tuning.method import OURS, Method, build_model
+from gbbench.studies.tuning.method import Method
 from gbbench.studies.tuning.sampling import Sampler
 from gbbench.studies.tuning.splits import split_rows
 
@@ -29,7 +30,7 @@ _SHARED_WITH_DEFAULTS = (
     "random_state",
 )
 # Changing one of these changes no trial.
-_FREE_TO_CHANGE = ("name", "trials", "timeout", "dataset", "plugins")
+_FREE_TO_CHANGE = {"name", "trials", "timeout", "dataset", "plugins"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def plan_sweep(config: SweepConfig, data: Dataset | None = None) -> Plan:
     if data is None and config.dataset is None:
         raise InputError("The sweep has no dataset. Add the key `dataset`, or give --data.")
     source = config.dataset if data is None else None
-    data = load_dataset(source or data)
+    data = load_for_loss(source, config.model.get("loss")) if data is None else load_dataset(data)
     shared = {k: v for k, v in config.model.items() if k.partition(".")[0] in _SHARED_WITH_DEFAULTS}
     tuning = {key: value for key, value in config.model.items() if key not in shared}
     method = Method(OURS, data.task, shared, tuning, config.space or {}, config.seed)
@@ -64,7 +65,7 @@ def plan_sweep(config: SweepConfig, data: Dataset | None = None) -> Plan:
         "space": method.space,
     }
     config = config.model_copy(update=spelt_out)
-    identity = {key: value for key, value in config.plain().items() if key not in _FREE_TO_CHANGE}
+    identity = config.plain(without=_FREE_TO_CHANGE)
     identity |= {"data": data.fingerprint(), "plug-ins": method.plug_ins(metric.label)}
     problem = Problem(data, split_rows(data, config), config.metric)
     sampler = Sampler(method, config, metric.greater_is_better)

@@ -8,7 +8,7 @@ from typing import Any
 
 from gbbench.studies.sweeps.plan import Plan
 from gbbench.studies.sweeps.result import MODEL_FILE, SweepResult
-from gbbench.studies.tuning.sampling import Trial, point_of
+from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
 from gbbench.tracking import Run, View
 
@@ -24,7 +24,7 @@ class Records:
 
     def child(self, trial: Trial) -> Run:
         outcome, notes = trial.outcome, self.search.journal.notes
-        point = point_of(self.plan.method, trial.params)
+        point = self.plan.method.point(trial.params)
         # MLflow sorts parameters as text, so the swept numbers are metrics too.
         numbers = {key: value for key, value in point.items() if type(value) in (int, float)}
         results = {

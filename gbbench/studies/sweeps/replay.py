@@ -17,7 +17,6 @@ from gbbench.studies.sweeps.plan import differences, plan_sweep
 from gbbench.studies.sweeps.records import RECIPE_TAG, recipe
 from gbbench.studies.tuning.fitting import Outcome, cross_validate, forget_folds
 from gbbench.studies.tuning.journal import STUDY_FILE, Journal, opened, quiet_optuna
-from gbbench.studies.tuning.sampling import point_of
 from gbbench.studies.tuning.settings import read_study
 from gbbench.tracking.store import Store
 
@@ -52,7 +51,7 @@ def replay(
     identity = {key: plan.identity[key] for key in found["identity"]}
     if changed := differences(identity, found["identity"]):
         raise InputError(f"The trial cannot be replayed (changed since it ran: {changed}).")
-    parameters = plan.method.parameters(point_of(plan.method, found["params"]))
+    parameters = plan.method.parameters(plan.method.point(found["params"]))
     outcome = cross_validate(plan.problem, plan.method.library, parameters)
     forget_folds()
     return Replay(plan.metric_name, parameters, outcome, found["scores"], found["code_version"])

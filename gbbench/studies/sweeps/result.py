@@ -13,7 +13,7 @@ from gbbench.report.sweep_report import SweepSummary, write_sweep_report
 from gbbench.report.tables import write_table
 from gbbench.studies.sweeps.importance import parameter_importance
 from gbbench.studies.sweeps.plan import Plan
-from gbbench.studies.tuning.sampling import Trial, point_of
+from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
 
 TRIALS_FILE, MODEL_FILE = "trials.csv", "model.gbb"
@@ -57,7 +57,7 @@ class Writer:
             trials=trials,
             metric=self.plan.metric_name,
             best_trial=best.number,
-            best_params=point_of(self.plan.method, best.params),
+            best_params=self.plan.method.point(best.params),
             best_model=search.parameters(best),
             best_score=best.outcome.score,
             test_score=tuned.score,

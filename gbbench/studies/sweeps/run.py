@@ -13,6 +13,7 @@ from gbbench.data.summary import describe
 from gbbench.errors import InputError
 from gbbench.files import replacing
 from gbbench.studies.executor import Executor
+from gbbench.studies.progress import Meter
 from gbbench.studies.sweeps.config import SweepConfig
 from gbbench.studies.sweeps.plan import Plan, differences, plan_sweep
 from gbbench.studies.sweeps.records import Records
@@ -20,7 +21,6 @@ from gbbench.studies.sweeps.result import MODEL_FILE, TRIALS_FILE, SweepResult, 
 from gbbench.studies.tuning.fitting import forget_folds
 from gbbench.studies.tuning.journal import Journal, claimed
 from gbbench.studies.tuning.mirror import Mirror
-from gbbench.studies.tuning.progress import Meter
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
 

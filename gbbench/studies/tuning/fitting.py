@@ -19,8 +19,8 @@ from gbbench.data.dataset import Dataset
 from gbbench.errors import InputError
 from gbbench.metrics import default_metric
 from gbbench.registry import resolve
-from gbbench.studies.tuning.method import OURS, build_model
-from gbbench.studies.tuning.splits import Rows, Splits
+from gbbench.studies.models import OURS, build_model, fit_arguments, score
+from gbbench.studies.tuning.splits import Splits
 from gbbench.tracking import code_version
 
 CURVE_POINTS = 50
@@ -96,7 +96,7 @@ def cross_validate(
             if recorded:
                 scores.append(_finite(next(iter(history.values()))[model.n_rounds_ - 1]))
             else:
-                scores.append(_score(model, metric, problem.data.take(valid)))
+                scores.append(_finite(score(model, problem.data.take(valid), metric)))
             rounds.append(int(model.n_rounds_))
             histories.append(history)
             if index < len(bars) and sign * fmean(scores) > sign * bars[index]:
@@ -108,15 +108,6 @@ def cross_validate(
     return Outcome(state, scores, rounds, curves, seconds, started=started)
 
 
-def refit_parameters(parameters: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
-    """With no rows left to stop on, a refit runs for the folds' mean best round."""
-    if not parameters.get("early_stopping_rounds"):
-        return dict(parameters)
-    stopping = ("early_stopping_rounds", "validation_fraction")
-    kept = {key: value for key, value in parameters.items() if key not in stopping}
-    return kept | {"n_estimators": outcome.mean_rounds}
-
-
 def fit_and_test(
     problem: Problem, library: str, parameters: Mapping[str, Any], keep_model: bool = False
 ) -> tuple[Outcome, bytes]:
@@ -124,13 +115,12 @@ def fit_and_test(
     try:
         _warm_up(problem, library, parameters)
         model = build_model(library, problem.data.task, parameters)
-        rows, started = _arguments(problem.data, problem.splits.tuning), time.time()
+        rows, started = fit_arguments(problem.data.take(problem.splits.tuning)), time.time()
         clock = time.perf_counter()
         model.fit(**rows)
         seconds = time.perf_counter() - clock
-        test = problem.data.take(problem.splits.test)
-        score = _score(model, resolve("metric", problem.metric), test)
-        outcome = Outcome("COMPLETE", [score], [int(model.n_rounds_)], {}, seconds, started=started)
+        found = _finite(score(model, problem.data.take(problem.splits.test), problem.metric))
+        outcome = Outcome("COMPLETE", [found], [int(model.n_rounds_)], {}, seconds, started=started)
         if not keep_model:
             return outcome, b""
         model.schema_.layout = problem.data.layout
@@ -147,7 +137,7 @@ def _warm_up(problem: Problem, library: str, parameters: Mapping[str, Any]) -> N
     if problem.warm_up and kind not in (warm := vars(_local).setdefault("warm", set())):
         warm.add(kind)
         rows = problem.splits.tuning
-        few = _arguments(problem.data, rows[:: 1 + len(rows) // WARM_UP_ROWS])
+        few = fit_arguments(problem.data.take(rows[:: 1 + len(rows) // WARM_UP_ROWS]))
         with suppress(Exception):  # the real fit will say what is wrong
             model = build_model(library, problem.data.task, {**parameters, "n_estimators": 2})
             model.fit(**few, eval_set=[few])
@@ -167,7 +157,7 @@ def _prepared(problem: Problem, library: str, model: Any, index: int) -> Any:
     if len(recent) > PROBLEMS_KEPT:
         del recent[next(iter(recent))]
     if index not in folds:
-        train, valid = (_arguments(problem.data, rows) for rows in problem.splits.folds[index])
+        train, valid = map(fit_arguments, map(problem.data.take, problem.splits.folds[index]))
         folds[index] = model.prepare(**train, eval_set=[valid])
     return folds[index]
 
@@ -176,26 +166,10 @@ def forget_folds() -> None:
     vars(_local).clear()
 
 
-def _arguments(data: Dataset, rows: Rows) -> dict[str, Any]:
-    part = data.take(rows)
-    queries = {"qid": part.groups} if data.task == "ranking" else {}
-    return {"X": part.X, "y": part.y, "sample_weight": part.weight, **queries}
-
-
-def _score(model: Any, metric: Any, part: Dataset) -> float:
-    if part.task in ("regression", "ranking"):
-        y, prediction = np.asarray(part.y, dtype=float), model.predict(part.X)
-    else:
-        y, prediction = np.searchsorted(model.classes_, part.y), model.predict_proba(part.X)
-        prediction = prediction[:, 1] if part.task == "binary" else prediction
-    groups = part.groups if part.task == "ranking" else None
-    return _finite(metric(y, np.asarray(prediction, dtype=float), part.weight, groups))
-
-
-def _finite(score: float) -> float:
-    if not math.isfinite(score):
-        raise InputError(f"The score is {score}.")
-    return float(score)
+def _finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise InputError(f"The score is {value}.")
+    return float(value)
 
 
 def _mean_curve(curves: list[Sequence[float]]) -> list[tuple[int, float]]:

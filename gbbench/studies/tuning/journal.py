@@ -32,19 +32,16 @@ def claimed(folder: Path | None, own_table: str) -> Iterator[Any]:
         if present and not present & {STUDY_FILE, own_table}:
             raise InputError(f"The folder {folder} holds other files. Choose another name.")
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock")
         try:
-            lock.acquire(blocking=False)
+            lock = FileLock(folder / ".lock").acquire(blocking=False)
         except Timeout:
             raise InputError(f"Another process is already running {folder}.") from None
-        try:
+        with lock:
             if not (folder / STUDY_FILE).exists():
                 with replacing(folder / STUDY_FILE) as draft:
                     optuna.storages.RDBStorage(sqlite_uri(draft.absolute())).engine.dispose()
             with opened(folder) as storage:
                 yield storage
-        finally:
-            lock.release()
 
 
 @contextmanager

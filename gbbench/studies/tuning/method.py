@@ -1,7 +1,5 @@
 """A method: a library, the settings that stay fixed, and the space that is searched."""
 
-import hashlib
-import inspect
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -11,22 +9,15 @@ from typing import Any
 from gbbench import registry
 from gbbench.data.dataset import Task
 from gbbench.errors import InputError, unknown
-from gbbench.estimators import PARAMETER_TYPES, estimator_for, used_parameters
+from gbbench.estimators import PARAMETER_TYPES, used_parameters
 from gbbench.files import bundled
 from gbbench.studies.config import read_yaml
+from gbbench.studies.models import OURS, build_model
+from gbbench.studies.tuning.hashing import code_hash
 from gbbench.studies.tuning.settings import COMPONENT_KINDS, Range
 
-OURS = "gbbench"
 _PARTS = ("booster", "splitter", "loss", "criterion")
 _DEFAULT_PARTS = {"booster": "gbtree", "splitter": "hist"}
-
-
-def build_model(library: str, task: Task, parameters: Mapping[str, Any]) -> Any:
-    if library == OURS:
-        return estimator_for(task, **parameters)
-    from gbbench.peers import make_peer
-
-    return make_peer(library, task, **parameters)
 
 
 @dataclass(frozen=True)
@@ -45,6 +36,15 @@ class Method:
     def parameters(self, point: Mapping[str, Any]) -> dict[str, Any]:
         """Everything that is set for one point of the space."""
         return self._usable({"random_state": self.seed, **self.model, **self.tuning, **point})
+
+    def point(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Optuna's parameters as the values that the config gave."""
+        return {
+            key: value
+            if isinstance(choices := self.space[key], Range)
+            else next(choice for choice in choices if label(choice) == value)
+            for key, value in params.items()
+        }
 
     def uses(self, key: str, point: Mapping[str, Any]) -> bool:
         """Whether `key` means anything under the components that `point` has chosen."""
@@ -114,8 +114,8 @@ class Method:
                 named |= {(kind, _name(spec)) for spec in specs if isinstance(spec, str | dict)}
         classes = {f"{kind} {name}": registry.lookup(kind, name) for kind, name in sorted(named)}
         return {
-            label: _code_hash(component)
-            for label, component in classes.items()
+            name: code_hash(component)
+            for name, component in classes.items()
             if not registry.is_built_in(component)
         }
 
@@ -158,6 +158,11 @@ class Method:
             raise InputError(f"In {place}: {error}") from None
 
 
+def label(choice: Any) -> Any:
+    """A choice as Optuna can hold it: a mapping or a list is its JSON text."""
+    return json.dumps(choice) if isinstance(choice, dict | list) else choice
+
+
 def _samples(dimension: Range | list[Any]) -> list[Any]:
     if not isinstance(dimension, Range):
         return dimension
@@ -167,39 +172,3 @@ def _samples(dimension: Range | list[Any]) -> list[Any]:
 
 def _name(spec: Any) -> str:
     return str(spec.get("name") if isinstance(spec, Mapping) else spec)
-
-
-def _code_hash(component: type) -> str:
-    """Of a plug-in's whole file or, where it is in a script or a notebook, of its own code."""
-    parts: list[Any] = []
-    for base in component.__mro__[:-1]:
-        if base.__module__.startswith("gbbench_plugin_"):
-            parts.append(base.__module__)  # named after a hash of its text
-        elif not registry.is_built_in(base):
-            own = {key: value for key, value in vars(base).items() if key[:2] != "__"}
-            own["call"] = vars(base).get("__call__")
-            parts.append(_described(own, {"__name__": base.__module__}, set()))
-    return digest(parts)
-
-
-def _described(value: Any, scope: Mapping[str, Any], seen: set[Any]) -> Any:
-    """Code as plain data, with the helpers and constants that it reads from its own module."""
-    value = getattr(value, "__func__", value)
-    if inspect.isfunction(value) and value.__module__ == scope.get("__name__"):
-        cells = {} if id(value.__code__) in seen else inspect.getclosurevars(value).nonlocals
-        seen.add(id(value.__code__))
-        return _described([value.__code__, value.__defaults__, cells], value.__globals__, seen)
-    if inspect.iscode(value):
-        names = sorted(set(value.co_names) & scope.keys() - seen)
-        seen.update(names)
-        inner = [*value.co_consts, *value.co_names, *(scope[name] for name in names)]
-        return [value.co_code.hex(), _described(inner, scope, seen)]
-    if isinstance(value, dict):
-        return {str(key): _described(item, scope, seen) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_described(item, scope, seen) for item in value]
-    return value if isinstance(value, str | int | float) else None
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:16]

@@ -4,9 +4,8 @@ Trial i sees the scores of trials 0 to i - `parallel` and draws from a generator
 neither the number of workers nor a restart can change it.
 """
 
-import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +21,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from gbbench.errors import InputError
 from gbbench.studies.tuning.fitting import Outcome
-from gbbench.studies.tuning.method import Method
+from gbbench.studies.tuning.method import Method, label
 from gbbench.studies.tuning.settings import Range, StudyConfig
 
 MAX_GRID = 100_000
@@ -35,20 +34,6 @@ class Trial:
     params: dict[str, Any]  # as Optuna holds them: a mapping or a list is its JSON text
     outcome: Outcome
     elapsed: float  # seconds that the search had run, over all restarts, when this was stored
-
-
-def label(choice: Any) -> Any:
-    return json.dumps(choice) if isinstance(choice, dict | list) else choice
-
-
-def point_of(method: Method, params: Mapping[str, Any]) -> dict[str, Any]:
-    """Optuna's parameters as the values that the config gave."""
-    return {
-        key: value
-        if isinstance(choices := method.space[key], Range)
-        else next(choice for choice in choices if label(choice) == value)
-        for key, value in params.items()
-    }
 
 
 class Sampler:
@@ -88,7 +73,7 @@ class Sampler:
         )
         asked, params = self._study.ask(), dict[str, Any]()
         for key, distribution in self.distributions.items():
-            if self.method.uses(key, point_of(self.method, params)):
+            if self.method.uses(key, self.method.point(params)):
                 params[key] = _suggest(asked, key, distribution)
         return params
 
@@ -121,7 +106,7 @@ class Sampler:
         for key, distribution in self.distributions.items():
             levels, wider = _levels(key, distribution), list[dict[str, Any]]()
             for point in points:
-                used = self.method.uses(key, point_of(self.method, point))
+                used = self.method.uses(key, self.method.point(point))
                 wider += [point | {key: level} for level in levels] if used else [point]
                 if len(wider) > MAX_GRID:
                     raise InputError(f"In space: the grid has more than {MAX_GRID:,} points.")

@@ -9,9 +9,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from gbbench.studies.executor import Executor, Job, WorkerDied
-from gbbench.studies.tuning.fitting import Outcome, cross_validate, fit_and_test, refit_parameters
+from gbbench.studies.models import refit_parameters
+from gbbench.studies.tuning.fitting import Outcome, cross_validate, fit_and_test
 from gbbench.studies.tuning.journal import Journal
-from gbbench.studies.tuning.sampling import Sampler, Trial, point_of
+from gbbench.studies.tuning.sampling import Sampler, Trial
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Search:
             has_room = in_time and number < trials and len(flying) < self.sampler.config.parallel
             if has_room and not (flying and flying[0][1].done()):
                 params = self.sampler.ask(number, stored)
-                parameters = method.parameters(point_of(method, params))
+                parameters = method.parameters(method.point(params))
                 call = (self.problem, method.library, parameters, self.sampler.bars(number, stored))
                 flying.append((params, self.executor.submit(cross_validate, *call)))
             elif flying:
@@ -71,7 +72,8 @@ class Search:
         method = self.sampler.method
         if trial is None:
             return method.defaults
-        return refit_parameters(method.parameters(point_of(method, trial.params)), trial.outcome)
+        tuned = method.parameters(method.point(trial.params))
+        return refit_parameters(tuned, trial.outcome.mean_rounds)
 
     def tested(self, trial: Trial | None) -> Outcome | None:
         """The stored outcome on the test rows of a trial, or for None of the defaults."""

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from gbbench import registry
+from gbbench.errors import unknown
 from gbbench.files import bundled
 from gbbench.studies.config import Config, read_yaml, validated
 
@@ -129,8 +130,8 @@ class StudyConfig(Config):
             raise ValueError("pruning stops a trial between folds, so it needs at least 2")
         return self
 
-    def plain(self) -> dict[str, Any]:
-        return json.loads(self.model_dump_json(exclude_none=True))
+    def plain(self, without: set[str] | None = None) -> dict[str, Any]:
+        return json.loads(self.model_dump_json(exclude=without, exclude_none=True))
 
 
 Study = TypeVar("Study", bound=StudyConfig)
@@ -142,10 +143,7 @@ def read_study(source: Source, model: type[Study], changes: Mapping[str, Any]) -
     if isinstance(source, Mapping):
         settings, label = dict(source), "the config"
     else:
-        file = Path(source)
-        if not file.exists() and file.name == file.stem == str(file):
-            shipped = bundled("configs") / model.shipped / f"{file}.yaml"
-            file = shipped if shipped.is_file() else file
+        file = _config_file(Path(source), bundled("configs") / model.shipped)
         settings, label = {"name": name_from(file.name), **read_yaml(file)}, str(file)
         settings = _anchored(settings, file.parent)
     if isinstance(own := settings.get("plugins"), list) and "plugins" in changes:
@@ -154,6 +152,16 @@ def read_study(source: Source, model: type[Study], changes: Mapping[str, Any]) -
     for plugin in config.plugins:
         registry.load_plugin(plugin)
     return config
+
+
+def _config_file(given: Path, shipped: Path) -> Path:
+    """A bare word that is no file names one of the shipped configs."""
+    if given.is_file() or given.stem != str(given):
+        return given
+    known = {file.stem: file for file in shipped.glob("*.yaml")}
+    if given.stem not in known:
+        raise unknown("config", given.stem, known)
+    return known[given.stem]
 
 
 def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:

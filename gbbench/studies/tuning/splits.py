@@ -10,6 +10,7 @@ import polars as pl
 
 from gbbench.data.dataset import Dataset
 from gbbench.errors import InputError, unknown
+from gbbench.metrics import CLASSIFICATION
 from gbbench.studies.tuning.settings import StudyConfig
 
 Rows = np.ndarray
@@ -26,7 +27,7 @@ class Splits:
 
 def split_rows(data: Dataset, config: StudyConfig, repeat: int = 0) -> Splits:
     kind = _kind(data, config.split)
-    labels = np.unique(data.y, return_inverse=True)[1] if _has_classes(data) else None
+    labels = np.unique(data.y, return_inverse=True)[1] if data.task in CLASSIFICATION else None
     unit = _units(data, kind, config.time_column)
     order = np.arange(unit.max() + 1)
     if kind != "time":
@@ -54,17 +55,13 @@ def split_rows(data: Dataset, config: StudyConfig, repeat: int = 0) -> Splits:
     return Splits(kind, rows(tuning), rows(test), [(train, valid) for train, valid in folds])
 
 
-def _has_classes(data: Dataset) -> bool:
-    return data.task in ("binary", "multiclass")
-
-
 def _kind(data: Dataset, asked: str) -> str:
-    grouped = data.groups is not None
+    grouped, has_classes = data.groups is not None, data.task in CLASSIFICATION
     if asked == "auto":
-        return "grouped" if grouped else "stratified" if _has_classes(data) else "random"
+        return "grouped" if grouped else "stratified" if has_classes else "random"
     if asked == "grouped" and not grouped:
         raise InputError("`split: grouped` needs a dataset with a group column.")
-    if asked == "stratified" and not _has_classes(data):
+    if asked == "stratified" and not has_classes:
         raise InputError(f"`split: stratified` needs classes, and the task is {data.task}.")
     if grouped and asked != "grouped" and (asked, data.task) != ("time", "ranking"):
         raise InputError(f"`split: {asked}` would put rows of one group on both sides.")

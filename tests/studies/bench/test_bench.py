@@ -11,8 +11,8 @@ from gbbench.errors import InputError
 from gbbench.files import bundled
 from gbbench.peers import make_peer
 from gbbench.studies.bench.cases import Bench
-from gbbench.studies.bench.timing import measure
 from gbbench.studies.config import read_config
+from gbbench.studies.stopwatch import profiled
 
 CONFIG = """
 peers:
@@ -81,7 +81,7 @@ def test_misspelt_names_get_a_suggestion(tmp_path, arguments, message):
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
 def test_peak_memory_is_that_of_the_call_alone():
     np.ones(200 * 2**17).sum()
-    _, _, peak = measure(lambda: np.ones(50 * 2**17).sum())
+    _, _, peak = profiled(lambda: np.ones(50 * 2**17).sum())
     assert peak == pytest.approx(50, abs=5)
 
 

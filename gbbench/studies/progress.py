@@ -14,7 +14,9 @@ from rich.progress import (
 
 
 class Meter:
-    def __init__(self, title: str, total: float | None, done: int, shown: bool) -> None:
+    def __init__(
+        self, title: str, total: float | None = None, done: int = 0, shown: bool = True
+    ) -> None:
         self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False)
         self.is_live = shown and self._console.is_terminal
         self._bar = Progress(
@@ -30,8 +32,8 @@ class Meter:
         )
         self._task = self._bar.add_task(title, total=total, completed=done, status="")
 
-    def advance(self, steps: int = 1, status: str = "") -> None:
-        self._bar.update(self._task, advance=steps, status=status)
+    def advance(self, steps: int = 1, status: str = "", total: int | None = None) -> None:
+        self._bar.update(self._task, advance=steps, status=status, total=total)
 
     def say(self, line: str) -> None:
         self._console.print(line, soft_wrap=True, emoji=False)

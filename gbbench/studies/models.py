@@ -1,0 +1,60 @@
+"""How every study builds a model, gives it a `Dataset` and scores it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gbbench.data.dataset import Dataset
+from gbbench.data.loading import load_dataset
+from gbbench.data.spec import DataSpec
+from gbbench.estimators import estimator_for
+from gbbench.metrics import CLASSIFICATION, default_metric
+from gbbench.registry import resolve
+
+OURS = "gbbench"
+
+
+def build_model(library: str, task: Any, parameters: Mapping[str, Any]) -> Any:
+    if library == OURS:
+        return estimator_for(task, **parameters)
+    from gbbench.peers import make_peer
+
+    return make_peer(library, task, **parameters)
+
+
+def load_for_loss(source: Any, loss: Any, stream: bool | None = False) -> Dataset:
+    """Whole numbers may be classes or counts. A loss that was asked for settles which."""
+    data = load_dataset(source, stream=stream)
+    if loss is None or DataSpec.of(source).task or data.task == "ranking" or data.y.dtype == object:
+        return data
+    wants_numbers = resolve("loss", loss).task == "regression"
+    if wants_numbers == (data.task == "regression"):
+        return data
+    task = "regression" if wants_numbers else "classification"
+    return load_dataset(source, task=task, stream=stream)
+
+
+def fit_arguments(data: Dataset) -> dict[str, Any]:
+    """The keywords of `fit`, which also make an entry of its `eval_set`."""
+    queries = {"qid": data.groups} if data.task == "ranking" else {}
+    return {"X": data.X, "y": data.y, "sample_weight": data.weight, **queries}
+
+
+def refit_parameters(parameters: Mapping[str, Any], rounds: int | None) -> dict[str, Any]:
+    """A refit has no rows to stop on, so it runs for as many rounds as were found best."""
+    stopping = ("early_stopping_rounds", "validation_fraction")
+    kept = {key: value for key, value in parameters.items() if key not in stopping}
+    return kept | {"n_estimators": rounds} if parameters.get("early_stopping_rounds") else kept
+
+
+def score(model: Any, data: Dataset, metric: Any = None, **options: Any) -> float:
+    """By default RMSE, log loss or NDCG. The options go to the model's `predict`."""
+    if data.task in CLASSIFICATION:
+        y, chances = np.searchsorted(model.classes_, data.y), model.predict_proba(data.X, **options)
+        prediction = chances[:, 1] if data.task == "binary" else chances
+    else:
+        y, prediction = np.asarray(data.y, float), model.predict(data.X, **options)
+    queries = data.groups if data.task == "ranking" else None
+    rule = resolve("metric", metric or default_metric(data.task))
+    return float(rule(y, np.asarray(prediction, float), data.weight, queries))
