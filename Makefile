@@ -13,7 +13,8 @@ quick: .venv/.core  ## the same at a small size, into results/quick/
 sweep: .venv/.core  ## make sweep [CONFIG=my.yaml]
 	$(BIN)/gbbench sweep "$(or $(CONFIG),configs/sweeps/default.yaml)"
 
-compare: .venv/.peers  ## make compare [CONFIG=my.yaml]
+# Only a config of your own can need the other libraries.
+compare: .venv/$(if $(CONFIG),.peers,.core)  ## make compare [CONFIG=my.yaml]
 	$(BIN)/gbbench compare "$(or $(CONFIG),configs/comparisons/boosters.yaml)"
 
 ui: .venv/.core  ## browse the runs in MLflow

@@ -1,11 +1,14 @@
 """The options that say how to read a table, for every command that takes one."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Annotated, Any
 
 import typer
+
+from gbbench.cli.options import given
+from gbbench.errors import InputError
 
 Command = Callable[..., None]
 
@@ -58,8 +61,7 @@ def _gathering(options: Mapping[str, Any]) -> Callable[[Command], Command]:
         @wraps(command)
         def gathered(**arguments: Any) -> None:
             values = {name: arguments.pop(name, None) for name in options}
-            given = {name: value for name, value in values.items() if value not in (None, [])}
-            command(**arguments, data_options=given)
+            command(**arguments, data_options=given(**values))
 
         keyword = inspect.Parameter.KEYWORD_ONLY
         own = inspect.signature(command).parameters.values()
@@ -73,6 +75,22 @@ def _gathering(options: Mapping[str, Any]) -> Callable[[Command], Command]:
         return gathered
 
     return decorate
+
+
+def data_sources(data: Sequence[str], options: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Each `--data` with its options, as a config would give it."""
+    if not data:
+        if options:
+            raise InputError(f"--{next(iter(options)).replace('_', '-')} goes with --data.")
+        return []
+    from gbbench.data.spec import DataSpec
+
+    specs = (DataSpec.of(each, **options) for each in data)
+    return [spec.model_dump(mode="json", exclude_defaults=True) for spec in specs]
+
+
+def data_source(data: str | None, options: Mapping[str, Any]) -> dict[str, Any] | None:
+    return next(iter(data_sources([data] if data else [], options)), None)
 
 
 with_data_options = _gathering(COLUMN_OPTIONS | FORMAT_OPTIONS)

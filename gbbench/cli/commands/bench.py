@@ -1,5 +1,3 @@
-"""gbbench bench"""
-
 from pathlib import Path
 from typing import Annotated
 

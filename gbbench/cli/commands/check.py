@@ -1,33 +1,25 @@
-"""gbbench check"""
-
 import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gbbench.cli.options import Plugins
+from gbbench.cli.options import Assignments, Plugins, parse_settings
 
 
 def command(
     name: Annotated[str, typer.Argument(help="A loss, built in or from a plug-in.")],
-    settings: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", metavar="KEY=VALUE", help="A parameter of the loss. May be repeated."
-        ),
-    ] = None,
+    settings: Assignments = None,
     out: Annotated[Path, typer.Option(help="Folder for the plot.")] = Path("results/checks"),
     plugin: Plugins = None,
 ) -> None:
     """Test a loss's derivatives, start value and fit, and plot it."""
-    from gbbench.cli.assignments import parse_settings
     from gbbench.registry import lookup
     from gbbench.report.loss_plot import loss_figure
     from gbbench.report.style import save_figure
     from gbbench.studies.loss_check import LossCheck
 
-    given = {key.removeprefix("loss."): v for key, v in parse_settings(settings or []).items()}
+    given = {key.removeprefix("loss."): v for key, v in parse_settings(settings).items()}
     check = LossCheck(lookup("loss", name)(**given))
     failed = []
     for finding in check.findings():

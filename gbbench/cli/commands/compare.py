@@ -1,17 +1,27 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from gbbench.cli.options import Plugins
-from gbbench.cli.study_options import Scheduler, StudyName, Trials, Workers, config_changes
+from gbbench.cli.data_options import data_sources, with_data_options
+from gbbench.cli.options import MetricName, Plugins, Scheduler, StudyName, Trials, Workers, given
 
 
+@with_data_options
 def command(
+    data_options: dict[str, Any],
     config: Annotated[
-        Path, typer.Argument(help="A comparison's YAML file, or boosters, peers or my_loss.")
-    ] = Path("boosters"),
+        Path | None,
+        typer.Argument(help="A comparison's YAML file, or boosters, peers or my_loss."),
+    ] = None,
+    loss: Annotated[
+        list[str] | None, typer.Option(help="Compare these losses. Repeat for each.")
+    ] = None,
+    data: Annotated[
+        list[str] | None, typer.Option(help="On these files or built-in tables. Repeat for each.")
+    ] = None,
     name: StudyName = None,
+    metric: MetricName = None,
     trials: Trials = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -22,23 +32,35 @@ def command(
 ) -> None:
     """Rank methods over datasets, at their defaults and tuned. Only what is new is computed."""
     from gbbench.studies.comparisons import compare
+    from gbbench.studies.tuning.settings import dataset_name, name_from
 
-    changes = config_changes(name=name, trials=trials, plugins=plugin)
+    config = config or (None if loss else Path("boosters"))
+    methods = {name_from(each): {"model": {"loss": each}} for each in loss or ()}
+    datasets = data_sources(data or [], data_options)
+    if methods or datasets:  # a report of its own, so that the config's is kept
+        subjects = list(methods) or [name_from(str(config))]
+        name = name or name_from("-".join([*subjects, *map(dataset_name, datasets)]))
+    changes = given(name=name, methods=methods, datasets=datasets, metric=metric, trials=trials)
+    changes |= given(plugins=plugin)
     result = compare(config, out=out, workers=workers, scheduler=scheduler, **changes)
 
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    from gbbench.report.comparison_report import leaderboard_rows
+    from gbbench.report.comparison_report import STAGES, change_rows, leaderboard_rows
 
     for stage, standing in result.standings.items():
-        rows = leaderboard_rows(standing)
-        table = Table(*rows[0], title=stage.capitalize(), title_justify="left", box=None)
-        for row in rows:
-            table.add_row(*(Text(str(cell)) for cell in row.values()))
-        Console().print("", table)
+        _print_table(STAGES[stage], leaderboard_rows(standing))
         print(standing.verdict)
+    if changed := change_rows(result.per_dataset, stage, "{} significant".format):
+        _print_table(f"{STAGES[stage]}: error against {result.scores['method'][0]}", changed)
     if failures := result.scores["failure"].count():
         print(f"\n{failures} of {len(result.scores)} results are failures; the report lists them.")
     print(f"\nReport: {out / result.name / 'index.html'}")
+
+
+def _print_table(title: str, rows: list[dict[str, Any]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*rows[0], box=None)
+    for row in rows:
+        table.add_row(*map(str, row.values()))
+    Console(markup=False, emoji=False, highlight=False).print(f"\n{title}", table)

@@ -1,5 +1,3 @@
-"""gbbench list"""
-
 from typing import Annotated, Any
 
 import typer

@@ -2,9 +2,8 @@ from typing import Annotated, Any
 
 import typer
 
-from gbbench.cli.data_options import with_data_options
-from gbbench.cli.options import Plugins
-from gbbench.cli.study_options import config_changes
+from gbbench.cli.data_options import data_source, with_data_options
+from gbbench.cli.options import Plugins, given
 from gbbench.errors import InputError
 
 
@@ -17,11 +16,9 @@ def command(
     plugin: Plugins = None,
 ) -> None:
     """Run one trial of a sweep again, and check its score against the record."""
-    from gbbench.data.loading import load_dataset
     from gbbench.studies.sweeps.replay import replay
 
-    moved = load_dataset(data, **data_options) if data else None
-    again = replay(source, trial, data=moved, **config_changes(plugins=plugin))
+    again = replay(source, trial, **given(dataset=data_source(data, data_options), plugins=plugin))
     outcome = again.outcome
     for key, value in again.parameters.items():
         print(f"{key}: {value}")

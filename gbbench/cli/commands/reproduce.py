@@ -3,8 +3,7 @@ from typing import Annotated
 
 import typer
 
-from gbbench.cli.options import Plugins
-from gbbench.cli.study_options import Scheduler, Workers
+from gbbench.cli.options import Plugins, Scheduler, Workers
 
 
 def command(

@@ -4,9 +4,18 @@ from typing import Annotated, Any
 
 import typer
 
-from gbbench.cli.data_options import with_data_options
-from gbbench.cli.options import Plugins
-from gbbench.cli.study_options import Scheduler, StudyName, Trials, Workers, config_changes
+from gbbench.cli.data_options import data_source, with_data_options
+from gbbench.cli.options import (
+    Assignments,
+    MetricName,
+    Plugins,
+    Scheduler,
+    StudyName,
+    Trials,
+    Workers,
+    given,
+    parse_settings,
+)
 from gbbench.errors import InputError
 
 
@@ -20,7 +29,9 @@ def command(
     data: Annotated[
         str | None, typer.Option(help="A file or a built-in table, in place of the config's.")
     ] = None,
+    settings: Assignments = None,
     name: StudyName = None,
+    metric: MetricName = None,
     trials: Trials = None,
     timeout: Annotated[
         float | None, typer.Option(help="Seconds after which no trial starts.")
@@ -33,17 +44,12 @@ def command(
     """Tune a model with Optuna and log every trial to MLflow. Run it again to resume."""
     from gbbench.studies.sweeps import sweep
 
-    changes = config_changes(name=name, trials=trials, timeout=timeout, plugins=plugin)
-    if data:
-        from gbbench.data.spec import DataSpec
-
-        changes["dataset"] = DataSpec.of(data, **data_options).model_dump(
-            mode="json", exclude_defaults=True
-        )
-    elif data_options:
-        raise InputError(f"--{next(iter(data_options)).replace('_', '-')} goes with --data.")
-    elif config is None:
-        config = Path("default")
+    if settings and (config or not data):
+        raise InputError("--set goes with --data and no config. A config has the key `model`.")
+    dataset, model = data_source(data, data_options), parse_settings(settings)
+    config = config or (None if dataset else Path("default"))
+    changes = given(dataset=dataset, model=model, name=name, metric=metric, plugins=plugin)
+    changes |= given(trials=trials, timeout=timeout)
     result = sweep(config, out=out, workers=workers, scheduler=scheduler, **changes)
     gc.freeze()  # or exiting spends half a second on collecting
 

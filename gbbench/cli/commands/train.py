@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from gbbench.cli.data_options import with_data_options
-from gbbench.cli.options import Plugins
+from gbbench.cli.options import Assignments, Plugins, parse_settings
 
 
 @with_data_options
@@ -14,10 +14,7 @@ def command(
         str, typer.Argument(help="CSV, TSV, Parquet, LibSVM, a built-in table or openml:ID.")
     ],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the model.")],
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A model parameter. May be repeated."),
-    ] = None,
+    settings: Assignments = None,
     valid: Annotated[
         str | None, typer.Option(metavar="DATA", help="Validate on this, not on held-out rows.")
     ] = None,
@@ -31,14 +28,13 @@ def command(
     plugin: Plugins = None,
 ) -> None:
     """Fit a model to a table, score it and save it."""
-    from gbbench.cli.assignments import parse_settings
     from gbbench.data.spec import DataSpec
     from gbbench.studies.train import train
     from gbbench.studies.train_log import log_training
     from gbbench.tracking import TrackingError
 
     spec = DataSpec.of(data, **data_options)
-    trained = train(spec, out, parse_settings(settings or []), valid, holdout, stream)
+    trained = train(spec, out, parse_settings(settings), valid, holdout, stream)
     typer.echo(f"Saved {out}: {trained.model.n_rounds_:,} rounds on {trained.rows:,} rows")
     if track:
         try:

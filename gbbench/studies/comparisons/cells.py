@@ -107,7 +107,7 @@ def _datasets(config: ComparisonConfig, given: Sequence[Dataset]) -> list[Datase
             name = f"{base} {number}" if name in datasets else name
         datasets[name] = replace(_capped(data, config.max_rows, config.seed), name=name)
     if not datasets:
-        raise InputError("The comparison has no data. List some under `datasets`.")
+        raise InputError("The comparison has no data. List some under `datasets`, or give --data.")
     return list(datasets.values())
 
 

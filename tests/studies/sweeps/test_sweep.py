@@ -190,6 +190,21 @@ def test_the_untuned_baseline_does_not_inherit_a_rate_meant_for_many_rounds():
     assert plan_sweep(config, NUMBERS).method.defaults == {"loss": "huber", "random_state": 0}
 
 
+@pytest.mark.parametrize(
+    ("loss", "task", "expected"),
+    [
+        (None, None, "multiclass"),
+        ("poisson", None, "regression"),
+        (None, "regression", "regression"),
+    ],
+)
+def test_a_fixed_loss_settles_whether_whole_numbers_are_counts(loss, task, expected, tmp_path):
+    pl.DataFrame({"x": NUMBERS.y, "y": np.arange(200) % 4}).write_csv(file := tmp_path / "a.csv")
+    dataset = {"path": file, "target": "y", "task": task}
+    config = SweepConfig(dataset=dataset, model={"loss": loss} if loss else {}, space={})
+    assert plan_sweep(config).problem.data.task == expected
+
+
 class Fragile(Loss):
     task = "regression"
     size: float = 0.0
