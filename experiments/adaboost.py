@@ -15,7 +15,7 @@ from scipy.optimize import minimize_scalar
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import dots, scatter
 from gbbench.report.statistics import gap, per_level
-from gbbench.report.style import Figures, figure
+from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, claim, holds_if, listed, question
 from gbbench.studies.lab import Lab, Setup, score
 
@@ -44,12 +44,8 @@ def measure(lab: Lab, s: Settings) -> None:
         rounds = np.arange(len(votes)) + 1
         lab.record("votes", dataset=test.name, round=rounds, adaboost=votes, stagewise=steps)
         full = lab.fit(train, max_depth=0, n_estimators=s.stagewise_rounds, splitter="exact")
-        lab.record(
-            "full_trees",
-            dataset=test.name,
-            rounds=full.n_rounds_,
-            first_error=full.member_errors_[0],
-        )
+        error = full.member_errors_[0]
+        lab.record("full_trees", dataset=test.name, rounds=full.n_rounds_, first_error=error)
         for depth in s.depths:
             for update, resample in (("re-weighting", False), ("re-sampling", True)):
                 booster = {"name": "adaboost", "resample": resample}
@@ -59,21 +55,10 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    votes = {"xlabel": "AdaBoost's vote", "ylabel": "twice the stagewise step"}
-    return {
-        "adaboost": figure(
-            scatter(t["votes"], "adaboost", "stagewise", "dataset", title="One algorithm", **votes),
-            dots(
-                t["variants"],
-                "error",
-                "depth",
-                "update",
-                percent=True,
-                ylabel="depth",
-                title="Variants",
-            ),
-        )
-    }
+    axes = {"xlabel": "AdaBoost's vote", "ylabel": "twice the stagewise step"}
+    votes = scatter(t["votes"], "adaboost", "stagewise", "dataset", title="One algorithm", **axes)
+    look: Look = {"percent": True, "ylabel": "depth", "title": "Variants"}
+    return {"adaboost": figure(votes, dots(t["variants"], "error", "depth", "update", **look))}
 
 
 @claim("C15", "AdaBoost is forward stagewise fitting of the exponential loss.")

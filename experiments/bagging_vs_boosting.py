@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from gbbench.report.plots import dots, lines
-from gbbench.report.statistics import changes, excess, gap, over_seeds, per_level
-from gbbench.report.style import Figures, figure
+from gbbench.report.statistics import changes, excess, gap, over_seeds, per_level, per_seed
+from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, above, answer, below, claim, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, score
 
@@ -59,9 +59,8 @@ def deepen_and_add_noise(lab: Lab, s: Settings) -> None:
         for name, settings in growers.items():
             for depth in s.depths:
                 rmse = score(lab.fit(train, **settings, max_depth=depth), test, "rmse")
-                lab.record(
-                    "depth", dataset=test.name, method=name, depth=f"{depth or FULL}", rmse=rmse
-                )
+                limit = str(depth or FULL)
+                lab.record("depth", dataset=test.name, method=name, depth=limit, rmse=rmse)
         chance = lab.rng.random(len(train.y))
         for share in s.flipped:
             noisy = replace(train, y=np.where(chance < share, 1 - train.y, train.y))
@@ -71,45 +70,17 @@ def deepen_and_add_noise(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    return {
-        "bagging_vs_boosting": figure(
-            dots(
-                t["decomposition"],
-                "mse",
-                "method",
-                "part",
-                xlabel="part of the MSE",
-                title="Bias and variance",
-            ),
-            dots(
-                t["depth"],
-                "rmse",
-                "depth",
-                "method",
-                xlabel="test RMSE",
-                ylabel="depth",
-                title="Deeper trees",
-            ),
-            lines(
-                t["noise"],
-                "flipped",
-                "error",
-                "method",
-                xlabel="labels flipped",
-                title="Label noise",
-            ),
-            lines(
-                t["diversity"],
-                "column_share",
-                "gain",
-                ylabel="MSE saved by averaging",
-                percent=True,
-                title="Diversity",
-            ),
-            columns=2,
-            size=(4.4, 3.3),
-        )
-    }
+    bias: Look = {"title": "Bias and variance", "xlabel": "part of the MSE"}
+    depth: Look = {"title": "Deeper trees", "xlabel": "test RMSE", "ylabel": "depth"}
+    noise: Look = {"title": "Label noise", "xlabel": "labels flipped"}
+    gain: Look = {"title": "Diversity", "ylabel": "MSE saved by averaging", "percent": True}
+    panels = [
+        dots(t["decomposition"], "mse", "method", "part", **bias),
+        dots(t["depth"], "rmse", "depth", "method", **depth),
+        lines(t["noise"], "flipped", "error", "method", **noise),
+        lines(t["diversity"], "column_share", "gain", **gain),
+    ]
+    return {"bagging_vs_boosting": figure(*panels, columns=2, size=(4.4, 3.3))}
 
 
 @claim(
@@ -154,7 +125,7 @@ def noise_harms_boosting_more(t: Tables) -> Finding:
     """From no flipped labels to the most, gbtree's test error rises more than the forest's."""
     error, flipped = pl.col("error"), pl.col("flipped")
     rise = error.get(flipped.arg_max()) - error.get(flipped.arg_min())
-    rises = t["noise"].group_by("seed", "dataset", "method", maintain_order=True).agg(rise=rise)
+    rises = per_seed(t["noise"], "dataset", "method", rise=rise)
     extra = {name: gap(rises, "rise", "method", name, "forest") for name in ("gbtree", "AdaBoost")}
     return Finding(
         above(0, extra["gbtree"]),

@@ -8,20 +8,10 @@ class alone, which suits a linear model: real text may differ.
 
 import polars as pl
 
-from gbbench.report.plots import dots
-from gbbench.report.statistics import changes, per_level, relative
-from gbbench.report.style import Figures, Look, figure
-from gbbench.studies.claims import (
-    Finding,
-    Tables,
-    above,
-    answer,
-    below,
-    claim,
-    listed,
-    question,
-    ranked,
-)
+from gbbench.report.plots import change_dots
+from gbbench.report.statistics import against, by_level, changes, means
+from gbbench.report.style import Figures, figure
+from gbbench.studies.claims import Finding, Tables, above, answer, below, claim, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, Source, score
 
 
@@ -34,10 +24,8 @@ class Settings(Setup):
 def measure(lab: Lab, s: Settings) -> None:
     near, _ = lab.split("linear", label="extrapolation")
     _, far = lab.split("linear", spread=s.extrapolation_spread)
-    for kind, splits in (
-        ("real", lab.splits()),
-        ("made-up", [*lab.splits(s.problems), (near, far)]),
-    ):
+    made_up = [*lab.splits(s.problems), (near, far)]
+    for kind, splits in (("real", lab.splits()), ("made-up", made_up)):
         for train, test in splits:
             for name, candidates in s.methods.items():
                 model = lab.fit_best(train, candidates, "rmse")
@@ -46,10 +34,10 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    rivals = relative(t["scores"], "rmse", "method", "gbtree").filter(pl.col("method") != "gbtree")
-    axis: Look = {"reference": 0, "percent": True, "xlabel": "test RMSE against gbtree"}
+    rivals = by_level(against(t["scores"], "rmse", "method", "gbtree"), "kind")
+    axis = "test RMSE against gbtree"
     panels = (
-        dots(rivals.filter(kind=kind), "change", "dataset", "method", title=title, **axis)
+        change_dots(rivals[kind], "dataset", "method", xlabel=axis, title=title)
         for kind, title in (("made-up", "Made-up problems"), ("real", "Real tables"))
     )
     return {"boosters": figure(*panels, size=(4.8, 5.0))}
@@ -88,8 +76,9 @@ def winners(t: Tables) -> Finding:
     """Of those three, the one with the lowest mean test RMSE on each dataset."""
     three = t["scores"].filter(pl.col("method").is_in(["gbtree", "dart", "gblinear"]))
     wins: dict[str, list[str]] = {}
-    for (dataset,), part in three.group_by("dataset", maintain_order=True):
-        wins.setdefault(next(iter(ranked(per_level(part, "rmse", "method")))), []).append(dataset)
+    for dataset, part in by_level(three, "dataset").items():
+        errors = means(part, "rmse", "method")
+        wins.setdefault(min(errors, key=errors.__getitem__), []).append(dataset)
     real = changes(three.filter(kind="real"), "rmse", "method", "gbtree")
     return answer(
         "; ".join(f"{name} wins on {', '.join(datasets)}" for name, datasets in wins.items())

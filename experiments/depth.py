@@ -7,7 +7,7 @@ rows. To see what moves the best depth, a generated problem is changed in one re
 import polars as pl
 
 from gbbench.report.plots import dots, lines
-from gbbench.report.statistics import excess, gap, over_seeds
+from gbbench.report.statistics import excess, gap, over_seeds, per_seed
 from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, Verdict, above, below, claim, holds_if, listed
 from gbbench.studies.config import Config
@@ -36,27 +36,17 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def best_depths(t: Tables) -> pl.DataFrame:
-    best = pl.col("depth").get(pl.col("loss").arg_min())
-    return t["variants"].group_by("seed", "variant", maintain_order=True).agg(best_depth=best)
+    return per_seed(
+        t["variants"], "variant", best_depth=pl.col("depth").get(pl.col("loss").arg_min())
+    )
 
 
 def plot(t: Tables) -> Figures:
-    axis: Look = {"percent": True, "ylabel": "test loss above the best depth's"}
-    return {
-        "depth": figure(
-            lines(
-                excess(t["tables"], "loss", "depth"),
-                "depth",
-                "excess",
-                "dataset",
-                ylim=(-0.03, 0.3),
-                title="Real tables",
-                **axis,
-            ),
-            dots(best_depths(t), "best_depth", "variant", title="What moves the best depth"),
-            size=(4.8, 3.6),
-        )
-    }
+    scored = excess(t["tables"], "loss", "depth")
+    look: Look = {"title": "Real tables", "ylabel": "test loss above the best depth's"}
+    tables = lines(scored, "depth", "excess", "dataset", percent=True, ylim=(-0.03, 0.3), **look)
+    moves = dots(best_depths(t), "best_depth", "variant", title="What moves the best depth")
+    return {"depth": figure(tables, moves, size=(4.8, 3.6))}
 
 
 @claim("C22", "Depth 4-8 is best, and 6 is a good choice. (The other tutorial says 1-3.)")

@@ -41,22 +41,13 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    errors = (
-        t["errors"].drop("seed").unpivot(index="round", variable_name="rows", value_name="error")
-    )
+    wide = t["errors"].drop("seed")
+    errors = wide.unpivot(index="round", variable_name="rows", value_name="error")
     quoted = {f"{QUOTED_TREES} trees": QUOTED_TREES}
-    against_best: Look = {
-        "percent": True,
-        "reference": 0,
-        "title": "Stopping against the best round",
-    }
-    return {
-        "early_stopping": figure(
-            lines(errors, "round", "error", "rows", marks=quoted, xscale="log", title="Moons"),
-            dots(t["stopping"], "excess_test_loss", "dataset", "η", **against_best),
-            size=(4.4, 3.3),
-        )
-    }
+    moons = lines(errors, "round", "error", "rows", marks=quoted, xscale="log", title="Moons")
+    look: Look = {"percent": True, "reference": 0, "title": "Stopping against the best round"}
+    stopping = dots(t["stopping"], "excess_test_loss", "dataset", "η", **look)
+    return {"early_stopping": figure(moons, stopping, size=(4.4, 3.3))}
 
 
 def curves_by_seed(t: Tables) -> np.ndarray:
@@ -87,9 +78,7 @@ def minimum_is_as_quoted(t: Tables) -> Finding:
     test = curves_by_seed(t)
     error, trees = central_range(test.min(axis=1)), central_range(test.argmin(axis=1) + 1)
     return Finding(
-        holds_if(
-            error.low <= QUOTED_ERROR <= error.high and trees.low <= QUOTED_TREES <= trees.high
-        ),
+        holds_if(QUOTED_ERROR in error and QUOTED_TREES in trees),
         f"Median and central 90%: a minimum of {error:.3f}, first reached at {trees:.0f} trees.",
     )
 

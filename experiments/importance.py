@@ -13,8 +13,8 @@ import polars as pl
 
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import dots, heatmap
-from gbbench.report.statistics import changes, per_level
-from gbbench.report.style import Figures, figure
+from gbbench.report.statistics import changes, means, per_level
+from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, listed, question, ranked
 from gbbench.studies.lab import Lab, Parameters, Setup, score
 
@@ -28,6 +28,7 @@ VARIANCES = {
     "noise": 0,
     "noise coin": 0,
 }
+COLUMNS = list(range(len(VARIANCES)))
 STRONG, MEDIUM = 0, 2
 
 
@@ -60,21 +61,24 @@ def measure(lab: Lab, s: Settings) -> None:
     truth = np.array(list(VARIANCES.values())) / sum(VARIANCES.values())
     for name, share in ({"truth": truth} | shares(lab, lab.fit(train), test)).items():
         lab.record("shares", measure=name, feature=list(VARIANCES), share=share, truth=truth)
+    copy_the_strong_column(lab, s, train, test)
+    weigh_the_medium_column(lab, s, train, test)
 
-    for case, columns in (
-        ("alone", range(len(truth))),
-        ("with a copy", [*range(len(truth)), STRONG]),
-    ):
+
+def copy_the_strong_column(lab: Lab, s: Settings, train: Dataset, test: Dataset) -> None:
+    for case, columns in (("alone", COLUMNS), ("with a copy", [*COLUMNS, STRONG])):
         fitted, scored = (replace(part, X=part.X[:, columns]) for part in (train, test))
         model = lab.fit(fitted, **s.sampled)
         found = {name: share[STRONG] for name, share in shares(lab, model, scored).items()}
         facts = {"dataset": "effects", "case": case, "rmse": score(model, scored)}
         lab.record("copy", **facts, measure=list(found), share=list(found.values()))
 
+
+def weigh_the_medium_column(lab: Lab, s: Settings, train: Dataset, test: Dataset) -> None:
     knobs: dict[str, Parameters] = {"none": {}}
     for label, key in (("sampling", "feature_weights"), ("gain", "gain_weights")):
         for weight in (s.low_weight, s.high_weight):
-            weights = [weight if column == MEDIUM else 1 for column in range(len(truth))]
+            weights = [weight if column == MEDIUM else 1 for column in COLUMNS]
             knobs[f"{label} weight {weight:g}"] = {key: weights}
     for name, knob in knobs.items():
         model = lab.fit(train, **s.sampled, **knob)
@@ -83,19 +87,14 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    knobs = t["knobs"].unpivot(
-        ["count", "SHAP"], index="knob", variable_name="measure", value_name="share"
-    )
-    return {
-        "importance": figure(
-            heatmap(
-                t["shares"], "measure", "feature", "share", spec=".0%", title="Against the truth"
-            ),
-            dots(t["copy"], "share", "measure", "case", percent=True, title="The strong column"),
-            dots(knobs, "share", "knob", "measure", percent=True, title="The medium column"),
-            size=(4.0, 3.6),
-        )
-    }
+    names: Look = {"variable_name": "measure", "value_name": "share"}
+    knobs = t["knobs"].unpivot(["count", "SHAP"], index="knob", **names)
+    panels = [
+        heatmap(t["shares"], "measure", "feature", "share", spec=".0%", title="Against the truth"),
+        dots(t["copy"], "share", "measure", "case", percent=True, title="The strong column"),
+        dots(knobs, "share", "knob", "measure", percent=True, title="The medium column"),
+    ]
+    return {"importance": figure(*panels, size=(4.0, 3.6))}
 
 
 @question(
@@ -106,10 +105,10 @@ def agreement(t: Tables) -> Finding:
     absolute SHAP follows a column's spread rather than its variance, which counts against it."""
     misplaced = (pl.col("share") - pl.col("truth")).abs().sum().over("seed", "measure") / 2
     scored = t["shares"].filter(pl.col("measure") != "truth").with_columns(misplaced=misplaced)
-    noise = per_level(scored.filter(feature="noise"), "share", "measure")
+    noise = means(scored.filter(feature="noise"), "share", "measure")
     return answer(
         f"Misplaced: {listed(ranked(per_level(scored, 'misplaced', 'measure')), '.0%')}. A column "
-        f"of pure noise gets: {listed({name: share.mean for name, share in noise.items()}, '.1%')}."
+        f"of pure noise gets: {listed(noise, '.1%')}."
     )
 
 

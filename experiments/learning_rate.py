@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from gbbench.report.plots import facets, lines
-from gbbench.report.statistics import changes, gap, over_seeds, per_level
+from gbbench.report.statistics import changes, gap, over_seeds, per_level, per_seed
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, above, below, claim, listed
 from gbbench.studies.lab import Lab, Setup
@@ -42,17 +42,12 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
+    axes = ("round", "training_error", "η")
+    mean = lines(t["training"], *axes, title="Mean over seeds")
+    first = lines(t["training"].filter(seed=0), *axes, title="First seed")
     test = t["test"].with_columns((pl.col("η") * pl.col("round")).alias("η × trees"))
-    return {
-        "learning_rate": figure(
-            lines(t["training"], "round", "training_error", "η", title="Mean over seeds"),
-            lines(t["training"].filter(seed=0), "round", "training_error", "η", title="First seed"),
-            size=(4.4, 3.1),
-        ),
-        "test_loss": figure(
-            *facets(test, "dataset", lines, "η × trees", "loss", "η", xscale="log")
-        ),
-    }
+    losses = facets(test, "dataset", lines, "η × trees", "loss", "η", xscale="log")
+    return {"learning_rate": figure(mean, first, size=(4.4, 3.1)), "test_loss": figure(*losses)}
 
 
 @claim("C06", "η = 1.0 falls faster than 0.1 and oscillates early.")
@@ -72,7 +67,7 @@ def large_rate_is_fast_and_rough(t: Tables) -> Finding:
 @claim("C07", "A small η (0.01-0.1) with many trees nearly always beats a large one on test data.")
 def small_rate_wins(t: Tables) -> Finding:
     """Rates up to 0.1 have a lower test loss than η = 1 on more than 80% of the splits."""
-    best = t["test"].group_by("seed", "dataset", "η", maintain_order=True).agg(pl.min("loss"))
+    best = per_seed(t["test"], "dataset", "η", loss=pl.min("loss"))
     large = pl.col("loss").filter(pl.col("η") == LARGE).first().over("seed", "dataset")
     small = best.with_columns(wins=pl.col("loss") < large).filter(pl.col("η") <= SMALL)
     wins = over_seeds(small, "wins")
@@ -88,8 +83,8 @@ def product_range_is_suitable(t: Tables) -> Finding:
     """At η = 0.1, on every dataset, the lowest test loss inside that range is within 2% of the
     lowest anywhere."""
     inside = pl.col("loss").filter((SMALL * pl.col("round")).is_between(10, 100)).min()
-    splits = t["test"].filter(η=SMALL).group_by("seed", "dataset", maintain_order=True)
-    costs = per_level(splits.agg(cost=inside / pl.min("loss") - 1), "cost", "dataset")
+    splits = per_seed(t["test"].filter(η=SMALL), "dataset", cost=inside / pl.min("loss") - 1)
+    costs = per_level(splits, "cost", "dataset")
     return Finding(
         below(0.02, *costs.values()), f"Keeping to the range costs: {listed(costs, '+.1%')}."
     )

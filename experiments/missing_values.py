@@ -6,20 +6,21 @@ values. Categories count as numbers here. For sparsity, {flags} common flags (ha
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import polars as pl
 from scipy.stats import rankdata
 from sklearn.impute import SimpleImputer
 
 from gbbench.data.dataset import Dataset
-from gbbench.report.plots import dots, facets
-from gbbench.report.statistics import over_seeds, per_level, relative
-from gbbench.report.style import Figures, figure
+from gbbench.report.plots import change_dots, dots, facets
+from gbbench.report.statistics import against, over_seeds, per_level, relative
+from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, score, transformed
 
 LEARNED = "learned direction"
+SPLIT = ("dataset", "mechanism")
 
 
 class Settings(Setup):
@@ -33,10 +34,13 @@ class Settings(Setup):
 
 
 def with_holes(lab: Lab, data: Dataset, share: float, by_value: bool) -> Dataset:
-    chance = (
-        2 * share * rankdata(data.X, axis=0, nan_policy="omit") / len(data.y) if by_value else share
-    )
+    rank = rankdata(data.X, axis=0, nan_policy="omit")
+    chance = 2 * share * rank / len(data.y) if by_value else share
     return replace(data, X=np.where(lab.rng.random(data.X.shape) < chance, np.nan, data.X))
+
+
+def effect(model: Any, X: np.ndarray, flag: np.ndarray) -> float:
+    return np.mean(model.predict(np.where(flag, 1, X)) - model.predict(np.where(flag, 0, X)))
 
 
 def measure(lab: Lab, s: Settings) -> None:
@@ -53,11 +57,9 @@ def remove_values(lab: Lab, s: Settings) -> None:
                 "mean": transformed(SimpleImputer(), train, test),
                 "mean and a flag": transformed(SimpleImputer(add_indicator=True), train, test),
             }
-            for name, (fitted, scored) in treatments.items():
-                loss = score(lab.fit(fitted, **s.stopping), scored)
-                lab.record(
-                    "missing", dataset=test.name, mechanism=mechanism, treatment=name, loss=loss
-                )
+            losses = [score(lab.fit(fit, **s.stopping), held) for fit, held in treatments.values()]
+            case = {"dataset": test.name, "mechanism": mechanism}
+            lab.record("missing", **case, treatment=list(treatments), loss=losses)
 
 
 def recover_rare_flags(lab: Lab, s: Settings) -> None:
@@ -67,48 +69,26 @@ def recover_rare_flags(lab: Lab, s: Settings) -> None:
     weighted = {"gain weights": {"gain_weights": np.where(rare, s.rare_weight, 1).tolist()}}
     for name, settings in (s.helps | weighted).items():
         model = lab.fit(data, **s.flag_model | settings)
-        effects = np.array(
-            [
-                np.mean(model.predict(np.where(one, 1, X)) - model.predict(np.where(one, 0, X)))
-                for one in np.eye(len(rare), dtype=bool)
-            ]
-        )
+        effects = np.array([effect(model, X, flag) for flag in np.eye(len(rare), dtype=bool)])
         splits = model.importance("count") / model.importance("count").sum()
         for kind, columns in (("common", ~rare), ("rare", rare)):
             found = {"effect": effects[columns].mean(), "splits": splits[columns].sum()}
             lab.record("flags", help=name, flags=kind, **found)
 
 
-def against_learned(t: Tables) -> pl.DataFrame:
-    scored = relative(t["missing"], "loss", "treatment", LEARNED, within=["dataset", "mechanism"])
-    return scored.filter(pl.col("treatment") != LEARNED)
-
-
 def plot(t: Tables) -> Figures:
-    axis = {"reference": 0, "percent": True, "xlabel": "test loss against a learned direction"}
-    return {
-        "missing_values": figure(
-            *facets(
-                against_learned(t), "mechanism", dots, "change", "dataset", "treatment", **axis
-            ),
-            dots(
-                t["flags"],
-                "effect",
-                "help",
-                "flags",
-                reference=1,
-                xlabel="effect found (the truth is 1)",
-                title="sparse flags",
-            ),
-            size=(3.9, 3.3),
-        )
-    }
+    scored = against(t["missing"], "loss", "treatment", LEARNED, within=SPLIT)
+    axis = "test loss against a learned direction"
+    missing = facets(scored, "mechanism", change_dots, "dataset", "treatment", xlabel=axis)
+    look: Look = {"title": "sparse flags", "xlabel": "effect found (the truth is 1)"}
+    flags = dots(t["flags"], "effect", "help", "flags", reference=1, **look)
+    return {"missing_values": figure(*missing, flags, size=(3.9, 3.3))}
 
 
 @claim("C29", "A learned default direction does at least as well as imputing first.")
 def learning_is_no_worse(t: Tables) -> Finding:
     """Under both mechanisms, its test loss is at most 1% above that of filling in the mean."""
-    scored = relative(t["missing"], "loss", "treatment", "mean", within=["dataset", "mechanism"])
+    scored = relative(t["missing"], "loss", "treatment", "mean", within=SPLIT)
     learned = per_level(scored.filter(treatment=LEARNED), "change", "mechanism")
     return Finding(
         below(0.01, *learned.values()),

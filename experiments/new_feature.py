@@ -10,12 +10,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from gbbench.data.dataset import Dataset
-from gbbench.report.plots import dots
-from gbbench.report.statistics import changes, relative
-from gbbench.report.style import Figures, Look, figure
+from gbbench.report.plots import change_dots
+from gbbench.report.statistics import against, changes
+from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, answer, question
 from gbbench.studies.lab import Lab, Setup, score
 
@@ -44,11 +43,9 @@ def boost(
 
 
 def plot(t: Tables) -> Figures:
-    scored = relative(t["scores"], "loss", "model", RETRAINED).filter(pl.col("model") != RETRAINED)
-    axis: Look = {"reference": 0, "percent": True, "xlabel": "test loss against retraining"}
-    return {
-        "new_feature": figure(dots(scored, "change", "dataset", "model", **axis), size=(5.5, 3.8))
-    }
+    scored = against(t["scores"], "loss", "model", RETRAINED)
+    panel = change_dots(scored, "dataset", "model", xlabel="test loss against retraining")
+    return {"new_feature": figure(panel, size=(5.5, 3.8))}
 
 
 @question(

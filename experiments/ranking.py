@@ -13,7 +13,7 @@ import numpy as np
 from gbbench.data.dataset import Dataset
 from gbbench.data.generators import INFORMATIVE_COLUMNS
 from gbbench.report.plots import dots, scatter
-from gbbench.report.statistics import gap, mean_interval, per_level
+from gbbench.report.statistics import by_level, gap, mean_interval, per_level
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, answer, listed, question, ranked
 from gbbench.studies.lab import Lab, Parameters, Setup, score
@@ -42,20 +42,10 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    return {
-        "ranking": figure(
-            dots(t["scores"], "ndcg", "method", xlabel="test NDCG@10", title="Methods"),
-            scatter(
-                t["features"],
-                "concordance",
-                "gain",
-                "feature",
-                ylabel="share of gain",
-                title="GBRank's features",
-            ),
-            size=(4.4, 3.0),
-        )
-    }
+    methods = dots(t["scores"], "ndcg", "method", xlabel="test NDCG@10", title="Methods")
+    look = {"title": "GBRank's features", "ylabel": "share of gain"}
+    features = scatter(t["features"], "concordance", "gain", "feature", **look)
+    return {"ranking": figure(methods, features, size=(4.4, 3.0))}
 
 
 @question("Q24", "Pointwise, GBRank, pairwise or LambdaMART, by NDCG?")
@@ -75,9 +65,7 @@ def best_ranker(t: Tables) -> Finding:
 def concordance_and_weight(t: Tables) -> Finding:
     """Pairs of informative features in which the more concordant one has the smaller gain."""
     shares = []
-    for _, part in (
-        t["features"].filter(feature="informative").group_by("seed", maintain_order=True)
-    ):
+    for part in by_level(t["features"].filter(feature="informative"), "seed").values():
         pairs = combinations(part.sort("concordance")["gain"], 2)
         shares.append(np.mean([lower > higher for lower, higher in pairs]))
     return answer(

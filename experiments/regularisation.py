@@ -7,9 +7,9 @@ strengths. Where one strength must stand for a remedy, held-out training rows ch
 
 import polars as pl
 
-from gbbench.report.plots import dots
-from gbbench.report.statistics import Interval, changes, per_level, relative
-from gbbench.report.style import Figures, Look, figure
+from gbbench.report.plots import change_dots, dots
+from gbbench.report.statistics import Interval, changes, means, per_level, relative
+from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question, ranked
 from gbbench.studies.lab import Lab, Parameters, Setup, score
 
@@ -56,12 +56,11 @@ def gains(t: Tables, family: str) -> dict[str, Interval]:
 
 
 def plot(t: Tables) -> Figures:
-    axis: Look = {"reference": 0, "percent": True, "xlabel": "test loss against no remedy"}
+    axis = "test loss against no remedy"
     titles = {"penalty": "Remedies", "stopping": "Stopping rules", "shape": "Shape of the trees"}
-    panels = [dots(chosen(t, key), "change", "remedy", title=titles[key], **axis) for key in titles]
-    depths = dots(
-        chosen(t, "shape"), "depth", "remedy", title="How lopsided", xlabel="deepest leaf"
-    )
+    panels = [change_dots(chosen(t, k), "remedy", title=titles[k], xlabel=axis) for k in titles]
+    shapes = chosen(t, "shape")
+    depths = dots(shapes, "depth", "remedy", title="How lopsided", xlabel="deepest leaf")
     return {"regularisation": figure(*panels, depths, columns=2, size=(4.8, 2.8))}
 
 
@@ -101,7 +100,7 @@ def best_stopping_rule(t: Tables) -> Finding:
 def lopsided_trees(t: Tables) -> Finding:
     """Trees with one budget of leaves, grown level by level or best-first."""
     shapes = chosen(t, "shape")
-    depth = {name: each.mean for name, each in per_level(shapes, "depth", "remedy").items()}
+    depth = means(shapes, "depth", "remedy")
     return answer(
         f"Test loss against depth-wise growth: "
         f"{listed(changes(shapes, 'loss', 'remedy', 'depth-wise'), '+.1%')}. "

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 from sklearn.metrics import brier_score_loss, log_loss
 
-from gbbench.report.plots import dots, facets, lines
-from gbbench.report.statistics import changes, gap, per_level, relative
+from gbbench.report.plots import change_dots, facets, lines
+from gbbench.report.statistics import against, changes, gap, per_level, relative
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, above, answer, below, claim, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, Source, score
@@ -29,6 +29,11 @@ class Settings(Setup):
 
 
 def measure(lab: Lab, s: Settings) -> None:
+    add_outliers(lab, s)
+    regress_on_labels(lab, s)
+
+
+def add_outliers(lab: Lab, s: Settings) -> None:
     for train, test in lab.splits():
         chance = lab.rng.random(len(train.y))
         shift = s.outlier_size * lab.rng.choice([-1, 1], len(train.y))
@@ -36,6 +41,9 @@ def measure(lab: Lab, s: Settings) -> None:
             dirty = replace(train, y=train.y + shift * (chance < share))
             errors = [score(lab.fit(dirty, loss=loss), test) for loss in s.losses]
             lab.record("outliers", dataset=test.name, outliers=share, loss=s.losses, rmse=errors)
+
+
+def regress_on_labels(lab: Lab, s: Settings) -> None:
     for train, test in lab.splits(s.classified):
         chances = {
             "log loss": lab.fit(train, **s.stopping).predict_proba(test.X)[:, 1],
@@ -55,24 +63,12 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    squared = relative(t["classification"], "log_loss", "loss", "log loss").filter(loss="squared")
-    axis = {"xlabel": "share of outliers", "ylabel": "test RMSE"}
-    return {
-        "robust_losses": figure(
-            *facets(t["outliers"], "dataset", lines, "outliers", "rmse", "loss", **axis),
-            dots(
-                squared,
-                "change",
-                "dataset",
-                reference=0,
-                percent=True,
-                xlabel="test log loss against a classifier's",
-                title="Squared loss on labels",
-            ),
-            columns=2,
-            size=(4.4, 2.9),
-        )
-    }
+    axes = {"xlabel": "share of outliers", "ylabel": "test RMSE"}
+    outliers = facets(t["outliers"], "dataset", lines, "outliers", "rmse", "loss", **axes)
+    squared = against(t["classification"], "log_loss", "loss", "log loss")
+    look = {"title": "Squared loss on labels", "xlabel": "test log loss against a classifier's"}
+    labels = change_dots(squared, "dataset", **look)
+    return {"robust_losses": figure(*outliers, labels, columns=2, size=(4.4, 2.9))}
 
 
 @claim("C28", "Squared loss is sensitive to outliers; absolute and Huber loss are not.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from gbbench.report.plots import lines
 from gbbench.report.statistics import changes, excess, over_seeds, per_level, relative
-from gbbench.report.style import Figures, figure
+from gbbench.report.style import Figures, Panel, figure
 from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, score
 from gbbench.studies.stopwatch import seconds
@@ -33,12 +33,9 @@ def measure(lab: Lab, s: Settings) -> None:
         losses = [score(lab.fit(train, subsample=p, **s.stopping), test) for p in s.row_shares]
         lab.record("rows", dataset=test.name, subsample=s.row_shares, loss=losses)
         for share in s.column_shares:
-            one, other = (
-                lab.fit(half, colsample_bytree=share, n_estimators=s.fixed_trees).predict_raw(
-                    test.X
-                )
-                for half in lab.hold_out(train, 0.5)
-            )
+            halves = lab.hold_out(train, 0.5)
+            fits = (lab.fit(h, colsample_bytree=share, n_estimators=s.fixed_trees) for h in halves)
+            one, other = (model.predict_raw(test.X) for model in fits)
             variance = np.mean((one - other) ** 2) / 2
             lab.record("variance", dataset=test.name, colsample=share, variance=variance)
     for count in s.features:
@@ -56,37 +53,18 @@ def clock(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    rows = relative(t["rows"], "loss", "subsample", ALL)
-    variance = relative(t["variance"], "variance", "colsample", ALL)
-    columns = relative(t["columns"], "loss", "colsample", ALL, within=["features"])
-    loss = "test loss against no sampling"
-    return {
-        "sampling": figure(
-            lines(rows, "subsample", "change", "dataset", percent=True, ylabel=loss, title="Rows"),
-            lines(
-                variance,
-                "colsample",
-                "change",
-                "dataset",
-                percent=True,
-                ylabel="variance against no sampling",
-                title="Columns: variance",
-            ),
-            lines(
-                columns,
-                "colsample",
-                "change",
-                "features",
-                percent=True,
-                ylabel=loss,
-                title="Columns: loss",
-            ),
-            size=(3.8, 3.4),
-        ),
-        "timing_columns": figure(
-            lines(t["timing_columns"], "colsample", "seconds", ylim=(0, None))
-        ),
-    }
+    def panel(table: str, value: str, share: str, by: str, title: str) -> Panel:
+        scored = relative(t[table], value, share, ALL, within=[by])
+        axis = f"{'test loss' if value == 'loss' else value} against no sampling"
+        return lines(scored, share, "change", by, percent=True, ylabel=axis, title=title)
+
+    panels = [
+        panel("rows", "loss", "subsample", "dataset", "Rows"),
+        panel("variance", "variance", "colsample", "dataset", "Columns: variance"),
+        panel("columns", "loss", "colsample", "features", "Columns: loss"),
+    ]
+    times = lines(t["timing_columns"], "colsample", "seconds", ylim=(0, None))
+    return {"sampling": figure(*panels, size=(3.8, 3.4)), "timing_columns": figure(times)}
 
 
 @claim("C24", "Sampling 50-60% of the rows, the customary share, is a good choice.")

@@ -17,7 +17,7 @@ import polars as pl
 
 from gbbench.data.loading import load_dataset
 from gbbench.report.plots import dots, lines
-from gbbench.report.statistics import exponents, over_seeds, per_level
+from gbbench.report.statistics import by_level, exponents, over_seeds, per_level
 from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, above, answer, claim, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, score
@@ -93,27 +93,18 @@ def measure(lab: Lab, s: Settings) -> None:
 
 def plot(t: Tables) -> Figures:
     logs: Look = {"xscale": "log", "yscale": "log"}
-    fits = [
+    panels = [
         lines(part, "size", "seconds", xlabel=factor, title=f"Fit by {factor}", **logs)
-        for (factor,), part in t["timing_fit"].group_by("factor", maintain_order=True)
+        for factor, part in by_level(t["timing_fit"], "factor").items()
     ]
-    return {
-        "timing_scaling": figure(
-            *fits,
-            lines(t["timing_predict"], "trees", "seconds", title="Prediction", **logs),
-            lines(t["model_size"], "trees", "kilobytes", title="Model file", **logs),
-            dots(t["timing_threads"], "speed_up", "job", "step", reference=1, title="All cores"),
-            dots(
-                t["timing_streaming"],
-                "peak_mib",
-                "way",
-                xlabel="peak MiB",
-                xlim=(0, None),
-                title="Memory",
-            ),
-            size=(3.6, 2.5),
-        )
-    }
+    memory: Look = {"title": "Memory", "xlabel": "peak MiB", "xlim": (0, None)}
+    panels += [
+        lines(t["timing_predict"], "trees", "seconds", title="Prediction", **logs),
+        lines(t["model_size"], "trees", "kilobytes", title="Model file", **logs),
+        dots(t["timing_threads"], "speed_up", "job", "step", reference=1, title="All cores"),
+        dots(t["timing_streaming"], "peak_mib", "way", **memory),
+    ]
+    return {"timing_scaling": figure(*panels, size=(3.6, 2.5))}
 
 
 @claim("C27", "Prediction time and model size grow with the number of trees.")
@@ -131,9 +122,8 @@ def more_trees_cost_more(t: Tables) -> Finding:
 @question("Q14", "Is training time linear in rows? In trees? In leaves? In features and depth?")
 def exponents_of_training(t: Tables) -> Finding:
     """The slope of log time on log size: 1 is linear."""
-    powers = per_level(
-        exponents(t["timing_fit"], "size", "seconds", "factor"), "exponent", "factor"
-    )
+    slopes = exponents(t["timing_fit"], "size", "seconds", "factor")
+    powers = per_level(slopes, "exponent", "factor")
     steep = [factor for factor, power in powers.items() if power.mean > 1.5]
     others = [factor for factor in powers if factor not in steep]
     return answer(

@@ -18,8 +18,8 @@ from sklearn.impute import SimpleImputer
 
 from gbbench.data.dataset import Dataset
 from gbbench.registry import resolve
-from gbbench.report.plots import dots, facets, lines
-from gbbench.report.statistics import changes, relative
+from gbbench.report.plots import change_dots, dots, facets, lines
+from gbbench.report.statistics import by_level, changes, relative
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, Source, score, transformed
@@ -40,32 +40,10 @@ class Settings(Setup):
     timed_trees: int
 
 
-def cumulative(additions: dict[str, Parameters]) -> Iterator[tuple[str, Parameters]]:
-    settings: Parameters = {}
-    for name, addition in additions.items():
-        yield name, (settings := settings | addition)
-
-
-def clock(lab: Lab, s: Settings) -> None:
-    data = lab.load("synthetic_binary", s.timed_rows)
-    for name, settings in cumulative(s.additions):
-        taken = seconds(lab.fit, data, n_estimators=s.timed_trees, **settings)
-        lab.record("timing_additions", dataset=data.name, addition=name, seconds=taken)
-
-
 def measure(lab: Lab, s: Settings) -> None:
     compare_orders(lab, s)
     step_one_leaf(lab, s)
     add_in_turn(lab, s)
-
-
-def add_in_turn(lab: Lab, s: Settings) -> None:
-    for split in lab.splits(s.tables):
-        filled = transformed(SimpleImputer(strategy="median"), *split)
-        for name, settings in cumulative(s.additions):
-            train, test = split if name == COMPLETE else filled
-            model = lab.fit(train, **settings, **s.stopping)
-            lab.record("additions", dataset=test.name, addition=name, loss=score(model, test))
 
 
 def compare_orders(lab: Lab, s: Settings) -> None:
@@ -94,26 +72,40 @@ def step_one_leaf(lab: Lab, s: Settings) -> None:
                 lab.record("steps", loss=name, step=step, distance=distance, loss_ratio=ratio)
 
 
+def cumulative(additions: dict[str, Parameters]) -> Iterator[tuple[str, Parameters]]:
+    settings: Parameters = {}
+    for name, addition in additions.items():
+        yield name, (settings := settings | addition)
+
+
+def add_in_turn(lab: Lab, s: Settings) -> None:
+    for split in lab.splits(s.tables):
+        filled = transformed(SimpleImputer(strategy="median"), *split)
+        for name, settings in cumulative(s.additions):
+            train, test = split if name == COMPLETE else filled
+            model = lab.fit(train, **settings, **s.stopping)
+            lab.record("additions", dataset=test.name, addition=name, loss=score(model, test))
+
+
+def clock(lab: Lab, s: Settings) -> None:
+    data = lab.load("synthetic_binary", s.timed_rows)
+    for name, settings in cumulative(s.additions):
+        taken = seconds(lab.fit, data, n_estimators=s.timed_trees, **settings)
+        lab.record("timing_additions", dataset=data.name, addition=name, seconds=taken)
+
+
 def plot(t: Tables) -> Figures:
     curves = facets(t["curves"], "dataset", lines, "round", "training_loss", "order", yscale="log")
     finite = t["steps"].filter(pl.col("loss_ratio").is_finite())
     axes = {"yscale": "log", "ylabel": "loss after the step / before"}
     steps = facets(finite, "loss", lines, "distance", "loss_ratio", "step", **axes)
     gains = relative(t["additions"], "loss", "addition", CLASSIC)
+    accuracy = change_dots(gains, "addition", xlabel="test loss against classic")
+    times = dots(t["timing_additions"], "seconds", "addition", xscale="log")
     return {
         "convergence": figure(*curves),
         "newton_step": figure(*steps, columns=4, size=(3, 2.8)),
-        "timing_additions": figure(
-            dots(
-                gains,
-                "change",
-                "addition",
-                reference=0,
-                percent=True,
-                xlabel="test loss against classic",
-            ),
-            dots(t["timing_additions"], "seconds", "addition", xscale="log"),
-        ),
+        "timing_additions": figure(accuracy, times),
     }
 
 
@@ -155,11 +147,10 @@ def additions_pay(t: Tables) -> Finding:
 @question("Q05", "When does the Hessian hurt (absolute loss, near-zero Hessians)?")
 def where_the_step_fails(t: Tables) -> Finding:
     """For each loss, the least distance from which the bare step raises the mean loss."""
-    bare = t["steps"].filter(step="bare Newton")
     told = []
-    for (name,), part in bare.group_by("loss", maintain_order=True):
-        means = part.group_by("distance", maintain_order=True).agg(pl.mean("loss_ratio"))
-        harmful = means.filter(pl.col("loss_ratio") > 1)["distance"]
+    for name, part in by_level(t["steps"].filter(step="bare Newton"), "loss").items():
+        ratios = part.group_by("distance", maintain_order=True).agg(pl.mean("loss_ratio"))
+        harmful = ratios.filter(pl.col("loss_ratio") > 1)["distance"]
         if part["loss_ratio"].is_infinite().all():
             told.append(f"is undefined for {name} loss, whose Hessian is zero")
         elif len(harmful):

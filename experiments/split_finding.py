@@ -14,8 +14,8 @@ import polars as pl
 
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import lines
-from gbbench.report.statistics import exponents, gap, over_seeds, per_level
-from gbbench.report.style import Figures, figure
+from gbbench.report.statistics import by_level, exponents, gap, means, over_seeds, per_level
+from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, above, answer, below, claim, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, score
 from gbbench.studies.stopwatch import seconds
@@ -95,41 +95,17 @@ def clock(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
+    cost: Look = {"title": "Bins", "ylabel": "test loss against exact", "xscale": "log"}
+    greed: Look = {"title": "Greedy trees", "ylabel": "training MSE above the optimum"}
+    panels = [
+        lines(t["bins"], "bins", "cost", "splitter", percent=True, **cost),
+        lines(t["optimal"], "depth", "excess", percent=True, **greed),
+        lines(t["optimal"], "depth", "trees", yscale="log", title="Trees to search"),
+    ]
     per_row = t["timing_rows"].with_columns(ns=1e9 * pl.col("seconds") / pl.col("rows"))
-    return {
-        "split_finding": figure(
-            lines(
-                t["bins"],
-                "bins",
-                "cost",
-                "splitter",
-                xscale="log",
-                percent=True,
-                ylabel="test loss against exact",
-                title="Bins",
-            ),
-            lines(
-                t["optimal"],
-                "depth",
-                "excess",
-                percent=True,
-                ylabel="training MSE above the optimum",
-                title="Greedy trees",
-            ),
-            lines(t["optimal"], "depth", "trees", yscale="log", title="Trees to search"),
-        ),
-        "timing_rows": figure(
-            lines(
-                per_row,
-                "rows",
-                "ns",
-                "splitter",
-                xscale="log",
-                ylabel="nanoseconds a row",
-                ylim=(0, None),
-            )
-        ),
-    }
+    axes: Look = {"xscale": "log", "ylabel": "nanoseconds a row", "ylim": (0, None)}
+    times = lines(per_row, "rows", "ns", "splitter", **axes)
+    return {"split_finding": figure(*panels), "timing_rows": figure(times)}
 
 
 @claim("C26", "Histograms cut the cost of finding splits from n log n to n.")
@@ -153,9 +129,9 @@ def histograms_are_linear(t: Tables) -> Finding:
 def cost_of_bins(t: Tables) -> Finding:
     """Test loss against exact search, averaged over the tables."""
     told = []
-    for (name,), part in t["bins"].group_by("splitter", maintain_order=True):
-        costs = per_level(part, "cost", "bins")
-        told.append(f"{name} {', '.join(f'{cost.mean:+.1%}' for cost in costs.values())}")
+    for name, part in by_level(t["bins"], "splitter").items():
+        costs = means(part, "cost", "bins")
+        told.append(f"{name} {', '.join(f'{cost:+.1%}' for cost in costs.values())}")
     return answer(
         f"Test loss against exact at {', '.join(map(str, costs))} bins: {'; '.join(told)}."
     )
@@ -182,8 +158,8 @@ def sorting_and_criteria(t: Tables) -> Finding:
 )
 def greedy_against_optimal(t: Tables) -> Finding:
     """Training MSE of the greedy tree against the best of all trees of that depth."""
-    trees = per_level(t["optimal"], "trees", "depth")
+    trees = means(t["optimal"], "trees", "depth")
     return answer(
         f"Excess MSE by depth: {listed(per_level(t['optimal'], 'excess', 'depth'), '.1%')}. "
-        f"Trees to choose from: {', '.join(f'{count.mean:.2g}' for count in trees.values())}."
+        f"Trees to choose from: {', '.join(f'{count:.2g}' for count in trees.values())}."
     )

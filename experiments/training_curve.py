@@ -8,7 +8,7 @@ import numpy as np
 
 from gbbench.report.plots import lines
 from gbbench.report.statistics import central_range, over_seeds
-from gbbench.report.style import Figures, figure
+from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, claim, holds_if, question
 from gbbench.studies.lab import Lab, Setup
 
@@ -32,23 +32,13 @@ def measure(lab: Lab, s: Setup) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    shares = t["curves"].rename({"right_rows": "already right", "hardest_tenth": "hardest tenth"})
-    shares = shares.unpivot(
-        ["already right", "hardest tenth"],
-        index="round",
-        variable_name="rows",
-        value_name="share_of_the_gradient",
-    )
     quoted = {f"round {QUOTED_ROUND}": QUOTED_ROUND}
-    return {
-        "training_curve": figure(
-            lines(t["curves"], "round", "training_error", marks=quoted, title="Training error"),
-            lines(
-                shares, "round", "share_of_the_gradient", "rows", percent=True, title="Who pulls"
-            ),
-            size=(4.4, 3.1),
-        )
-    }
+    error = lines(t["curves"], "round", "training_error", marks=quoted, title="Training error")
+    kinds = {"already right": "right_rows", "hardest tenth": "hardest_tenth"}
+    shares = t["curves"].select("round", **kinds).unpivot(index="round", variable_name="rows")
+    look: Look = {"title": "Who pulls", "ylabel": "share of the gradient", "percent": True}
+    pull = lines(shares, "round", "value", "rows", **look)
+    return {"training_curve": figure(error, pull, size=(4.4, 3.1))}
 
 
 @claim("C05", "On 400 moons the training error reaches 0.000 by round 150.")

@@ -11,7 +11,7 @@ import polars as pl
 
 from gbbench.report.plots import dots, heatmap
 from gbbench.report.statistics import per_level
-from gbbench.report.style import Figures, figure
+from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, listed, question, ranked
 from gbbench.studies.lab import Lab, Parameters, Setup
 
@@ -51,23 +51,14 @@ def effects(t: Tables) -> pl.DataFrame:
 
 def plot(t: Tables) -> Figures:
     trials = t["trials"].with_columns(excess=pl.col("loss") / pl.min("loss").over(SPLIT) - 1)
-    cells = {"spec": ".1%", "title": "Loss above the best trial's"}
-    return {
-        "tuning": figure(
-            dots(
-                effects(t),
-                "share",
-                "effect",
-                "dataset",
-                percent=True,
-                xlim=(0, 1),
-                title="Variance explained",
-            ),
-            heatmap(trials, "depth", "η", "excess", **cells),
-            heatmap(trials, "subsample", "colsample", "excess", **cells),
-            size=(3.9, 3.8),
-        )
-    }
+    look: Look = {"title": "Variance explained", "percent": True, "xlim": (0, 1)}
+    cells = {"title": "Loss above the best trial's", "spec": ".1%"}
+    panels = [
+        dots(effects(t), "share", "effect", "dataset", **look),
+        heatmap(trials, "depth", "η", "excess", **cells),
+        heatmap(trials, "subsample", "colsample", "excess", **cells),
+    ]
+    return {"tuning": figure(*panels, size=(3.9, 3.8))}
 
 
 @question(

@@ -15,7 +15,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
-from gbbench.report.statistics import rounded, summarise
+from gbbench.report.statistics import by_level, rounded, summarise
 from gbbench.report.style import COLOURS, DASHES, GREY, MARKERS, Panel
 
 
@@ -95,6 +95,11 @@ def dots(
     return draw
 
 
+def change_dots(table: pl.DataFrame, y: str, by: str | None = None, **settings: Any) -> Panel:
+    """`dots` of the `change` that `statistics.relative` adds, in per cent around zero."""
+    return dots(table, "change", y, by, reference=0, percent=True, **settings)
+
+
 def scatter(table: pl.DataFrame, x: str, y: str, by: str | None = None, **settings: Any) -> Panel:
     """One point a row."""
 
@@ -143,8 +148,8 @@ def facets(
 
 
 def _series(table: pl.DataFrame, by: str | None) -> Iterator[tuple[int, str, pl.DataFrame]]:
-    parts = table.group_by(by, maintain_order=True) if by else [(("",), table)]
-    for index, ((level,), part) in enumerate(parts):
+    parts = by_level(table, by) if by else {"": table}
+    for index, (level, part) in enumerate(parts.items()):
         yield index, _label(level), part
 
 

@@ -22,6 +22,9 @@ class Interval:
     low: float
     high: float
 
+    def __contains__(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
     def __format__(self, spec: str) -> str:
         spec = spec.replace(".", "z.")  # no "-0.0"
         mean, low, high = (
@@ -52,8 +55,8 @@ def bootstrap_interval(values: ArrayLike) -> Interval:
     sample = np.asarray(values, dtype=float)
     if len(sample) < 2:
         return mean_interval(sample)
-    means = np.random.default_rng(0).choice(sample, (RESAMPLES, len(sample))).mean(axis=1)
-    low, high = np.quantile(means, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    drawn = np.random.default_rng(0).choice(sample, (RESAMPLES, len(sample))).mean(axis=1)
+    low, high = np.quantile(drawn, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
     return Interval(float(sample.mean()), float(low), float(high))
 
 
@@ -62,10 +65,20 @@ def central_range(values: ArrayLike) -> Interval:
     return Interval(*np.quantile(np.asarray(values, dtype=float), [0.5, 0.05, 0.95]).tolist())
 
 
+def by_level(table: pl.DataFrame, by: str) -> dict[Any, pl.DataFrame]:
+    """The rows at each level of the column `by`, in order of appearance."""
+    return {level: part for (level,), part in table.group_by(by, maintain_order=True)}
+
+
+def per_seed(table: pl.DataFrame, *by: str, **aggregates: pl.Expr) -> pl.DataFrame:
+    """One row for each seed and group, in order of appearance."""
+    return table.group_by("seed", *by, maintain_order=True).agg(**aggregates)
+
+
 def exponents(table: pl.DataFrame, size: str, cost: str, *by: str) -> pl.DataFrame:
     """For each seed and group, the `exponent` k of cost ≈ c · size^k, by least squares on logs."""
     x, y = pl.col(size).log(), pl.col(cost).log()
-    return table.group_by("seed", *by, maintain_order=True).agg(exponent=pl.cov(x, y) / x.var())
+    return per_seed(table, *by, exponent=pl.cov(x, y) / x.var())
 
 
 def summarise(table: pl.DataFrame, value: str, by: Sequence[str]) -> pl.DataFrame:
@@ -74,7 +87,7 @@ def summarise(table: pl.DataFrame, value: str, by: Sequence[str]) -> pl.DataFram
     Rows of one `seed` are not independent, so they count as one.
     """
     if "seed" in table.columns and "seed" not in by:
-        table = table.group_by("seed", *by, maintain_order=True).agg(pl.mean(value))
+        table = per_seed(table, *by, **{value: pl.mean(value)})
     groups = table.drop_nulls(value).group_by(by, maintain_order=True).agg(value)
     intervals = [mean_interval(sample) for sample in groups[value].to_list()]
     return groups.with_columns(
@@ -85,19 +98,23 @@ def summarise(table: pl.DataFrame, value: str, by: Sequence[str]) -> pl.DataFram
 
 def over_seeds(table: pl.DataFrame, value: str) -> Interval:
     """The mean of `value`, averaged first within each seed."""
-    return mean_interval(table.group_by("seed", maintain_order=True).agg(pl.mean(value))[value])
+    return mean_interval(per_seed(table, mean=pl.mean(value))["mean"])
 
 
 def per_level(table: pl.DataFrame, value: str, by: str) -> dict[Any, Interval]:
     """`over_seeds` for each level of the column `by`, in order of appearance."""
-    parts = table.group_by(by, maintain_order=True)
-    return {level: over_seeds(part, value) for (level,), part in parts}
+    return {level: over_seeds(part, value) for level, part in by_level(table, by).items()}
+
+
+def means(table: pl.DataFrame, value: str, by: str) -> dict[Any, float]:
+    """`per_level` without the intervals."""
+    return {level: interval.mean for level, interval in per_level(table, value, by).items()}
 
 
 def gap(table: pl.DataFrame, value: str, by: str, first: Any, second: Any) -> Interval:
     """`value` where `by` is `first`, less `value` where it is `second`, paired by seed."""
     one, other = (pl.col(value).filter(pl.col(by) == level).mean() for level in (first, second))
-    return mean_interval(table.group_by("seed", maintain_order=True).agg(x=one - other)["x"])
+    return mean_interval(per_seed(table, gap=one - other)["gap"])
 
 
 def relative(
@@ -108,10 +125,16 @@ def relative(
     return table.with_columns(change=pl.col(value) / reference - 1)
 
 
+def against(
+    table: pl.DataFrame, value: str, by: str, baseline: Any, within: Sequence[str] = ("dataset",)
+) -> pl.DataFrame:
+    """`relative`, without the baseline's own rows."""
+    return relative(table, value, by, baseline, within).filter(pl.col(by) != baseline)
+
+
 def changes(table: pl.DataFrame, value: str, by: str, baseline: Any) -> dict[Any, Interval]:
     """The `relative` change at every other level of `by`, averaged over the datasets."""
-    others = relative(table, value, by, baseline).filter(pl.col(by) != baseline)
-    return per_level(others, "change", by)
+    return per_level(against(table, value, by, baseline), "change", by)
 
 
 def excess(table: pl.DataFrame, value: str, by: str) -> pl.DataFrame:

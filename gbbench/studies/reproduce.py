@@ -63,9 +63,9 @@ class _Work:
 
 class _Runner:
     def __init__(self, results: Results, tracker: Tracker, shown: bool) -> None:
-        self.results, self.shown = results, shown
+        self.results = results
         self.tracker: Tracker | None = tracker
-        self.meter = Meter("Loading", shown=shown)
+        self.meter = Meter("Seeds", shown=shown)
         self.work: list[_Work] = []
         self.failures: dict[str, str] = {}
 
@@ -76,7 +76,8 @@ class _Runner:
 
     def run(self, workers: int | None, scheduler: str | None) -> None:
         seeds = [(work, seed) for work in self.work for seed in _seeds_or_none(work.experiment)]
-        with Meter("Seeds", sum(work.size for work in self.work), 0, self.shown) as self.meter:
+        with self.meter:
+            self.meter.advance(0, total=sum(work.size for work in self.work))
             for work in self.work:  # before any worker starts, so that the machine is idle
                 with self._isolated(work.experiment.name):
                     self._time(work)
