@@ -1,5 +1,6 @@
 """What a sweep returns, and the files that it leaves."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import pstdev
@@ -77,7 +78,7 @@ class Writer:
             "score": result.best_score,
             "test_score": result.test_score,
             "default_test_score": result.default_score,
-            "params": result.best_params,
+            "params": deepcopy(result.best_params),  # or `model` would get YAML aliases to it
             "model": result.best_model,
         }
         for name, content in (("best.yaml", best), ("config.yaml", config.plain())):
@@ -106,6 +107,11 @@ class Writer:
         write_sweep_report(summary, folder)
 
 
+def _cell(trial: Trial, key: str) -> Any:
+    """An empty cell means that the trial had no use for the parameter, so None is spelt out."""
+    return "null" if trial.params.get(key, "unused") is None else trial.params.get(key)
+
+
 def trials_table(trials: list[Trial], keys: list[str]) -> pl.DataFrame:
     outcomes = [trial.outcome for trial in trials]
     spreads = [None if o.score is None else pstdev(o.scores) for o in outcomes]
@@ -114,7 +120,7 @@ def trials_table(trials: list[Trial], keys: list[str]) -> pl.DataFrame:
             pl.Series("trial", [trial.number for trial in trials], pl.Int64),
             pl.Series("state", [outcome.state for outcome in outcomes], pl.String),
             pl.Series("score", [outcome.score for outcome in outcomes], pl.Float64),
-            *(pl.Series(key, [t.params.get(key) for t in trials], strict=False) for key in keys),
+            *(pl.Series(key, [_cell(t, key) for t in trials], strict=False) for key in keys),
             pl.Series("score_std", spreads, pl.Float64),
             pl.Series("rounds", [outcome.mean_rounds for outcome in outcomes], pl.Int64),
             pl.Series("seconds", [round(outcome.seconds, 4) for outcome in outcomes], pl.Float64),

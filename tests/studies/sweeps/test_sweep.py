@@ -151,6 +151,20 @@ def test_a_parameter_of_one_booster_takes_no_credit_for_the_choice_of_booster():
     assert parameter_importance(trials, ["max_depth", "booster"])["booster"] > 0.95
 
 
+def test_none_is_a_choice_like_any_other(out):
+    space = {"class_weight": [None, {0: 1, 1: 50}], "max_depth": [None, 2, 3]}
+    result = run(space=space, sampler="grid", out=out)
+    assert result.trials["class_weight"].to_list().count("null") == 3
+    assert set(result.trials["max_depth"]) == {"null", "2", "3"}
+    assert result.importance["class_weight"] > 0.9
+
+
+def test_the_best_model_can_be_copied_out_of_its_file(out):
+    result = run(space={"class_weight": [{0: 1, 1: 2}]}, trials=1, out=out)
+    block = (out / "small/best.yaml").read_text().partition("\nmodel:")[2]
+    assert yaml.safe_load(block) == result.best_model
+
+
 def test_a_pandas_target_with_a_shuffled_index_is_taken_by_position():
     pd = pytest.importorskip("pandas")
     y = pd.Series(NUMBERS.y, index=np.arange(len(NUMBERS.y))[::-1])
