@@ -37,7 +37,7 @@ class Constraints:
     def _position(self, parameter: str, key: int | str) -> int:
         if key in self._names:
             return self._names.index(key)
-        if isinstance(key, str) and self._names:
+        if isinstance(key, str) and self._names and not key.isdecimal():  # JSON's keys are text
             raise unknown(f"feature in {parameter}", key, self._names)
         if not (str(key).isdecimal() and int(key) < self._n_features):
             raise InputError(f"{parameter}: no feature {key!r} among {self._n_features} columns.")

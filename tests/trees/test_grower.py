@@ -150,6 +150,12 @@ def test_monotone_constraints_hold_everywhere(table, splitter, how):
         assert steps.min() > -1e-12 and steps.max() > 0
 
 
+def test_a_position_may_be_text_as_json_stores_it(table):
+    X, y = pl.DataFrame(table[0]), table[1]
+    models = (GBRegressor(n_estimators=3, monotone_constraints={key: -1}) for key in (3, "3"))
+    assert_array_equal(*(model.fit(X, y).predict(X) for model in models))
+
+
 def test_a_monotone_mean_leaves_the_scale_free():
     x, noise = np.random.default_rng(0).normal(size=(2, 2000))
     model = GBRegressor(loss="gaussian", max_depth=2, monotone_constraints=[1])
