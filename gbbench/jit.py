@@ -9,13 +9,14 @@ import hashlib
 import pickle
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba._dispatcher import compute_fingerprint
 from numba.core.caching import NullCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompileResult, Flags, compile_extra
@@ -32,6 +33,7 @@ from gbbench.files import replacing
 # allocate, but they count no references, which makes them faster to compile and to run.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _IMPORTS = re.compile(r"^(?:from|import) (gbbench[\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+_entry_points: dict[Any, Any] = {}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -56,6 +58,19 @@ def method(function: Callable[..., Any]) -> Any:
     return _let_kernels_call(
         function, lambda kinds: getattr(kinds[0].instance_class, function.__name__), inline=False
     )
+
+
+def resolved(compiled: Any, *arguments: Any) -> Any:
+    """A kernel's code for arguments like these. Calls must keep to their types: none is checked.
+
+    Numba would look at each array's type in every call, which a small tree notices.
+    """
+    if numba.config.DISABLE_JIT:
+        return compiled
+    key = compiled, compute_fingerprint(arguments)
+    if key not in _entry_points:
+        _entry_points[key] = compiled.compile(tuple(map(numba.typeof, arguments)))
+    return _entry_points[key]
 
 
 def _let_kernels_call(function: Any, choose: Callable[[Any], Any], inline: bool) -> Any:
@@ -138,6 +153,14 @@ def _announce_compiling() -> None:
     sys.stderr.write("gbbench: compiling kernels for this machine; they are then cached.\n")
 
 
+def _named_tuples(kinds: Iterable[Any]) -> Iterator[type]:
+    for kind in kinds:
+        if isinstance(kind, numba.types.BaseNamedTuple):
+            yield kind.instance_class
+        if isinstance(kind, numba.types.BaseTuple):
+            yield from _named_tuples(kind)
+
+
 class _SourceKeyedCache(NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = function.__qualname__
@@ -145,10 +168,9 @@ class _SourceKeyedCache(NullCache):
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         # A named tuple brings its methods, and so its own sources, into the kernel.
-        classes = [kind.instance_class for kind in signature if hasattr(kind, "instance_class")]
         key = _hash(
             self.digest,
-            [source_digest(kind.__module__) for kind in classes],
+            [source_digest(kind.__module__) for kind in _named_tuples(signature)],
             [str(kind) for kind in signature],
             codegen.magic_tuple(),
             (numba.__version__, sys.version, numba.config.BOUNDSCHECK),

@@ -63,7 +63,9 @@ def dismiss(helpers: Sequence[Future[Any]]) -> None:
 
 def thread_map(call: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
     """`[call(item) for item in items]`, shared between this thread and `threads - 1` others."""
-    if threads == 1 or len(items) < 2:
+    if len(items) == 1:  # every round comes here several times
+        return [call(items[0])]
+    if threads == 1 or not items:
         return [call(item) for item in items]
     results: dict[int, Result] = {}
     tickets = count()

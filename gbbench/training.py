@@ -1,7 +1,7 @@
 """The one round loop: evaluation, early stopping and callbacks. It knows no booster by name."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -81,16 +81,22 @@ def _yardsticks(fit: Fit, has_loss: bool) -> dict[str, _Yardstick]:
 
 
 def _rounds(booster: Booster, fit: Fit) -> Iterator[Round]:
-    indices = range(len(fit.model.rounds), fit.settings.n_estimators)
-    batch = _ROUNDS_A_THREAD * fit.threads if booster.independent and fit.threads > 1 else 1
-    for first in range(0, len(indices), batch):
-        for made in thread_map(partial(booster.round, fit), indices[first:][:batch], fit.threads):
-            if made is None:
-                return
-            check_round(booster, fit.model, made)
-            yield made
-            if made.last:
-                return
+    indices, make = (
+        range(len(fit.model.rounds), fit.settings.n_estimators),
+        partial(booster.round, fit),
+    )
+    rounds: Iterable[Round | None] = map(make, indices)
+    if booster.independent and fit.threads > 1:
+        size = _ROUNDS_A_THREAD * fit.threads
+        batches = (indices[first : first + size] for first in range(0, len(indices), size))
+        rounds = (made for batch in batches for made in thread_map(make, batch, fit.threads))
+    for made in rounds:
+        if made is None:
+            return
+        check_round(booster, fit.model, made)
+        yield made
+        if made.last:
+            return
 
 
 def train(

@@ -41,13 +41,13 @@ def test_an_edit_two_files_away_never_runs_stale(tmp_path):
 def test_an_edited_splitter_never_runs_stale_in_a_kernel_that_does_not_import_it(tmp_path):
     (tmp_path / "generic.py").write_text(
         "from gbbench.jit import kernel, method\n@method\ndef size(state): ...\n"
-        "@kernel\ndef ask(state):\n    return size(state)\n"
+        "@kernel\ndef ask(states):\n    return size(states[0])\n"
     )
     state = (
         "from typing import NamedTuple\nclass State(NamedTuple):\n    n: int\n    x: float\n"
         "    def size(self):\n        return self.n * {}\n"
     )
-    code = "from generic import ask; from state import State; print(ask(State(2, 0.0)))"
+    code = "from generic import ask; from state import State; print(ask((State(2, 0.0), 1)))"
     for factor in 3, 4:
         (tmp_path / "state.py").write_text(state.format(factor))
         assert run(code, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))[0] == str(2 * factor)

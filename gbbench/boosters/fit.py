@@ -1,11 +1,10 @@
 """Everything that a booster can call on during one fit."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from gbbench.trees.criteria import Criterion
 from gbbench.trees.sampling import sample_rows
 from gbbench.trees.tree import Tree
 from gbbench.trees.work import SQUARES
-from gbbench.trees.workshop import Table, Target, Workshop
+from gbbench.trees.workshop import Table, Target, Workshop, Workshops
 
 # Past this ratio between weights, fixed-point sums would round the light rows away.
 _WIDEST_WEIGHTS = 1e5
@@ -33,6 +32,16 @@ _NO_GROUPS = np.zeros(0, np.int64)
 
 def _are_close(weights: np.ndarray) -> bool:
     return bool(weights.max() <= _WIDEST_WEIGHTS * weights.min())
+
+
+class _Output(NamedTuple):
+    """What stays the same from one of an output's trees to the next."""
+
+    pairs: np.ndarray
+    leaves: np.ndarray | None
+    workshops: Workshops
+    constraints: Constraints
+    newton: Callable[[np.ndarray, np.ndarray], np.ndarray] | None
 
 
 class Fit:
@@ -54,8 +63,7 @@ class Fit:
         )
         self._order = order
         self._tree_threads = 1 if independent else self.threads
-        self._pairs: dict[int, np.ndarray] = {}
-        self._idle: dict[Any, list[Workshop]] = {}
+        self._classic: dict[int, Workshops] = {}  # by the number of outputs
 
     def key(self, index: int, purpose: str) -> int:
         """A seed that depends only on the fit's seed, the round and the purpose."""
@@ -109,40 +117,30 @@ class Fit:
 
     def gradient_trees(self, index: int, rate: float | None = None) -> list[Tree]:
         """One tree an output, fitted to the loss at `raw`. Their values are added to `raw`."""
-        settings, raw, sampled = self.settings, self.raw, self.sample(index)
-        if self._criterion.for_classes:
-            raise InputError(
-                f"The criterion {self._criterion.label} splits on class labels, not on gradients. "
-                "Use it with random_forest or adaboost."
-            )
-        statistics, key = self.descent.statistics(raw), self.key(index, "features")
-        newton = self._criterion.leaf_value if self._criterion.sets_leaves else None
-        alone = len(raw) == 1
+        settings, raw, descent, sampled = self.settings, self.raw, self.descent, self.sample(index)
+        statistics, key, outputs = (
+            descent.statistics(raw),
+            self.key(index, "features"),
+            self._outputs,
+        )
 
         def grow(output: int) -> tuple[Tree, Leaves]:
+            pairs, room, workshops, constraints, newton = outputs[output]
             scale = statistics.scale[output] if self._weights_are_close else None
-            # The buffer is the same every round; keeping one view of it saves set-up.
-            pairs = self._pairs.setdefault(output, statistics.values[output])
-            target = Target(pairs, scale, statistics.unit_curvature, None, sampled)
-            # Only the first output of a regression predicts y; a scale, say, has no order to keep.
-            free = output > 0 and self.task == "regression"
-            constraints = self._unordered if free else self._constraints
-            with self._workshop(
-                constraints, 1, self._tree_threads if alone else 1, False
-            ) as workshop:
-                tree = workshop.grow(target, key + output)
-                leaves = workshop.leaves(tree, None if alone else self._leaves[output])
+            target = Target(pairs, scale, statistics.unit_curvature, None, sampled, room)
+            tree, leaves = workshops.grow(target, key + output)
             tree.output = output
             return tree, Leaves(leaves, len(tree.nodes), constraints.ordering(tree), newton)
 
         worthwhile = self._table.cost * len(raw) > _LEAST_WORK_FOR_THREADS
         grown = thread_map(grow, range(len(raw)), self.threads if worthwhile else 1)
         rate = settings.learning_rate if rate is None else rate
-        penalties = settings.reg_lambda, settings.reg_alpha
-        values = self.descent.step(raw, [leaves for _, leaves in grown], rate, sampled, *penalties)
-        for (tree, _), steps in zip(grown, values, strict=True):
-            tree.values = steps[:, None]
-        return [tree for tree, _ in grown]
+        penalties, trees = (settings.reg_lambda, settings.reg_alpha), []
+        values = descent.step(raw, [leaves for _, leaves in grown], rate, sampled, *penalties)
+        for tree, _ in grown:
+            tree.values = values[tree.output][:, None]
+            trees.append(tree)
+        return trees
 
     def decision_tree(
         self, index: int, weight: np.ndarray, y: np.ndarray | None = None
@@ -168,10 +166,14 @@ class Fit:
         if every_feature and not several and _are_close(weight[sampled]):
             statistics[:, 0] += weight * (sums.sum() / weight.sum())  # a shift changes no gain
             scale = np.abs(statistics[:, 0]).sum(), weight.sum()
-        target = Target(statistics, scale, False, outputs, sampled)
-        with self._workshop(self._constraints, width, self._tree_threads, True) as workshop:
-            tree = workshop.grow(target, self.key(index, "features"))
-            leaves = workshop.leaves(tree).astype(np.intp)
+        room = np.empty(self.n_rows, np.uint32)
+        target = Target(statistics, scale, False, outputs, None if sampled.all() else sampled, room)
+        if width not in self._classic:
+            self._classic[width] = self._workshops(
+                self._constraints, width, self._tree_threads, True
+            )
+        tree, leaves = self._classic[width].grow(target, self.key(index, "features"))
+        leaves = leaves.astype(np.intp)
         size, cells = len(tree.nodes), leaves if outputs is None else leaves * width + outputs
         totals = np.bincount(cells, sums, size * width).reshape(size, width)
         covers = np.bincount(leaves, weight, size)[:, None]
@@ -183,19 +185,32 @@ class Fit:
             tree.values = restore_order(tree.values[:, 0])[:, None]
         return tree, leaves
 
-    @contextmanager
-    def _workshop(
+    def _workshops(
         self, constraints: Constraints, n_outputs: int, threads: int, classic: bool
-    ) -> Iterator[Workshop]:
-        """A workshop that no other thread is using."""
-        idle = self._idle.setdefault((constraints, n_outputs, threads, classic), [])
-        try:
-            workshop = idle.pop()
-        except IndexError:
-            parts = self._table, self.settings, constraints, self._criterion
-            workshop = Workshop(*parts, n_outputs, threads, classic)
-        yield workshop
-        idle.append(workshop)
+    ) -> Workshops:
+        parts = self._table, self.settings, constraints, self._criterion
+        return Workshops(partial(Workshop, *parts, n_outputs, threads, classic))
+
+    @cached_property
+    def _outputs(self) -> list[_Output]:
+        criterion, buffers = self._criterion, self.descent.grown_on
+        if criterion.for_classes:
+            raise InputError(
+                f"The criterion {criterion.label} splits on class labels, not on gradients. "
+                "Use it with random_forest or adaboost."
+            )
+        newton = criterion.leaf_value if criterion.sets_leaves else None
+        constraints, alone = self._constraints, len(buffers) == 1
+        workshops = self._workshops(constraints, 1, self._tree_threads if alone else 1, False)
+        outputs: list[_Output] = []
+        for pairs in buffers:
+            # Only the first output of a regression predicts y; a scale, say, has no order to keep.
+            if len(outputs) == 1 and self.task == "regression":
+                constraints = self._constrained(replace(self.settings, monotone_constraints=None))
+                workshops = self._workshops(constraints, 1, 1, False)
+            room = None if alone else np.empty(self.n_rows, np.uint32)
+            outputs.append(_Output(pairs, room, workshops, constraints, newton))
+        return outputs
 
     @cached_property
     def _table(self) -> Table:
@@ -207,11 +222,9 @@ class Fit:
 
     @cached_property
     def _constraints(self) -> Constraints:
-        return Constraints(self.settings, self.model.schema.names, self.model.schema.n_levels)
+        return self._constrained(self.settings)
 
-    @cached_property
-    def _unordered(self) -> Constraints:
-        settings = replace(self.settings, monotone_constraints=None)
+    def _constrained(self, settings: Settings) -> Constraints:
         return Constraints(settings, self.model.schema.names, self.model.schema.n_levels)
 
     @cached_property
@@ -225,7 +238,3 @@ class Fit:
     @cached_property
     def _labels(self) -> np.ndarray:
         return self.rows.y.astype(np.uint16)
-
-    @cached_property
-    def _leaves(self) -> np.ndarray:
-        return np.empty(self.raw.shape, np.uint32)

@@ -115,10 +115,10 @@ class RankingLoss(Loss):
         )
 
 
+@np.errstate(over="ignore")
 def sigmoid(raw: Array) -> Array:
     # NumPy's exp is vectorised; scipy.special.expit is several times slower.
-    with np.errstate(over="ignore"):
-        denominator = np.exp(-raw)
+    denominator = np.exp(-raw)
     denominator += 1.0
     return 1.0 / denominator
 

@@ -19,7 +19,7 @@ from gbbench.losses.objective import Objective, Statistics
 from gbbench.losses.rows import LeafRows, as_seen, chunks, part, total_loss
 from gbbench.losses.safeguard import best_multiple, proven_safe, safe_fraction, shorten_leaves
 from gbbench.losses.search import minimise_leaves
-from gbbench.threads import thread_map
+from gbbench.threads import CHUNK_ROWS, row_parts, thread_map
 
 __all__ = ["Descent", "Leaves", "Statistics"]
 
@@ -37,7 +37,11 @@ class Leaves(NamedTuple):
 
 
 class Descent(Objective):
-    @property
+    @cached_property
+    def _has_leaf_rule(self) -> bool:
+        return self.loss.defines("leaf_value")
+
+    @cached_property
     def damping(self) -> float:
         """K class scores have K - 1 degrees of freedom, so their diagonal Newton steps overlap."""
         return 1 - 1 / self.n_outputs if self.loss.task == "multiclass" else 1.0
@@ -81,10 +85,13 @@ class Descent(Objective):
         reg_alpha: float,
     ) -> tuple[Array, Array, bool]:
         """One tree's steps, each leaf's gradient, and whether the steps are known to descend."""
-        authors = self.loss.defines("leaf_value")
-        if authors or not self.newton[k]:
+        if self._has_leaf_rule or not self.newton[k]:
             steps = rate * self._minimisers(raw, k, tree, sampled, reg_lambda, reg_alpha)
-            return self._capped(steps), -steps, bool(authors or self._pinball) and rate <= 1
+            return (
+                self._capped(steps),
+                -steps,
+                bool(self._has_leaf_rule or self._pinball) and rate <= 1,
+            )
 
         sums, steps = self._leaf_sums(k, tree, sampled), np.empty(tree.n_nodes)
         largest = newton_steps(sums, reg_lambda, reg_alpha, rate, steps)
@@ -115,7 +122,7 @@ class Descent(Objective):
         reg_alpha: float,
     ) -> Array:
         rows = self._rows(raw, k, tree, sampled)
-        if self.loss.defines("leaf_value"):
+        if self._has_leaf_rule:
             return _authors_leaves(rows, tree.n_nodes, self.round - 1)
         if self._pinball:
             return self._pinball.leaf_values(raw, *tree[:2], sampled, reg_alpha)
@@ -203,6 +210,9 @@ class Descent(Objective):
         return LeafRows(self.loss, self.y, self.weight, raw, k, tree.of_row, sampled, self.threads)
 
     def _leaf_sums(self, k: int, tree: Leaves, sampled: Array | None) -> Array:
+        if len(self.y) <= CHUNK_ROWS:
+            return leaf_sums(self._true[k], tree.of_row, sampled, tree.n_nodes)
+
         def total(rows: slice) -> Array:
             pairs, of_row = self._true[k, rows], tree.of_row[rows]
             return leaf_sums(pairs, of_row, part(sampled, rows), tree.n_nodes)
@@ -215,7 +225,7 @@ class Descent(Objective):
             for k, tree in enumerate(leaves):
                 add_steps(raw[k, rows], tree.of_row[rows], steps[k], out[k, rows])
 
-        thread_map(add, chunks(len(self.y)), self.threads)
+        thread_map(add, row_parts(len(self.y), self.threads), self.threads)
 
 
 def _authors_leaves(rows: LeafRows, n_nodes: int, round_: int) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gbbench.jit import kernel
-from gbbench.trees.machine import native
+from gbbench.trees.machine import add_pair, flat, native, wide
 
 Array = np.ndarray
 
@@ -59,22 +59,20 @@ def store(
 def leaf_sums(pairs: Array, of_row: Array, sampled: Array | None, n_nodes: int) -> Array:
     """Each node's total (gradient, curvature) over its sampled rows."""
     # With few leaves, each add would wait for the last one's store, so rows take banks in turn.
-    banks = np.zeros((4 if n_nodes < 32 else 1, n_nodes, 2))
-    _sum_pairs(pairs.ravel(), of_row, sampled, banks.ravel(), len(banks))
+    banks = np.zeros((8 if 256 * n_nodes < len(of_row) else 1, n_nodes, 2))
+    _sum_by_leaf(pairs, of_row, sampled, banks)
     return banks[0]
 
 
 @kernel
-def _sum_pairs(pairs: Array, of_row: Array, sampled: Array | None, sums: Array, banks: int) -> None:
-    size = len(sums) // banks
+def _sum_by_leaf(pairs: Array, of_row: Array, sampled: Array | None, banks: Array) -> None:
+    sums, size, turn = flat(banks, 0), banks[0].size, len(banks) - 1
     for row in range(len(of_row)):
-        at = np.uint64((row & (banks - 1)) * size) + np.uint64(2) * of_row[row]
-        after = at + np.uint64(1)
-        slope, bend = pairs[2 * row], pairs[2 * row + 1]
-        if sampled is not None:
-            slope, bend = slope * sampled[row], bend * sampled[row]
-        sums[at], sums[after] = sums[at] + slope, sums[after] + bend
-    for bank in range(1, banks):
+        share = 1.0 if sampled is None else np.float64(sampled[row])
+        add_pair(
+            flat(sums, (row & turn) * size), 2 * wide(of_row[row]), flat(pairs, 2 * row), share
+        )
+    for bank in range(1, len(banks)):
         for cell in range(size):
             sums[cell] += sums[bank * size + cell]
 

@@ -1,7 +1,7 @@
 """A loss bound to its training rows: its start value and its weighted derivatives."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +21,8 @@ TASKS = ("regression", "binary", "multiclass", "ranking")
 class Statistics(NamedTuple):
     """What a round's trees grow on."""
 
-    values: Array  # outputs x rows x weighted (gradient, curvature)
-    scale: Array  # outputs x (sum of |gradient|, sum of curvature)
+    values: Array  # outputs x rows x weighted (gradient, curvature); always `grown_on`
+    scale: list[list[float]]  # by output: the sum of |gradient| and the sum of curvature
     unit_curvature: bool  # every curvature is exactly 1
 
 
@@ -70,12 +70,12 @@ class Objective:
         # Later outputs of a regression therefore keep at least their mean Hessian at the start.
         later = (np.arange(self.n_outputs) > 0) & (loss.task == "regression")
         self._floor = (later & self.newton) / self._factor
-        self._chunks = chunks(len(y), self.n_outputs)
+        self._chunks = [slice(0, None)] if self._queries else chunks(len(y), self.n_outputs)
         self._totals = np.zeros((len(self._chunks), self.n_outputs, 3))
         self._unit, self._none = ~self.newton | (order == 1), np.zeros(self.n_outputs, bool)
-        self._grown_on = self._true = np.empty((self.n_outputs, len(y), 2))
+        self.grown_on = self._true = np.empty((self.n_outputs, len(y), 2))
         if self._unit.any() and not self._pinball:
-            self._true = np.empty_like(self._grown_on)
+            self._true = np.empty_like(self.grown_on)
         self._evaluated_at: Array | None = None
 
     @cached_property
@@ -118,12 +118,13 @@ class Objective:
             self._evaluate(raw)
         self._evaluated_at = None
         totals = self._totals[0] if len(self._totals) == 1 else self._totals.sum(axis=0)
-        sums = totals.ravel().tolist()
-        if not math.isfinite(sum(sums)):
+        scale = totals.tolist()
+        if not math.isfinite(sum(map(sum, scale))):
             gradient, hessian = self._derivatives(raw, slice(None))
             raise not_finite(self.loss, self.round, self.y, raw, gradient=gradient, Hessian=hessian)
         self.round += 1
-        return Statistics(self._grown_on, totals[:, :2].copy(), not any(sums[2::3]))
+        off_unit = [sums.pop() for sums in scale]
+        return Statistics(self.grown_on, scale, not any(off_unit))
 
     def _derivatives(self, raw: Array, rows: slice) -> tuple[Array, Array]:
         if self._queries:
@@ -134,22 +135,16 @@ class Objective:
         return derivatives(self.loss, self.y[rows], raw[:, rows])
 
     def _evaluate(self, raw: Array) -> None:
-        def fill(index: int) -> None:
-            rows = slice(0, None) if self._queries else self._chunks[index]
-            totals = self._totals[index]
-            terms = (
-                *self._derivatives(raw, rows),
-                part(self.weight, rows),
-                self._factor,
-                self._floor,
-            )
-            if self._true is not self._grown_on:
-                store(*terms, self._none, rows.start, self._true, totals)
-                if np.isnan(totals).any():
-                    return
-            store(*terms, self._unit, rows.start, self._grown_on, totals)
+        thread_map(partial(self._fill, raw), range(len(self._chunks)), self.threads)
 
-        thread_map(fill, range(1 if self._queries else len(self._chunks)), self.threads)
+    def _fill(self, raw: Array, chunk: int) -> None:
+        rows, totals = self._chunks[chunk], self._totals[chunk]
+        terms = *self._derivatives(raw, rows), part(self.weight, rows), self._factor, self._floor
+        if self._true is not self.grown_on:
+            store(*terms, self._none, rows.start, self._true, totals)
+            if np.isnan(totals).any():
+                return
+        store(*terms, self._unit, rows.start, self.grown_on, totals)
 
 
 def check_declarations(loss: Loss) -> None:

@@ -16,6 +16,8 @@ from gbbench.losses.base import Array, RankingLoss
 from gbbench.losses.kernels import add_unordered
 from gbbench.metrics import position_discount, relevance_gain
 from gbbench.registry import register
+from gbbench.trees.machine import bits, flat
+from gbbench.trees.sorting import PLACE, SPARE_WORDS, sort, sortable
 
 LARGEST_QUERY = 10_000  # while its scores are tied, every pair of a query's rows is visited
 # The rows of the work array, which holds one query in order of falling score.
@@ -50,7 +52,8 @@ class Pairwise(RankingLoss):
         out, work = np.empty((2, len(rows))), np.empty((7, largest))
         settings = position_discount(np.arange(largest)), self.top or largest, by_ndcg
         scores = np.array(raw, dtype=float)
-        _queries(gain, scores, rows, bounds, *settings, self.normalize, work, out)
+        words = np.empty((2, largest + SPARE_WORDS), np.int64)
+        _queries(gain, scores, rows, bounds, *settings, self.normalize, work, words, out)
         return out[0], out[1]
 
 
@@ -78,11 +81,12 @@ def _queries(
     by_ndcg: bool,
     normalize: bool,
     work: Array,
+    words: Array,
     out: Array,
 ) -> None:
     for query in range(len(bounds) - 1):
         mine = rows[bounds[query] : bounds[query + 1]]
-        _sort_falling(mine, score)
+        _sort_falling(mine, score, words)
         for i in range(len(mine)):
             row = mine[i]
             work[SCORE, i], work[GAIN, i] = score[row], gain[row]
@@ -118,19 +122,19 @@ def _ideal_gain(gains: Array, discount: Array, top: int) -> float:
 
 
 @routine
-def _sort_falling(rows: Array, key: Array) -> None:
-    """Shell's sort, which needs no memory and is quick on a query's few rows."""
-    gap = 1
-    while gap < len(rows) // 9:
-        gap = 3 * gap + 1
-    while gap:
-        for i in range(gap, len(rows)):
-            row, at = rows[i], i
-            while at >= gap and key[rows[at - gap]] < key[row]:
-                rows[at] = rows[at - gap]
-                at -= gap
-            rows[at] = row
-        gap //= 3
+def _sort_falling(rows: Array, key: Array, words: Array) -> None:
+    """Sort by the scores' leading bits, and then settle the few that differ only in their last."""
+    for i in range(len(rows)):
+        words[0, i] = sortable(bits(-key[rows[i]]), i, PLACE)
+    sort(flat(words[0], 0), len(rows), flat(words[1], 0))
+    for i in range(len(rows)):
+        words[0, i] = rows[words[1, i] & PLACE]
+    for i in range(len(rows)):
+        row, at = words[0, i], i
+        while at and key[rows[at - 1]] < key[row]:
+            rows[at] = rows[at - 1]
+            at -= 1
+        rows[at] = row
 
 
 @routine

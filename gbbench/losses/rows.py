@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from gbbench.threads import CHUNK_ROWS, thread_map
 np.empty(4 << 20, np.uint8)
 
 
+@lru_cache(maxsize=256)
 def chunks(n_rows: int, n_outputs: int = 1, n_nodes: int = 1) -> list[slice]:
     """Runs of rows that do not depend on the threads, so neither do sums taken run by run."""
     size = max(CHUNK_ROWS // n_outputs, 1024, 16 * n_nodes)
@@ -49,12 +51,12 @@ def values(loss: Loss, y: Array, raw: Array) -> Array:
     return result
 
 
+@np.errstate(all="ignore")
 def derivatives(loss: Loss, y: Array, raw: Array, *groups: Array) -> tuple[Array, Array]:
     """The gradient and the Hessian, each outputs x rows."""
     seen = as_seen(raw)
-    with np.errstate(all="ignore"):
-        pair = loss.gradient_hessian(y, seen, *groups)
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
+    pair = loss.gradient_hessian(y, seen, *groups)
+    if not isinstance(pair, (tuple, list)) or len(pair) != 2:
         raise InputError(f"The loss {loss.label} must return a pair from gradient_hessian.")
     return _by_output(loss, "gradient", pair[0], seen), _by_output(loss, "Hessian", pair[1], seen)
 

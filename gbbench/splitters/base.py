@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from gbbench.data.matrix import Stream
 from gbbench.errors import InputError
 from gbbench.registry import Component
 from gbbench.splitters.binned_table import ProposedEachTree, binned_table
@@ -66,7 +67,7 @@ class Splitter(Component):
         return binned_table(X, n_levels, features.weight, proposer, features.threads)
 
     def need_rows(self, X: Any) -> None:
-        if hasattr(X, "blocks"):
+        if isinstance(X, Stream):
             raise InputError(
                 f"The {self.label} splitter needs all rows in memory; hist can train on a stream."
             )

@@ -14,6 +14,7 @@ from gbbench.splitters.building import (
     BINS,
     FEATURE,
     N_BUILDING_JOBS,
+    N_CELLS,
     N_LANES,
     N_NUMERIC,
     PLACE,
@@ -24,14 +25,15 @@ from gbbench.splitters.building import (
 )
 from gbbench.splitters.histogram import LOW, TOTAL, scale_for, scan
 from gbbench.splitters.storage import column, load_column
+from gbbench.threads import CHUNK_ROWS
 from gbbench.trees.cuts import best_cut
 from gbbench.trees.lanes import WIDTH
 from gbbench.trees.machine import flat, trailing_zeros, wide
-from gbbench.trees.partition import count_left, key_goes_left, put_back, sort_out
+from gbbench.trees.partition import count_left, key_goes_left, put_back, seek, sort_out
 from gbbench.trees.team import RESULTS, part_of, parts_for, share
 from gbbench.trees.work import COUNT, GRADIENT, WEIGHT
 
-SCAN, SEARCH, SORT_OUT, PUT_BACK = range(N_BUILDING_JOBS, N_BUILDING_JOBS + 4)
+SCAN, SEARCH, SORT_OUT, PUT_BACK, LABEL = range(N_BUILDING_JOBS, N_BUILDING_JOBS + 5)
 
 
 class Binned(NamedTuple):
@@ -48,8 +50,9 @@ class Binned(NamedTuple):
     lanes: np.ndarray  # this tree's (feature, place in lane_order) by lane, and bins by block
     lane_of: np.ndarray  # by feature, or -1
     directions: np.ndarray  # by lane
-    counts: np.ndarray  # of lanes; then whether each helper's histogram is in use
-    histograms: np.ndarray  # one for each helper, from the end, and one a slot
+    counts: np.ndarray  # of lanes and cells; then whether each helper's histogram is in use
+    quantised: np.ndarray  # each row's cell, in the units of the node that holds it
+    histograms: np.ndarray  # one a slot, and from the end one for each helper
     tables: np.ndarray  # workers x bins x sums, zero between uses
     touched: np.ndarray  # workers x a bit a bin
     goes_left: np.ndarray  # by bin
@@ -71,7 +74,9 @@ class Binned(NamedTuple):
                 lanes[BINS, block] = max(lanes[BINS, block] * (n_lanes % WIDTH > 0), self.n_bins[f])
                 self.counts[N_NUMERIC] += work.features[f].n_levels == 0
                 n_lanes += 1
-        self.counts[N_LANES] = n_lanes
+        self.counts[N_LANES], self.counts[N_CELLS] = n_lanes, 0
+        for block in range((n_lanes + WIDTH - 1) // WIDTH):
+            self.counts[N_CELLS] += (lanes[BINS, block] + 1) * WIDTH
 
     def search(self, work: Any, index: int) -> None:
         rules, branch = work.rules[0], work.branches[index]
@@ -107,13 +112,30 @@ class Binned(NamedTuple):
         for key in range(n_keys):
             goes_left[key] = key <= cut
         for key in range(n_keys if branch.set_size else 1):
-            goes_left[key] = key_goes_left(branch, flat(work.categories, 0), key)
+            goes_left[key] = key_goes_left(branch, flat(work.sets, 0), key)
         n_rows = branch.stop - branch.start
         load_column(self.bins, branch.feature, work.rows[branch.start : branch.stop])
         parts = parts_for(work.rules[0], 3 * n_rows, n_rows)
         share(self, work, SORT_OUT, index, parts, 0)
         share(self, work, PUT_BACK, index, parts, 0)
         return branch.start + count_left(flat(work.board, 0), parts)
+
+    def label(self, work: Any) -> bool:
+        rules, n = work.rules[0], len(work.leaves)
+        if rules.post_prune:  # the rows of a pruned node are no longer in order
+            return False
+        # Runs of rows that stay in the cache, unless finding them in each node would cost more.
+        parts = max(parts_for(rules, 2 * n, 4), min(n // CHUNK_ROWS, n // (64 * rules.n_nodes)))
+        share(self, work, LABEL, 0, parts, 0)
+        return True
+
+    def for_worker(self, worker: int) -> "Binned":
+        return self._replace(
+            bins=self.bins.with_own_scratch(),
+            tables=self.tables[worker:],
+            touched=self.touched[worker:],
+            goes_left=np.empty_like(self.goes_left),
+        )
 
     def perform(self, work: Any, job: int, index: int, part: int, parts: int, worker: int) -> None:
         rules, branch = work.rules[0], work.branches[index]
@@ -125,14 +147,48 @@ class Binned(NamedTuple):
             work.board[RESULTS + part] = n_left
         elif job == PUT_BACK:
             put_back(rows, spare, branch.start, branch.stop, flat(work.board, 0), part, parts)
+        elif job == LABEL:
+            _label(self, work, part, parts)
         elif job == SCAN:
-            _scan_part(self, rules, branch, work.features, part, parts)
+            _scan_part(self, work, branch, part, parts, worker)
         elif job == SEARCH:
             first, last = part_of(rules.first_chosen, rules.last_chosen, part, parts)
             for k in range(first, last):
                 _search_feature(self, work, branch, work.chosen[k], worker)
         else:
             build_part(self, work, job, branch, part, parts, worker)
+
+
+@inlined
+def _label(table: Any, work: Any, part: Any, parts: Any) -> None:
+    """Write the leaves of one run of rows. The last splits divided nothing, so they look it up."""
+    rows, leaves, categories = flat(work.rows, 0), flat(work.leaves, 0), flat(work.sets, 0)
+    first, last = part_of(0, len(work.leaves), part, parts)
+    for index in range(work.rules[0].n_nodes):
+        branch, left = work.branches[work.queue[index]], work.nodes[index].left
+        if branch.stop == 0 or (left and work.branches[branch.left].stop):
+            continue
+        start, stop = branch.start, branch.stop
+        if parts > 1:
+            start = seek(rows, start, stop, first)
+            stop = seek(rows, start, stop, last)
+        if left == 0 or start == stop:
+            for k in range(start, stop):
+                leaves[rows[k]] = index
+            continue
+        load_column(table.bins, branch.feature, work.rows[start:stop])
+        keys, cut, missing_right = (
+            column(table.bins, branch.feature),
+            branch.cut,
+            not branch.missing_left,
+        )
+        if branch.set_size:
+            for k in range(start, stop):
+                leaves[rows[k]] = left + 1 - key_goes_left(branch, categories, wide(keys[rows[k]]))
+        else:
+            for k in range(start, stop):
+                key = keys[rows[k]]
+                leaves[rows[k]] = left + ((key > cut) | ((key == 0) & missing_right))
 
 
 @inlined
@@ -152,7 +208,8 @@ def _lost_in_the_mean(table: Any, work: Any, branch: Any) -> Any:
 
 
 @inlined
-def _scan_part(table: Any, rules: Any, branch: Any, features: Any, part: Any, parts: Any) -> None:
+def _scan_part(table: Any, work: Any, branch: Any, part: Any, parts: Any, worker: Any) -> None:
+    rules, scratch = work.rules[0], flat(work.keys[worker], 0)
     n_numeric, total = table.counts[N_NUMERIC], table.histograms[branch.slot, TOTAL]
     first, last = part_of(0, (n_numeric + WIDTH - 1) // WIDTH, part, parts)
     for lane in range(first * WIDTH, last * WIDTH, WIDTH):
@@ -160,7 +217,9 @@ def _scan_part(table: Any, rules: Any, branch: Any, features: Any, part: Any, pa
         counts = flat(cells, count_plane(table.histograms, rules))
         owners, directions = table.lanes[FEATURE][lane:n_numeric], flat(table.directions, lane)
         n_bins = table.n_bins[owners[0]]  # numbers come in order of falling bin count
-        scan(rules, branch, features, cells, counts, total, n_bins, owners, directions)
+        scan(
+            rules, branch, work.features, cells, counts, total, n_bins, owners, directions, scratch
+        )
 
 
 @inlined

@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from gbbench.data.matrix import Stream, is_sparse
 from gbbench.data.rows import on_disk
 from gbbench.splitters.binned import Binned
 from gbbench.splitters.building import HELPED
 from gbbench.splitters.histogram import BLOCK, HEADER, PANEL
-from gbbench.splitters.proposals import NO_CUTS, Proposer, SparseKeys, dense_cuts
+from gbbench.splitters.proposals import NO_CUTS, Proposer, dense_cuts
 from gbbench.splitters.sorted_table import SortedTable, check_size
+from gbbench.splitters.sparse_keys import SparseKeys
 from gbbench.splitters.storage import DenseBins, SparseBins
 from gbbench.trees.bins import Cuts
-from gbbench.trees.blocks import Columns, for_each_block, transpose
+from gbbench.trees.blocks import Columns, aligned, for_each_block, transpose
 from gbbench.trees.lanes import WIDTH
-from gbbench.trees.work import GRADIENT
+from gbbench.trees.work import GRADIENT, LARGEST_FIRST
 from gbbench.trees.workshop import Table
 
 _HISTOGRAM_BYTES = 256 << 20  # past this, waiting nodes give up their histograms
@@ -26,7 +28,7 @@ _CELLS_AN_ENTRY = 6
 def binned_table(
     X: Any, n_levels: np.ndarray, weight: Any, proposer: Proposer, threads: int
 ) -> Table:
-    if not hasattr(X, "nnz"):
+    if not is_sparse(X):
         return DenseTable(
             X, Cuts(dense_cuts(X, n_levels, weight, proposer, threads), n_levels), threads
         )
@@ -49,7 +51,8 @@ class _BinnedTable(Table):
     ) -> tuple[Binned, int]:
         n_lanes, threads = (len(block_starts) - 1) * WIDTH, int(rules.threads)
         size = HEADER + int(block_starts[-1]) * (2 if rules.min_rows > 1 else 1)
-        slots = max(4, min(slots, _HISTOGRAM_BYTES // (8 * size)))
+        shares = threads + 1 if rules.order == LARGEST_FIRST else 1
+        slots = max(4, min(slots, _HISTOGRAM_BYTES // (8 * size * shares)))
         return Binned(
             bins=bins,
             lane_order=self._lanes,
@@ -64,17 +67,12 @@ class _BinnedTable(Table):
             lane_of=np.empty(len(self._cuts.n_bins), np.int32),
             directions=np.zeros(n_lanes, np.float32),
             counts=np.zeros(HELPED + threads, np.int64),
-            histograms=_aligned((slots + threads - 1, size)),
+            quantised=np.empty(self.routing.shape[0], np.int64),
+            histograms=aligned((shares * slots + threads - 1, size), np.int64),
             tables=np.zeros((threads, (self.most_groups + 8) * (GRADIENT + rules.n_outputs))),
             touched=np.zeros((threads, self.most_groups // 32 + 16), np.int64),
             goes_left=np.empty(self.most_groups, np.uint8),
         ), slots
-
-
-def _aligned(shape: tuple[int, int]) -> np.ndarray:
-    """Uninitialised int64s that start on a cache line."""
-    cells = np.empty(shape[0] * shape[1] + 8, np.int64)
-    return cells[-cells.ctypes.data // 8 % 8 :][: shape[0] * shape[1]].reshape(shape)
 
 
 class DenseTable(_BinnedTable):
@@ -83,7 +81,7 @@ class DenseTable(_BinnedTable):
     def __init__(self, X: Any, cuts: Cuts, threads: int) -> None:
         super().__init__(cuts, np.flatnonzero(cuts.n_bins < 256))
         n_rows, n_features = X.shape
-        allocate: Any = on_disk if hasattr(X, "blocks") else np.empty
+        allocate: Any = on_disk if isinstance(X, Stream) else np.empty
         by_column = allocate((n_features, n_rows), cuts.dtype)
         by_row = allocate((n_rows, len(self._lanes)), np.uint8)
 
@@ -111,7 +109,7 @@ class SparseTable(_BinnedTable):
         if rules.direct or rules.reg_lambda == 0:
             return self._sorted.state(rules, slots)
         n_rows, n_features = self.routing.shape
-        bins = self._bins._replace(loaded=np.empty(n_rows, self._cuts.dtype))
+        bins = self._bins.with_own_scratch()
         steps = 1 + self.cost // n_rows
         return self._binned(rules, slots, bins, bins.block_starts, n_features, steps)
 
@@ -126,22 +124,25 @@ class SparseTable(_BinnedTable):
         keys, n_bins, dtype = self._keys, self._cuts.n_bins[self._lanes], self._cuts.dtype
         block_starts = np.cumsum([0, *(n_bins[::WIDTH] + 1) * WIDTH])
         lane_of = np.argsort(self._lanes)
-        first_cells = block_starts[lane_of // WIDTH] + lane_of % WIDTH
-        row_starts = np.searchsorted(keys.rows, np.arange(keys.shape[0] + 1, dtype=np.int32))
-        columns = csr_array(
-            (keys.keys.astype(dtype), keys.features, row_starts), keys.shape
-        ).tocsc()
+        first_cells = (block_starts[lane_of // WIDTH] + lane_of % WIDTH).astype(np.uint32)
+        entries = keys.keys.astype(dtype), keys.features, keys.row_starts.astype(np.int32)
+        columns = csr_array(entries, keys.shape).tocsc()
         return SparseBins(
-            row_starts=row_starts,
-            row_cells=(first_cells[keys.features] + WIDTH * keys.keys).astype(np.uint32),
+            row_starts=keys.row_starts,
+            row_cells=first_cells.take(keys.features) + WIDTH * keys.keys.view(np.uint32),
             column_starts=columns.indptr.astype(np.int64),
             column_rows=columns.indices.astype(np.uint32),
             column_keys=columns.data,
             zero_keys=keys.zero_keys,
             zero_cells=(first_cells + WIDTH * keys.zero_keys)[self._lanes],
             block_starts=block_starts,
-            loaded=np.empty(0, dtype),
+            loaded=np.empty(keys.shape[0], dtype),
         )
+
+
+def _ranked(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, ranks = np.unique(column, return_inverse=True)
+    return values.astype(np.float64), ranks
 
 
 class ProposedEachTree(Table):
@@ -150,11 +151,11 @@ class ProposedEachTree(Table):
     def __init__(self, X: Any, n_levels: np.ndarray, proposer: Proposer, threads: int) -> None:
         self._n_levels, self._proposer, self._threads = n_levels, proposer, threads
         dense = isinstance(X, np.ndarray)
-        self._ranked = [np.unique(x, return_inverse=True) for x in X.T] if dense else None
+        self._ranked = [_ranked(x) for x in X.T] if dense else None
         self.routing, self.cost = X, X.size
 
-    def for_tree(self, weights: np.ndarray) -> Table:
-        X, weights = self.routing, np.ascontiguousarray(weights)
+    def for_tree(self, statistics: np.ndarray) -> Table:
+        X, weights = self.routing, statistics[:, 1].copy()
         if self._ranked is None:
             return binned_table(X, self._n_levels, weights, self._proposer, self._threads)
         cuts = []

@@ -3,17 +3,18 @@
 from typing import Any
 
 from gbbench.jit import inlined, routine
-from gbbench.splitters.histogram import HEADER, LOW, MAGNITUDE, TOTAL, scale_for
+from gbbench.splitters.histogram import HEADER, LOW, MAGNITUDE, TOTAL, quantise, scale_for
 from gbbench.splitters.storage import add_rows
 from gbbench.trees.lanes import WIDTH
 from gbbench.trees.machine import flat, wide
 from gbbench.trees.team import part_of, parts_for, share
 
-BY_PANEL, BY_ROWS, SUBTRACT, N_BUILDING_JOBS = range(4)
+QUANTISE, BY_PANEL, BY_ROWS, SUBTRACT, TAKE_AWAY, N_BUILDING_JOBS = range(6)
 # Places in Binned.lanes, and in Binned.counts.
 FEATURE, PLACE, BINS = range(3)
-N_LANES, N_NUMERIC, HELPED = range(3)
+N_LANES, N_NUMERIC, N_CELLS, HELPED = range(4)
 _FEWEST_UNITS_A_ROW = 8
+_CELLS_A_STEP = 5  # whole histograms are subtracted so much faster than single cells
 
 
 @inlined
@@ -35,10 +36,10 @@ def lane_cells(table: Any, branch: Any, lane: Any) -> Any:
 
 @inlined
 def _fill(
-    table: Any, work: Any, branch: Any, histogram: Any, rows: Any, clear: Any, part: Any, parts: Any
+    table: Any, rules: Any, histogram: Any, rows: Any, sign: Any, clear: Any, part: Any, parts: Any
 ) -> None:
-    """Add rows to one part of a histogram's panels."""
-    n_lanes, plane = table.counts[N_LANES], count_plane(table.histograms, work.rules[0])
+    """Add rows to one part of a histogram's panels, or take them away."""
+    n_lanes, plane = table.counts[N_LANES], count_plane(table.histograms, rules)
     first, last = part_of(0, (n_lanes + table.panel - 1) // table.panel, part, parts)
     for lane in range(first * table.panel, last * table.panel, table.panel):
         width = min(table.panel, n_lanes - lane)
@@ -50,11 +51,11 @@ def _fill(
                 for at in range((table.lanes[BINS, block] + 1) * WIDTH):
                     cells[at] = 0
             cells = flat(histogram, start + table.block_starts[lane // WIDTH])
-            scales = (0.0, 0.0) if counting else (branch.gradient_scale, branch.weight_scale)
-            sums = add_rows(table.bins, cells, lanes, rows, flat(work.statistics, 0), scales)
+            terms = (0, sign) if counting else (sign, 0)
+            sums = add_rows(table.bins, cells, lanes, rows, flat(table.quantised, 0), terms)
             if lane == 0 and not counting:
                 histogram[TOTAL] = sums[0] + (0 if clear else histogram[TOTAL])
-                histogram[MAGNITUDE] = sums[1] + (0 if clear else histogram[MAGNITUDE])
+                histogram[MAGNITUDE] = sign * sums[1] + (0 if clear else histogram[MAGNITUDE])
 
 
 @inlined
@@ -98,19 +99,21 @@ def _build(table: Any, work: Any, index: Any) -> None:
 @inlined
 def build_finely(table: Any, work: Any, index: Any) -> None:
     """A node's histogram, in finer units if its rows nearly vanish in its parent's."""
-    branch, blocks = work.branches[index], _n_blocks(table)
-    if not branch.built:
-        _build(table, work, wide(branch.sibling) if branch.sibling >= 0 else index)
-    if not branch.built:
-        share(
-            table,
-            work,
-            SUBTRACT,
-            index,
-            parts_for(work.rules[0], table.block_starts[blocks] // 2, blocks),
-            0,
-        )
+    rules, branch, n_cells = work.rules[0], work.branches[index], table.counts[N_CELLS]
+    if index == 0 and not branch.built:
+        n_all = len(work.statistics)
+        share(table, work, QUANTISE, 0, parts_for(rules, 2 * n_all, n_all), 0)
+    if not branch.built and branch.sibling >= 0:
+        sibling = work.branches[branch.sibling]
+        steps = (sibling.stop - sibling.start) * table.counts[N_LANES]
+        if steps * _CELLS_A_STEP < n_cells and not table.fixed_lanes:
+            share(table, work, TAKE_AWAY, index, 1, 0)
+        else:
+            _build(table, work, wide(branch.sibling))
+            share(table, work, SUBTRACT, index, parts_for(rules, n_cells // 2, _n_blocks(table)), 0)
         branch.built = True
+    if not branch.built:
+        _build(table, work, index)
     histogram = table.histograms[branch.slot]
     units = min(histogram[MAGNITUDE], histogram[TOTAL] & LOW)
     if units < min(_FEWEST_UNITS_A_ROW * (branch.stop - branch.start), 1 << 26):
@@ -118,7 +121,11 @@ def build_finely(table: Any, work: Any, index: Any) -> None:
         for k in range(branch.start, branch.stop):
             gradient_sum += abs(work.statistics[work.rows[k], 0])
             weight_sum += work.statistics[work.rows[k], 1]
-        branch.gradient_scale, branch.weight_scale = scale_for(gradient_sum), scale_for(weight_sum)
+        scales = scale_for(gradient_sum), scale_for(weight_sum)
+        branch.gradient_scale, branch.weight_scale = scales
+        for k in range(branch.start, branch.stop):
+            row = wide(work.rows[k])
+            table.quantised[row] = quantise(flat(work.statistics, 0), row, *scales)
         _build(table, work, index)
 
 
@@ -127,14 +134,22 @@ def build_part(
     table: Any, work: Any, job: Any, branch: Any, part: Any, parts: Any, worker: Any
 ) -> None:
     histogram = table.histograms[-worker if worker and job == BY_ROWS else branch.slot]
-    if job == SUBTRACT:
-        sibling = table.histograms[work.branches[branch.sibling].slot]
-        first, last = part_of(0, _n_blocks(table), part, parts)
-        _merge(table, work.rules[0], histogram, sibling, -1, first, last)
+    if job == QUANTISE:
+        start, stop = part_of(0, len(work.statistics), part, parts)
+        cells, statistics = flat(table.quantised, start), flat(work.statistics, 2 * start)
+        scales = branch.gradient_scale, branch.weight_scale
+        for row in range(stop - start):
+            cells[row] = quantise(statistics, row, *scales)
         return
-    start, stop, clear = branch.start, branch.stop, True
+    source = work.branches[branch.sibling] if job in (SUBTRACT, TAKE_AWAY) else branch
+    if job == SUBTRACT:
+        first, last = part_of(0, _n_blocks(table), part, parts)
+        _merge(table, work.rules[0], histogram, table.histograms[source.slot], -1, first, last)
+        return
+    start, stop = source.start, source.stop
+    sign, clear = (-1, False) if job == TAKE_AWAY else (1, True)
     if job == BY_ROWS:
         start, stop = part_of(start, stop, part, parts)
         clear, table.counts[HELPED + worker] = table.counts[HELPED + worker] == 0, 1
         part, parts = 0, 1
-    _fill(table, work, branch, histogram, work.rows[start:stop], clear, part, parts)
+    _fill(table, work.rules[0], histogram, work.rows[start:stop], sign, clear, part, parts)

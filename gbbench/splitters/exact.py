@@ -1,9 +1,10 @@
 """Exact greedy split finding."""
 
+from gbbench.data.matrix import is_sparse
 from gbbench.registry import register
 from gbbench.splitters.base import Features, Splitter
-from gbbench.splitters.proposals import SparseKeys
 from gbbench.splitters.sorted_table import SortedTable, check_size
+from gbbench.splitters.sparse_keys import SparseKeys
 from gbbench.trees.workshop import Table
 
 
@@ -15,6 +16,6 @@ class Exact(Splitter):
         X = features.X
         self.need_rows(X)
         check_size(X)
-        if hasattr(X, "nnz"):
+        if is_sparse(X):
             return SortedTable.of_sparse(X, SparseKeys(X, None, None), binned=False)
         return SortedTable.of_dense(X, features.n_levels, features.threads)

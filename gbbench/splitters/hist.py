@@ -1,12 +1,13 @@
 """Histogram split finding."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from gbbench.jit import kernel
 from gbbench.registry import register
 from gbbench.splitters.base import Splitter
-from gbbench.trees.bins import midpoints
+from gbbench.trees.bins import midpoint, midpoints
 
 
 @register("splitter", "hist")
@@ -20,9 +21,9 @@ class Hist(Splitter):
     def cuts(self, values: np.ndarray, weights: np.ndarray, max_bin: int) -> np.ndarray:
         if self.bins == "quantile" or len(values) <= max_bin:
             return quantile_cuts(values, weights, max_bin)
-        finite = values[np.isfinite(values)].astype(np.float64)
+        finite = values[np.isfinite(values)]
         if len(finite) < 2:
-            return midpoints(values[:-1], values[1:])
+            return midpoints(values)
         shares = np.linspace(0, 1, _fitting_a_byte(max_bin) + 1)[1:-1]
         return (1 - shares) * finite[0] + shares * finite[-1]
 
@@ -30,20 +31,39 @@ class Hist(Splitter):
 def quantile_cuts(values: np.ndarray, weights: np.ndarray, max_bin: int) -> np.ndarray:
     """Bins of equal weight. A heavy value gets one bin, and the others share the rest."""
     if len(values) <= max_bin:
-        return midpoints(values[:-1], values[1:])
-    n_bins = _fitting_a_byte(max_bin)
-    running = np.cumsum(weights)
-    if weights.max() > 2 * running[-1] / n_bins:
-        # Capped at two shares, a heavy value has one quantile in each half: a cut on each side.
-        heaviest = np.sort(weights)[::-1][: (n_bins + 1) // 2]
-        lighter = running[-1] - np.cumsum(heaviest) + heaviest
-        share = (lighter / (n_bins - 2 * np.arange(len(heaviest)))).min()
-        weights = np.minimum(weights, 2 * max(share, 1e-15 * running[-1]))
-        running = np.cumsum(weights)
-    quantiles = running[-1] * (1 - 1e-12) / n_bins * np.arange(1, n_bins)
-    holder = np.searchsorted(running, quantiles)
-    last = np.clip(holder - (running[holder] - quantiles > weights[holder] / 2), 0, len(values) - 2)
-    return midpoints(values[last], values[last + 1])
+        return midpoints(values)
+    cuts = np.empty(_fitting_a_byte(max_bin) - 1)
+    if (n_cuts := _cut_evenly(values, weights, cuts, 2.0)) < 0:
+        n_cuts = _cut_evenly(values, _capped(weights, len(cuts) + 1), cuts, np.inf)
+    return cuts[:n_cuts]
+
+
+@kernel
+def _cut_evenly(values: Any, weights: Any, cuts: Any, most_shares: float) -> int:
+    """Write the gap nearest to each quantile, and count them; -1 if a value is too heavy."""
+    total = heaviest = 0.0
+    for weight in weights:
+        total, heaviest = total + weight, max(heaviest, weight)
+    if heaviest > most_shares * total / (len(cuts) + 1):
+        return -1
+    share, holder, running = total * (1 - 1e-12) / (len(cuts) + 1), 0, weights[0]
+    n_cuts, previous = 0, -1
+    for k in range(1, len(cuts) + 1):
+        while running < k * share:
+            holder += 1
+            running += weights[holder]
+        gap = min(max(holder - (running - k * share > weights[holder] / 2), 0), len(values) - 2)
+        cuts[n_cuts] = midpoint(values[gap], values[gap + 1])
+        n_cuts, previous = n_cuts + (gap > previous), gap
+    return n_cuts
+
+
+def _capped(weights: np.ndarray, n_bins: int) -> np.ndarray:
+    """Capped at two shares, a heavy value has one quantile in each half: a cut on each side."""
+    total, heaviest = weights.sum(), np.sort(weights)[::-1][: (n_bins + 1) // 2]
+    lighter = total - heaviest.cumsum() + heaviest
+    share = (lighter / (n_bins - 2 * np.arange(len(heaviest)))).min()
+    return np.minimum(weights, 2 * max(share, 1e-15 * total))
 
 
 def _fitting_a_byte(max_bin: int) -> int:

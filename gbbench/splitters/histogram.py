@@ -10,21 +10,28 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core.cgutils import get_or_insert_function
 
 from gbbench.jit import inlined, routine
 from gbbench.trees.cuts import note_cut, weight_floor
 from gbbench.trees.gain import bounded_reduction, parent_reduction, plain_terms, separation
-from gbbench.trees.lanes import WIDTH, lane, load, load_halves, repeat, to_float, where
-from gbbench.trees.machine import address, native
+from gbbench.trees.lanes import (
+    WIDTH,
+    count_leading,
+    lane,
+    load,
+    load_halves,
+    repeat,
+    to_float,
+    where,
+)
+from gbbench.trees.machine import wide
 
 BLOCK = 256 * WIDTH
 PANEL = 64  # dense lanes filled in one pass over the rows: a cache line of bins
 # A histogram starts with the sum of its rows' cells, and the sum of their absolute gradients.
 TOTAL, MAGNITUDE, HEADER = 0, 1, WIDTH
 LOW = 0xFFFFFFFF
+_FEW_ROWS = 40
 _TIE = np.float32(1 + 1e-6)
 
 
@@ -34,53 +41,51 @@ def scale_for(total: Any) -> Any:
     return math.ldexp(1.0, min(30 - math.frexp(total)[1], 900))
 
 
-def _emit_quantise(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    doubles, halves = ir.VectorType(ir.DoubleType(), 2), ir.VectorType(ir.IntType(32), 2)
-    source = builder.bitcast(address(context, builder, signature, arguments), doubles.as_pointer())
-    scales = doubles(None)
-    for place, scale in enumerate(arguments[2:]):
-        scales = builder.insert_element(scales, scale, halves.element(place))
-    rint = get_or_insert_function(
-        builder.module, ir.FunctionType(doubles, [doubles]), "llvm.rint.v2f64"
-    )
-    pair = builder.fptosi(
-        builder.call(rint, [builder.fmul(builder.load(source, align=8), scales)]), halves
-    )
-    floor = halves([-(2**31), 1])
-    pair = builder.select(builder.icmp_signed(">", pair, floor), pair, floor)
-    return builder.bitcast(builder.shuffle_vector(pair, pair, halves([1, 0])), ir.IntType(64))
-
-
-@native(lambda *kinds: types.int64, _emit_quantise)
-def quantise(statistics: Any, at: Any, gradient_scale: Any, weight_scale: Any) -> Any:
+@inlined
+def quantise(statistics: Any, row: Any, gradient_scale: Any, weight_scale: Any) -> Any:
     """One row's cell. Its weight is at least one unit, so that a cell with rows is never empty."""
-    gradient, weight = statistics[at] * gradient_scale, statistics[at + 1] * weight_scale
-    return (round(gradient) << 32) + max(1, round(weight))
+    gradient = np.int32(np.rint(statistics[2 * row] * gradient_scale))
+    weight = np.int32(np.rint(statistics[2 * row + 1] * weight_scale))
+    return (wide(gradient) << 32) + max(1, wide(weight))
 
 
 @inlined
-def _scan_lanes(
-    cells: Any, counts: Any, n_bins: Any, sides: Any, node: Any, limits: Any, general: Any
-) -> Any:
+def _list_bins(cells: Any, n_bins: Any, n_rows: Any, listed: Any) -> Any:
+    """The bins to scan. A few rows leave most of them empty in every lane."""
+    if n_rows > _FEW_ROWS:
+        for k in range(n_bins):
+            listed[k] = k + 1
+        return n_bins
+    n = 0
+    for b in range(1, n_bins + 1):
+        listed[n] = b
+        n += count_leading(load(cells, b * WIDTH) == 0) < WIDTH
+    return n
+
+
+@inlined
+def _scan_lanes(cells: Any, counts: Any, bins: Any, node: Any, limits: Any, general: Any) -> Any:
     """Each lane's best (bin, left gradient, left weight); a negative bin sends missing left.
 
     Only `general` scans know of bounded leaves and row counts.
     """
-    g, h, floor, weight_unit, penalty, n, fewest, direction = node
-    gradient_unit, zero = np.float32(2.0**-30), repeat(np.int32(0))
+    listed, n_listed, sides = bins
+    g, h, floor, penalty, n, fewest, direction = node
+    zero = repeat(np.int32(0))
     top, best_bin, best_g, best_h = repeat(np.float32(0)), zero, zero, zero
     for side in range(sides):
         left_g, left_h = load_halves(cells, 0)
         left_g, left_h, left_n = left_g * side, left_h * side, load_halves(counts, 0)[1] * side
-        for b in range(1, n_bins + 1):
+        for k in range(n_listed):
+            b = listed[k]
             bin_g, bin_h = load_halves(cells, b * WIDTH)
             left_g, left_h = left_g + bin_g, left_h + bin_h
             allowed = (left_h >= floor) & (h - left_h >= floor)
             sums = (
-                to_float(left_g) * gradient_unit,
-                to_float(left_h) * weight_unit + penalty,
-                to_float(g - left_g) * gradient_unit,
-                to_float(h - left_h) * weight_unit + penalty,
+                to_float(left_g),
+                to_float(left_h) + penalty,
+                to_float(g - left_g),
+                to_float(h - left_h) + penalty,
             )
             if general:
                 left_n = left_n + load_halves(counts, b * WIDTH)[1]
@@ -89,8 +94,9 @@ def _scan_lanes(
                 score = bounded_reduction(sums[0], sums[1], sums[2], sums[3], limits, direction)
             else:
                 score = separation(sums[0], sums[1], sums[2], sums[3])
-            better = allowed & (score > top)
-            top = where(better, score * _TIE, top)
+            score = where(allowed, score, 0.0)
+            better, bar = score > top, score * _TIE
+            top = where(bar > top, bar, top)
             best_bin = where(better, -b if side else b, best_bin)
             best_g, best_h = where(better, left_g, best_g), where(better, left_h, best_h)
     return best_bin, best_g, best_h
@@ -107,6 +113,7 @@ def scan(
     n_bins: Any,
     lane_features: Any,
     directions: Any,
+    scratch: Any,
 ) -> None:
     """Note the best cut of each numeric feature in one block.
 
@@ -114,32 +121,30 @@ def scan(
     """
     gradient_unit, weight_unit = 1 / branch.gradient_scale, 1 / branch.weight_scale
     g, h, penalty = (total >> 32) * gradient_unit, (total & LOW) * weight_unit, rules.reg_lambda
-    whole, missing = h + 2 * penalty, 0
-    for j in range(WIDTH):
-        missing |= cells[j]
     counted = rules.min_rows > 1
-    # The scan's units bring gradients and weights under 1, whatever the target's units.
-    value_unit = whole * branch.gradient_scale * 2.0**-30
+    # The scan works in fixed-point units. A penalty past 2^60 of them hides the weights as it is.
+    scaled_penalty = min(penalty * branch.weight_scale, 2.0**60)
+    value_unit = branch.gradient_scale * (h + penalty) / ((total & LOW) + scaled_penalty)
     node = (
         np.int32(total >> 32),
         np.int32(total & LOW),
         np.int32(min(max(1.0, math.ceil(weight_floor(rules, h) / weight_unit)), 2.0**31 - 1)),
-        np.float32(weight_unit / whole),
-        np.float32(penalty / whole),
+        np.float32(scaled_penalty),
         np.int32(branch.stop - branch.start if counted else total & LOW),
         np.int32(rules.min_rows),
         load(directions, 0),
     )
     scaled_limits = (
-        np.float32(rules.reg_alpha * value_unit / whole if rules.bounded else -1),
+        np.float32(rules.reg_alpha * branch.gradient_scale if rules.bounded else -1),
         np.float32(branch.lower * value_unit),
         np.float32(branch.upper * value_unit),
     )
-    sides = 2 if missing else 1
+    sides = 1 if count_leading(load(cells, 0) == 0) == WIDTH else 2
+    bins = scratch, _list_bins(cells, n_bins, branch.stop - branch.start, scratch), sides
     if rules.bounded or counted:
-        found = _scan_lanes(cells, counts, n_bins, sides, node, scaled_limits, True)
+        found = _scan_lanes(cells, counts, bins, node, scaled_limits, True)
     else:
-        found = _scan_lanes(cells, counts, n_bins, sides, node, scaled_limits, False)
+        found = _scan_lanes(cells, counts, bins, node, scaled_limits, False)
     limits = rules.reg_alpha, branch.lower, branch.upper
     factor, offset = plain_terms(g, h, penalty)
     parent = parent_reduction(g, h + penalty, limits) if rules.bounded else 0.0

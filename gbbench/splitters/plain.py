@@ -74,10 +74,13 @@ class PlainSplitter:
         middle = (branch.cut + branch.beyond - 1) // 2
         branch.threshold = self._cuts[branch.feature][middle - 1] if branch.beyond else np.inf
 
+    def label(self, work: Any) -> bool:
+        return False
+
     def divide(self, work: Any, index: int) -> int:
         branch = work.branches[index]
         rows = work.rows[branch.start : branch.stop]
         values, places = np.unique(self._table.column(branch.feature)[rows], return_inverse=True)
-        right = np.array([goes_right(branch, work.categories, np.float64(x)) for x in values])
+        right = np.array([goes_right(branch, work.sets, np.float64(x)) for x in values])
         rows[:] = rows[np.argsort(right[places], kind="stable")]
         return branch.start + np.count_nonzero(~right[places])

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbbench.jit import inlined, routine
+from gbbench.trees.bins import midpoint
 from gbbench.trees.cuts import best_cut
 from gbbench.trees.machine import flat, prefetch, wide
-from gbbench.trees.partition import ROW_MASK, count_left, key_goes_left, put_back, sort_out
+from gbbench.trees.partition import ROW_MASK, count_left, key_goes_left, put_back, seek, sort_out
 from gbbench.trees.team import RESULTS, part_of, parts_for, share
 from gbbench.trees.work import COUNT, GRADIENT, WEIGHT
 
@@ -69,14 +70,12 @@ class Presorted(NamedTuple):
         elif self.binned:
             branch.threshold = values[(branch.cut + branch.beyond - 1) // 2]
         else:
-            lower, upper = values[branch.cut], values[branch.beyond]
-            middle = 0.5 * lower + 0.5 * upper
-            branch.threshold = middle if lower <= middle < upper else lower
+            branch.threshold = midpoint(values[branch.cut], values[branch.beyond])
 
     def divide(self, work: Any, index: int) -> int:
         branch, n_all = work.branches[index], len(work.statistics)
         entries, goes_left = flat(self.entries, 0), flat(self.goes_left, 0)
-        categories, base = flat(work.categories, 0), self.key_starts[branch.feature]
+        categories, base = flat(work.sets, 0), self.key_starts[branch.feature]
         if self.sparse:
             zeros_left = key_goes_left(branch, categories, self.zero_keys[branch.feature])
             for k in range(branch.start, branch.stop):
@@ -97,6 +96,12 @@ class Presorted(NamedTuple):
         left.first, right.last = branch.first, branch.last
         left.last = right.first = branch.first + count_left(board, parts)
         return branch.start + n_left
+
+    def label(self, work: Any) -> bool:
+        return False
+
+    def for_worker(self, worker: int) -> "Presorted":
+        return self._replace(goes_left=self.goes_left.copy(), totals=self.totals.copy())
 
     def perform(self, work: Any, job: int, index: int, part: int, parts: int, worker: int) -> None:
         rules, branch, board = work.rules[0], work.branches[index], flat(work.board, 0)
@@ -162,10 +167,7 @@ def _seek(entries: Any, first: Any, last: Any, key: Any, guess: Any) -> Any:
         while first < last and entries[min(first + reach, last) - 1] < bound:
             first, reach = min(first + reach, last), 4 * reach
         last = min(first + reach - 1, last)
-    while first < last:
-        middle = (first + last) >> 1
-        first, last = (middle + 1, last) if entries[middle] < bound else (first, middle)
-    return first
+    return seek(entries, first, last, bound)
 
 
 @inlined

@@ -6,7 +6,7 @@ import numpy as np
 
 from gbbench.errors import InputError
 from gbbench.splitters.presorted import Presorted
-from gbbench.splitters.proposals import SparseKeys, runs
+from gbbench.splitters.sparse_keys import SparseKeys
 from gbbench.threads import thread_map
 from gbbench.trees.blocks import by_column
 from gbbench.trees.work import GRADIENT
@@ -46,7 +46,7 @@ class SortedTable(Table):
                 entries[:] = np.nan_to_num(x + 1)
             else:
                 order = np.argsort(x)
-                starts = runs(ordered := x[order])
+                starts = _runs(ordered := x[order])
                 values, entries[:] = ordered[starts[:-1]], 0
                 entries[starts[:-1]] = 1
                 np.cumsum(entries[: starts[-1]], out=entries[: starts[-1]])
@@ -62,7 +62,8 @@ class SortedTable(Table):
 
     @classmethod
     def of_sparse(cls, X: Any, keys: SparseKeys, binned: bool) -> "SortedTable":
-        source = np.sort((_key_starts(keys.tables)[keys.features] + keys.keys) << 32 | keys.rows)
+        rows = np.repeat(np.arange(X.shape[0]), np.diff(keys.row_starts))
+        source = np.sort((_key_starts(keys.tables)[keys.features] + keys.keys) << 32 | rows)
         return cls(X, source, keys.tables, keys.zero_keys, binned)
 
     def state(self, rules: Any, slots: int) -> tuple[Presorted, int]:
@@ -81,6 +82,14 @@ class SortedTable(Table):
             goes_left=goes_left,
             totals=np.zeros(GRADIENT + rules.n_outputs),
         ), 4
+
+
+def _runs(ordered: np.ndarray) -> np.ndarray:
+    """Where each run of equal values starts, and where the last ends. NaNs sort after it."""
+    n = int(ordered.searchsorted(ordered.dtype.type(np.inf), "right"))
+    changes = np.ones(n + 1, bool)
+    np.not_equal(ordered[1:n], ordered[: max(n - 1, 0)], out=changes[1:n])
+    return changes.nonzero()[0]
 
 
 def _key_starts(tables: list[Any]) -> np.ndarray:

@@ -5,25 +5,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbbench.jit import inlined, method
-from gbbench.splitters.histogram import BLOCK, quantise
-from gbbench.trees.lanes import WIDTH
+from gbbench.splitters.histogram import BLOCK
+from gbbench.trees.lanes import WIDTH, lane, load
 from gbbench.trees.machine import flat, prefetch, wide
+from gbbench.trees.partition import seek
 
 _AHEAD = 24
 
 
 @method
-def add_rows(bins: Any, cells: Any, lanes: Any, rows: Any, statistics: Any, scales: Any) -> Any:
+def add_rows(bins: Any, cells: Any, lanes: Any, rows: Any, quantised: Any, terms: Any) -> Any:
     """Add rows to one panel of a histogram. Returns the sums for its header.
 
-    `lanes` is (each lane's place in a row, their number). With both scales 0, it counts the rows.
+    `lanes` is (each lane's place in a row, their number). A row adds `a * cell + b`, where `terms`
+    is (a, b); so rows can also be counted, and taken away.
     """
-    return bins.add_rows(cells, lanes, rows, statistics, scales)
+    return bins.add_rows(cells, lanes, rows, quantised, terms)
 
 
 @method
 def load_column(bins: Any, f: Any, rows: Any) -> None:
-    """Make `column(bins, f)` right for these rows."""
+    """Make `column(bins, f)` right for these rows, which are in order and not none."""
     bins.load_column(f, rows)
 
 
@@ -39,7 +41,7 @@ class DenseBins(NamedTuple):
     by_column: np.ndarray
     by_row: np.ndarray  # only the features that fit a byte
 
-    def add_rows(self, cells: Any, lanes: Any, rows: Any, statistics: Any, scales: Any) -> Any:
+    def add_rows(self, cells: Any, lanes: Any, rows: Any, quantised: Any, terms: Any) -> Any:
         places, n_lanes = lanes
         width, n, total, magnitude = self.by_row.shape[1], len(rows), 0, 0
         origin, row_at, span = flat(self.by_row, 0), flat(rows, 0), places[n_lanes - 1] - places[0]
@@ -51,10 +53,10 @@ class DenseBins(NamedTuple):
                 ahead = wide(row_at[min(k + _AHEAD, n - 1)])
                 prefetch(first, ahead * width)
                 prefetch(first, ahead * width + span)
-                prefetch(statistics, 2 * ahead)
+                prefetch(quantised, ahead)
             row = wide(row_at[k])
-            cell = quantise(statistics, 2 * row, scales[0], scales[1])
-            total, magnitude = total + cell, magnitude + abs(cell >> 32)
+            cell = terms[0] * quantised[row] + terms[1]
+            total, magnitude = total + cell, magnitude + abs(quantised[row] >> 32)
             if span == n_lanes - 1:
                 _add_row(cells, flat(first, row * width), places, n_lanes, cell, True)
             else:
@@ -66,6 +68,9 @@ class DenseBins(NamedTuple):
 
     def column(self, f: int) -> Any:
         return flat(self.by_column, f * self.by_column.shape[1])
+
+    def with_own_scratch(self) -> "DenseBins":
+        return self
 
 
 @inlined
@@ -98,35 +103,44 @@ class SparseBins(NamedTuple):
     block_starts: np.ndarray
     loaded: np.ndarray  # scratch, by row
 
-    def add_rows(self, cells: Any, lanes: Any, rows: Any, statistics: Any, scales: Any) -> Any:
+    def add_rows(self, cells: Any, lanes: Any, rows: Any, quantised: Any, terms: Any) -> Any:
         starts, places, total, magnitude = flat(self.row_starts, 0), flat(self.row_cells, 0), 0, 0
-        earlier = _lane_sum(self, cells, 0)
+        earlier = lane(_lane_sums(self, cells, 0), 0)
         for k in range(len(rows)):
             prefetch(places, starts[wide(rows[min(k + _AHEAD // 3, len(rows) - 1)])])
             row = wide(rows[k])
-            cell = quantise(statistics, 2 * row, scales[0], scales[1])
-            total, magnitude = total + cell, magnitude + abs(cell >> 32)
+            cell = terms[0] * quantised[row] + terms[1]
+            total, magnitude = total + cell, magnitude + abs(quantised[row] >> 32)
             for at in range(starts[row], starts[row + 1]):
                 cells[wide(places[at])] += cell
-        for lane in range(len(self.zero_cells)):  # a zero bin holds whatever the others do not
-            cells[self.zero_cells[lane]] += earlier + total - _lane_sum(self, cells, lane)
+        for block in range(len(self.block_starts) - 1):  # a zero bin holds what the others do not
+            zeros = flat(self.zero_cells, block * WIDTH)
+            rest = earlier + total - _lane_sums(self, cells, block)
+            for j in range(min(WIDTH, len(self.zero_cells) - block * WIDTH)):
+                cells[zeros[j]] += lane(rest, j)
         return total, magnitude
 
     def load_column(self, f: int, rows: Any) -> None:
         loaded, zero_key = flat(self.loaded, 0), self.zero_keys[f]
         for row in rows:
             loaded[wide(row)] = zero_key
-        for at in range(self.column_starts[f], self.column_starts[f + 1]):
-            loaded[self.column_rows[at]] = self.column_keys[at]
+        # Other threads may be loading other runs of rows.
+        listed, stop = flat(self.column_rows, 0), self.column_starts[f + 1]
+        start = seek(listed, self.column_starts[f], stop, wide(rows[0]))
+        for at in range(start, seek(listed, start, stop, wide(rows[-1]) + 1)):
+            loaded[listed[at]] = self.column_keys[at]
 
     def column(self, f: int) -> Any:
         return flat(self.loaded, 0)
 
+    def with_own_scratch(self) -> "SparseBins":
+        return self._replace(loaded=np.empty_like(self.loaded))
+
 
 @inlined
-def _lane_sum(bins: Any, cells: Any, lane: Any) -> Any:
-    starts, total = flat(bins.block_starts, lane // WIDTH), 0
-    at = starts[0] + lane % WIDTH
-    while at < starts[1]:
-        total, at = total + cells[at], at + WIDTH
-    return total
+def _lane_sums(bins: Any, cells: Any, block: Any) -> Any:
+    starts = flat(bins.block_starts, block)
+    sums = load(cells, starts[0])
+    for at in range(starts[0] + WIDTH, starts[1], WIDTH):
+        sums = sums + load(cells, at)
+    return sums

@@ -6,61 +6,77 @@ from typing import Any
 import numpy as np
 
 from gbbench.jit import inlined, kernel
+from gbbench.trees.lanes import WIDTH, count_leading, load
 from gbbench.trees.machine import flat
 
+_PADDING = np.full(WIDTH, np.inf)
 
-def midpoints(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """Thresholds between neighbouring values: the middle, or else the lower one."""
-    lower, upper = lower.astype(np.float64, copy=False), upper.astype(np.float64, copy=False)
-    with np.errstate(invalid="ignore"):
-        middle = 0.5 * lower + 0.5 * upper
-    return np.where((middle >= lower) & (middle < upper), middle, lower)
+
+@inlined
+def midpoint(lower: Any, upper: Any) -> Any:
+    """The threshold between two neighbouring values: the middle, or else the lower one."""
+    middle = 0.5 * lower + 0.5 * upper
+    return middle if lower <= middle < upper else lower
+
+
+@kernel
+def _write_midpoints(values: Any, cuts: Any) -> None:
+    for k in range(len(cuts)):
+        cuts[k] = midpoint(values[k], values[k + 1])
+
+
+def midpoints(values: np.ndarray) -> np.ndarray:
+    """The threshold between each value and the next."""
+    cuts = np.empty(max(len(values) - 1, 0))
+    _write_midpoints(np.array(values, np.float64), cuts)
+    return cuts
 
 
 class Cuts:
     """Every feature's thresholds. Bin b + 1 holds the values above b of them."""
 
     def __init__(self, thresholds: Sequence[np.ndarray], n_levels: np.ndarray) -> None:
-        counts = np.array([len(cuts) for cuts in thresholds], np.int64)
+        counts = np.fromiter(map(len, thresholds), np.int64, len(thresholds))
         self.n_levels = n_levels.astype(np.int64)
         self.n_bins = np.where(n_levels > 0, n_levels, counts + 1).astype(np.int64)
-        # Padded with infinity to a power of two, for a binary search with no bounds test.
-        self.starts = np.concatenate([[0], np.cumsum(1 << np.frexp(counts)[1].astype(np.int64))])
-        self.values = np.full(self.starts[-1], np.inf)
-        for start, cuts in zip(self.starts, thresholds, strict=False):
-            self.values[start : start + len(cuts)] = cuts
+        # Infinity follows each feature's thresholds, and a vector can be read from any of them.
+        self.starts = np.concatenate([[0], np.cumsum(counts + 1)])
+        self.values = np.insert(np.concatenate([*thresholds, _PADDING]), np.cumsum(counts), np.inf)
         self.dtype = np.uint8 if self.n_bins.max(initial=0) < 256 else np.uint16
 
     def assign(self, columns: np.ndarray, n: int, bins: np.ndarray, at: int) -> None:
         """`bins[:, at:at + n]` from `columns[:, :n]`."""
-        _assign(
-            columns, n, self.values, self.starts, self.n_levels, bins, at, np.empty(n, np.int64)
-        )
+        _assign(columns, n, self.values, self.starts, self.n_levels, bins, at, np.empty(WIDTH))
 
 
 @inlined
-def _search(column: Any, n: Any, cuts: Any, size: Any, below: Any) -> None:
-    """All rows take each step together, so that no step waits for the one before."""
+def _search(column: Any, n: Any, cuts: Any, last: Any, bins: Any, scratch: Any) -> None:
+    """One vector compare finds a value's sixteenth of the cuts, and another its place there."""
+    step = last // WIDTH + 1
+    for j in range(WIDTH):
+        scratch[j] = cuts[min((j + 1) * step - 1, last)]
+    signposts = load(scratch, 0)
     for i in range(n):
-        below[i] = 0
-    step = size >> 1
-    while step:
-        for i in range(n):
-            below[i] += step * (cuts[below[i] + step - 1] < column[i])
-        step >>= 1
+        value = np.float64(column[i])
+        below, width = step * count_leading(value > signposts), step
+        while width > WIDTH:
+            half = width >> 1
+            below, width = below + half * (cuts[min(below + half - 1, last)] < value), width - half
+        if step > 1:
+            below += count_leading(value > load(cuts, below))
+        bins[i] = below + (value == value)
 
 
 @kernel
 def _assign(
     columns: Any, n: int, cuts: Any, starts: Any, n_levels: Any, bins: Any, at: int, scratch: Any
 ) -> None:
-    below = flat(scratch, 0)
     for f in range(len(n_levels)):
         column, target = flat(columns, f * columns.shape[1]), flat(bins, f * bins.shape[1] + at)
         if n_levels[f]:
             for i in range(n):
                 target[i] = np.int64(column[i]) + 1 if column[i] < n_levels[f] else 0
         else:
-            _search(column, n, flat(cuts, starts[f]), starts[f + 1] - starts[f], below)
-            for i in range(n):
-                target[i] = below[i] + 1 if column[i] == column[i] else 0
+            _search(
+                column, n, flat(cuts, starts[f]), starts[f + 1] - starts[f] - 1, target, scratch
+            )

@@ -5,13 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from gbbench.data.matrix import Stream
 from gbbench.jit import kernel
 from gbbench.threads import row_chunks, thread_map
-from gbbench.trees.machine import flat
+from gbbench.trees.machine import LINE, flat, on_a_line
 
 BLOCK_ROWS = 1024
 _BLOCK_CELLS = 1 << 19
 _A_FEW_ROWS = 32
+
+
+def aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:
+    """An uninitialised array that starts on a cache line."""
+    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    return on_a_line(np.empty(size + LINE, np.uint8))[:size].view(dtype).reshape(shape)
 
 
 @kernel
@@ -76,7 +83,7 @@ def by_column(X: Any) -> Any:
 def in_memory_parts(X: Any) -> Iterator[tuple[int, Any]]:
     """(first row, matrix) for each batch of a stream, or for all of any other matrix."""
     start = 0
-    for part in X.blocks() if hasattr(X, "blocks") else [X]:
+    for part in X.blocks() if isinstance(X, Stream) else [X]:
         yield start, part
         start += part.shape[0]
 

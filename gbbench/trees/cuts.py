@@ -18,6 +18,7 @@ from gbbench.trees.gain import (
 )
 from gbbench.trees.lanes import where
 from gbbench.trees.machine import bits, call_back, flat, from_bits
+from gbbench.trees.sorting import PLACE, SPARE_WORDS, sort, sortable
 from gbbench.trees.work import COUNT, ENTROPY, GRADIENT, PLUG_IN, WEIGHT
 
 _TIE = 1 - 1e-9  # gains this close are equal, and the first wins
@@ -82,7 +83,7 @@ def _score(rules: Any, branch: Any, direction: Any, sums: Any, m: Any, skip: Any
 def _order_levels(rare: Any, sums: Any, keys: Any, m: Any) -> Any:
     """Rewrite a category's groups in order of smoothed mean gradient. Returns how many remain."""
     n_sums, stride = sums.shape[0] - 1, sums.shape[1]
-    cells, order, spare = flat(sums, 0), flat(keys, m), flat(keys, 2 * m)
+    cells, order, spare = flat(sums, 0), flat(keys, m), flat(keys, 2 * m + SPARE_WORDS)
     row_weight = cells[m - 1] / cells[COUNT * stride + m - 1]
     lead = GRADIENT * stride  # with several classes, the commonest one's share sets the order
     for row in range(GRADIENT + 1, n_sums):
@@ -99,26 +100,16 @@ def _order_levels(rare: Any, sums: Any, keys: Any, m: Any) -> Any:
             continue
         weight = cells[m + i]
         smoothed = weight + (SMOOTHING_ROWS if many else 1e-9) * row_weight
-        ratio = bits((cells[lead + m + i] - mean * weight) / smoothed)
-        # Bits that sort as the numbers do, with the group's index in place of the finest.
-        order[n] = (ratio ^ ((ratio >> 63) & 0x7FFFFFFFFFFFFFFF)) >> 24 << 24 | i
+        order[n] = sortable(bits((cells[lead + m + i] - mean * weight) / smoothed), i, PLACE)
         n += 1
-    run = 1
-    while run < n:  # merge sort
-        for start in range(0, n, 2 * run):
-            middle, stop = min(start + run, n), min(start + 2 * run, n)
-            left, right = start, middle
-            for k in range(start, stop):
-                takes_left = (right == stop) | ((left < middle) & (order[left] < order[right]))
-                spare[k] = order[left if takes_left else right]
-                left, right = left + takes_left, right + 1 - takes_left
-        order, spare, run = spare, order, 2 * run
+    sort(order, n, spare)
+    order, spare = spare, order
     for row in range(n_sums):
         at = row * stride
         for k in range(n):
-            cells[at + k + 1] = cells[at + k] + cells[at + m + (order[k] & 0xFFFFFF)]
+            cells[at + k + 1] = cells[at + k] + cells[at + m + (order[k] & PLACE)]
     for k in range(n):
-        spare[k] = keys[order[k] & 0xFFFFFF]
+        spare[k] = keys[order[k] & PLACE]
     for k in range(n):
         keys[k + 1] = spare[k]
     return n + 1

@@ -11,7 +11,7 @@ from gbbench.trees.lanes import where
 def separation(left_g: Any, left_h: Any, right_g: Any, right_h: Any) -> Any:
     """(a + b)(G_L²/a + G_R²/b) - (G_L + G_R)², in a form where nothing large cancels."""
     contrast = left_g * right_h - right_g * left_h
-    return contrast * contrast / (left_h * right_h)
+    return contrast / (left_h * right_h) * contrast
 
 
 @inlined

@@ -78,6 +78,7 @@ for _operation, _instruction in {
     operator.mul: "mul",
     operator.truediv: "div",
     operator.and_: "and_",
+    operator.eq: "==",
     operator.gt: ">",
     operator.ge: ">=",
 }.items():
@@ -149,3 +150,14 @@ def _emit_lane(context: Any, builder: Any, signature: Any, arguments: Any) -> An
 @native(lambda lanes, index: lanes.dtype, _emit_lane)
 def lane(lanes: Any, index: Any) -> Any:
     return lanes[index]
+
+
+def _emit_count_leading(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    mask = builder.zext(builder.bitcast(arguments[0], ir.IntType(WIDTH)), ir.IntType(64))
+    return builder.cttz(builder.not_(mask), ir.IntType(1)(1))
+
+
+@native(lambda tests: types.int64, _emit_count_leading)
+def count_leading(tests: Any) -> Any:
+    """How many lanes are true before the first that is false."""
+    return int(np.cumprod(tests).sum())

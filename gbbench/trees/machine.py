@@ -24,6 +24,7 @@ from numba.extending import (
 )
 
 CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+LINE = 64  # bytes in a cache line
 # Keeps an index from a narrow or unsigned array in plain signed arithmetic.
 wide: Any = np.int64
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
@@ -57,6 +58,19 @@ def address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def flat(array: Any, start: Any) -> Any:
     """A C-ordered array from one element on, indexed with no test for negative indices."""
     return array.reshape(-1)[start:]
+
+
+def _emit_on_a_line(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.gep(
+        data, [builder.and_(builder.neg(builder.ptrtoint(data, _INT64)), _INT64(LINE - 1))]
+    )
+
+
+@native(lambda array: types.CPointer(array.dtype), _emit_on_a_line)
+def on_a_line(array: Any) -> Any:
+    """A byte array from its first whole cache line on. Vectors that straddle lines cost double."""
+    return array[-array.ctypes.data % LINE :]
 
 
 class _Reference(types.Type):
@@ -116,6 +130,23 @@ def _emit_trailing_zeros(context: Any, builder: Any, signature: Any, arguments: 
 @native(lambda word: types.int64, _emit_trailing_zeros)
 def trailing_zeros(word: Any) -> Any:
     return (int(word) & -int(word)).bit_length() - 1
+
+
+def _emit_add_pair(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    pair = ir.VectorType(ir.DoubleType(), 2)
+    target = builder.bitcast(address(context, builder, signature, arguments), pair.as_pointer())
+    terms, shares = builder.load(builder.bitcast(arguments[2], target.type), align=8), pair(None)
+    for place in range(2):
+        shares = builder.insert_element(shares, arguments[3], _INT32(place))
+    total = builder.fadd(builder.load(target, align=8), builder.fmul(terms, shares))
+    builder.store(total, target, align=8)
+    return context.get_dummy_value()
+
+
+@native(lambda *kinds: types.none, _emit_add_pair)
+def add_pair(sums: Any, at: Any, pair: Any, share: Any) -> None:
+    """Add two float64s with one store. Stores, one a cycle, are what limits a scattered sum."""
+    sums[at : at + 2] += share * pair[:2]
 
 
 def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from gbbench.jit import inlined, routine
-from gbbench.trees.machine import flat
+from gbbench.trees.machine import flat, wide
 from gbbench.trees.team import RESULTS, part_of
 from gbbench.trees.tree import in_set
 
@@ -14,11 +12,18 @@ ROW_MASK = 0xFFFFFFFF
 
 @inlined
 def key_goes_left(branch: Any, categories: Any, key: Any) -> Any:
-    if key == 0:
-        return branch.missing_left
     if branch.set_size == 0:
-        return key <= branch.cut
+        return key <= branch.cut if key else branch.missing_left
     return in_set(branch, categories, key - 1) != branch.missing_left
+
+
+@routine
+def seek(items: Any, first: Any, last: Any, bound: Any) -> Any:
+    """The place of the first item that is at least `bound`, in a sorted range."""
+    while first < last:
+        middle = (first + last) >> 1
+        first, last = (middle + 1, last) if items[middle] < bound else (first, middle)
+    return first
 
 
 @routine
@@ -30,8 +35,9 @@ def sort_out(items: Any, spare: Any, start: Any, stop: Any, keys: Any, goes_left
     left = start
     for k in range(start, stop):
         item = items[k]
-        spare[left] = spare[stop - 1 - (k - left)] = item
-        left += goes_left[np.int64(keys[item & ROW_MASK])]
+        is_left = wide(goes_left[wide(keys[item & ROW_MASK])])
+        spare[left + ((stop - 1 - k) & (is_left - 1))] = item  # one store, and no branch
+        left += is_left
     return left - start
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from gbbench.threads import row_parts, thread_map
 from gbbench.trees.bins import Cuts
-from gbbench.trees.blocks import Columns, for_each_block
+from gbbench.trees.blocks import BLOCK_ROWS, Columns, aligned, for_each_block
+from gbbench.trees.machine import LINE
 from gbbench.trees.routing import add_trees, scratch, write_leaves
 from gbbench.trees.tree import NODE, Tree
 
@@ -112,7 +113,7 @@ class Forest:
 
         def add_block(block: np.ndarray, offset: int, n: int) -> None:
             if cuts:  # a sweep over bytes is several times quicker than one over floats
-                numbers, block = block, np.empty((len(features), n + 64), np.uint8)
+                numbers, block = block, aligned((len(features), BLOCK_ROWS + LINE), np.uint8)
                 cuts.assign(numbers, n, block, 0)
             add(nodes, block, 0, n, offset)
 

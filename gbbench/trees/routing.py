@@ -13,20 +13,26 @@ from numba import types
 from gbbench.jit import inlined, kernel, routine
 from gbbench.trees.blocks import BLOCK_ROWS
 from gbbench.trees.lanes import where
-from gbbench.trees.machine import flat, native, wide
+from gbbench.trees.machine import LINE, flat, native, on_a_line, wide
 from gbbench.trees.tree import in_set
 
 _FEWEST_ROWS_TO_SWEEP = 32
 _SWEPT_WORDS = 2  # larger sets of levels are looked up row by row
 
 
-def _emit_is_bin(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return context.get_constant(types.boolean, isinstance(signature.args[0], types.Integer))
+def _emit_last_bin(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return context.get_constant(types.int64, getattr(signature.args[0], "maxval", 0))
 
 
-@native(lambda value: types.boolean, _emit_is_bin)
+@native(lambda value: types.int64, _emit_last_bin)
+def _last_bin(value: Any) -> Any:
+    """The largest bin that a value's type can hold, or 0 if the value is a number."""
+    return np.iinfo(value).max if isinstance(value, np.integer) else 0
+
+
+@inlined
 def _is_bin(value: Any) -> Any:
-    return isinstance(value, np.integer)
+    return _last_bin(value) > 0
 
 
 def _emit_round_down(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -70,13 +76,17 @@ def _sweep(node: Any, index: Any, categories: Any, column: Any, n: Any, near: An
     """Move every row that is at this node to one of its children."""
     here, left, right = np.uint8(index), np.uint8(node.left), np.uint8(node.left + 1)
     if node.set_size == 0:
-        limit, missing_right = (
-            _round_down(_limit(node, column[0]), column[0]),
-            not node.missing_left,
-        )
+        missing_right = not node.missing_left
+        # To send bin 0 right, all bins go down by one, and it wraps round.
+        shift = wide(missing_right & _is_bin(column[0]))
+        limit = _round_down(_limit(node, column[0]) - shift, column[0])
         for i in range(n):
-            beyond = (column[i] > limit) | (_is_missing(column[i]) & missing_right)
-            near[i] = np.uint8(near[i] + (near[i] == here) * ((right if beyond else left) - here))
+            if _is_bin(column[i]):
+                beyond = (wide(column[i]) - shift) & _last_bin(column[i]) > limit
+            else:
+                beyond = (column[i] > limit) | (_is_missing(column[i]) & missing_right)
+            place = near[i]
+            near[i] = where(place == here, where(beyond, right, left), place)
         return
     usual, against = (left, right) if node.missing_left else (right, left)
     for word in range(node.set_size):
@@ -94,6 +104,13 @@ def _descend(
 ) -> None:
     """Put the leaves of `n` rows in `at`. `near` and `active` are scratch."""
     stride, cells, reached = columns.shape[1], flat(columns, start), flat(near, BLOCK_ROWS)
+    if n == 1:  # lists of rows cost more than one row's whole walk
+        leaf = 0
+        while nodes[leaf].left != 0:
+            node = nodes[leaf]
+            leaf = node.left + goes_right(node, categories, cells[node.feature * stride])
+        at[0] = leaf
+        return
     for i in range(n):
         near[i] = 0
     # A sweep costs by the byte, and `near` can name 256 nodes.
@@ -131,7 +148,7 @@ def _descend(
 
 
 def scratch() -> tuple[np.ndarray, np.ndarray]:
-    return np.empty(BLOCK_ROWS + 256, np.uint8), np.empty(2 * BLOCK_ROWS, np.uint32)
+    return np.empty(BLOCK_ROWS + 256 + LINE, np.uint8), np.empty(2 * BLOCK_ROWS, np.uint32)
 
 
 @kernel
@@ -141,7 +158,7 @@ def write_leaves(
     for first in range(0, len(leaves), BLOCK_ROWS):
         n = min(BLOCK_ROWS, len(leaves) - first)
         tree = nodes, flat(categories, 0)
-        scratch = flat(near, 0), flat(active, 0)
+        scratch = on_a_line(near), flat(active, 0)
         _descend(columns, start + first, n, *tree, flat(leaves, first), *scratch)
 
 
@@ -156,7 +173,7 @@ def add_trees(
         for t in range(len(weights)):
             root, weight = layout[t, 0], weights[t]
             tree = nodes[root:], flat(categories, layout[t, 1])
-            _descend(columns, first, n, *tree, leaves, flat(near, 0), flat(ids, BLOCK_ROWS))
+            _descend(columns, first, n, *tree, leaves, on_a_line(near), flat(ids, BLOCK_ROWS))
             for k in range(width):
                 total = flat(raw, (layout[t, 2] + k) * raw.shape[1] + offset + first)
                 value = flat(values, root * width + k)

@@ -86,7 +86,7 @@ def sample_features(rules: Any, features: Any, share: float, key: int, in_tree: 
     return size
 
 
-@kernel
+@routine
 def list_rows(sampled: Any, rows: Any) -> int:
     """Put the sampled rows, or all if there is no mask, at the front of `rows`, and count them."""
     listed, n = flat(rows, 0), 0

@@ -5,6 +5,7 @@ only for parts already taken, so a helper that is late or has no core costs noth
 result depends on who did which part, the tree is the same on any number of threads.
 """
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
@@ -16,7 +17,8 @@ from gbbench.trees.machine import atomic_add, atomic_read, atomic_write, give_wa
 
 MAX_PARTS = 64
 # Places on the board. The counters that threads fight over have a cache line each.
-UNCLAIMED, DONE, FINISHED, JOB, BRANCH, PARTS, BACK, RESULTS = 0, 8, 16, 24, 25, 26, 27, 32
+UNCLAIMED, DONE, FINISHED, SUBTREES, SUBTREES_DONE = range(0, 40, 8)
+JOB, BRANCH, PARTS, BACK, RESULTS = 40, 41, 42, 43, 48
 BOARD_SIZE = RESULTS + MAX_PARTS
 _STEPS_A_PART = 20_000
 _SPINS_BEFORE_GIVING_WAY, _SPINS_BEFORE_LEAVING = 60_000, 75_000  # tens of µs, and a few ms
@@ -45,13 +47,16 @@ def perform(
 
 
 @routine
-def share(splitter: Any, work: Any, job: Any, branch: Any, parts: Any, worker: Any) -> None:
-    """Worker 0 posts a job and returns when it is done. Others serve until dismissed or idle."""
+def share(splitter: Any, work: Any, job: Any, branch: Any, parts: Any, worker: Any) -> Any:
+    """Worker 0 posts a job and returns when it is done.
+
+    Others serve until they are dismissed or idle, or return True once subtrees are on offer.
+    """
     board, front, spins = work.board, 0, 0
     if worker == 0:
         if parts == 1:
             perform(splitter, work, job, branch, 0, 1, 0)
-            return
+            return False
         board[JOB], board[BRANCH], board[PARTS] = job, branch, parts
         board[DONE], board[BACK] = 0, parts - 1
         atomic_write(board, UNCLAIMED, parts)
@@ -65,8 +70,20 @@ def share(splitter: Any, work: Any, job: Any, branch: Any, parts: Any, worker: A
         spins += 1
         if spins > _SPINS_BEFORE_GIVING_WAY:
             give_way()
+        if worker and atomic_read(board, SUBTREES) > 0:
+            return True
         if worker and spins > _SPINS_BEFORE_LEAVING:
-            return
+            break
+    return False
+
+
+@inlined
+def wait_for(board: Any, counter: Any, total: Any) -> None:
+    spins = 0
+    while atomic_read(board, counter) < total:
+        spins += 1
+        if spins > _SPINS_BEFORE_GIVING_WAY:
+            give_way()
 
 
 class Crew:
@@ -79,10 +96,10 @@ class Crew:
         self._threads, self._board = threads, board
         self._helpers: dict[int, Future[Any]] = {}
 
-    def call(self, serve: Any, *arguments: Any) -> None:
+    def call(self, serve: Callable[[int], Any]) -> None:
         for worker in range(1, self._threads):
             if worker not in self._helpers or self._helpers[worker].done():
-                self._helpers[worker] = in_background(serve, *arguments, worker)
+                self._helpers[worker] = in_background(serve, worker)
 
     def dismiss(self) -> None:
         if self._helpers:

@@ -6,10 +6,11 @@ import numpy as np
 
 from gbbench.trees.tree import record
 
-DEPTH_FIRST, BREADTH_FIRST, BEST_FIRST = range(3)
+DEPTH_FIRST, BREADTH_FIRST, BEST_FIRST, LARGEST_FIRST = range(4)
 SQUARES, ENTROPY, PLUG_IN = range(3)
 # The rows of `Work.sums`. One gradient row an output follows GRADIENT, and the last holds gains.
 WEIGHT, COUNT, GRADIENT = range(3)
+N_BRANCHES, N_SET_WORDS = range(2)  # places in `Work.counts`
 
 RULES = record(
     reg_lambda=np.float64,
@@ -32,17 +33,17 @@ RULES = record(
     callback=np.int64,
     n_outputs=np.int64,
     threads=np.int64,
-    # Set for each tree.
+    n_slots=np.int64,  # for histograms: so many for the team, and as many for each thread alone
+    n_features=np.int64,  # in this tree
+    # Kept by the grower.
     seed=np.int64,
-    n_rows=np.int64,
-    n_features=np.int64,
     gradient_sum=np.float64,  # of absolute values
     weight_sum=np.float64,
-    # Kept by the grower.
+    n_rows=np.int64,
+    n_nodes=np.int64,
     n_free_slots=np.int64,
     n_queued=np.int64,
     chance_gain=np.float64,  # what each level of a meaningless category would gain
-    n_category_words=np.int64,
     first_chosen=np.int64,
     last_chosen=np.int64,
 )
@@ -79,7 +80,7 @@ BRANCH = record(
     beyond=np.int32,
     set_start=np.int32,
     set_size=np.int32,
-    start=np.int64,  # its range of Work.rows
+    start=np.int64,  # its range of Work.rows; empty if its parent was never divided
     stop=np.int64,
     first=np.int64,  # its range of the splitter's own entries
     last=np.int64,
@@ -104,17 +105,34 @@ class Work(NamedTuple):
     features: np.ndarray  # FEATURE
     branches: np.ndarray  # BRANCH
     nodes: np.ndarray  # NODE: the finished tree
-    categories: np.ndarray
+    categories: np.ndarray  # and its sets of levels
+    sets: np.ndarray  # the branches' sets of levels, in the order in which they were found
+    counts: np.ndarray  # of branches and of the sets' words
     statistics: np.ndarray  # rows x (gradient, weight)
     outputs: np.ndarray  # with several outputs, the one that each row's gradient belongs to
     rows: np.ndarray
     spare_rows: np.ndarray
+    leaves: np.ndarray  # each row's node in the finished tree
     in_tree: np.ndarray  # this tree's features
     chosen: np.ndarray  # this node's, between rules.first_chosen and rules.last_chosen
     interactions: np.ndarray  # groups x features
-    queue: np.ndarray
+    queue: np.ndarray  # of branches; in the end, the branch of each node
     free_slots: np.ndarray
     board: np.ndarray  # see team.py
     sums: np.ndarray  # workers x rows as above x groups: running totals in order of key
     keys: np.ndarray  # workers x groups
     levels: np.ndarray  # each category's best set
+
+    def for_worker(self, worker: int) -> "Work":
+        """The same tree, with scratch in which one thread can grow a subtree."""
+        return self._replace(
+            rules=self.rules.copy(),
+            features=self.features.copy(),
+            chosen=np.empty_like(self.chosen),
+            queue=np.empty_like(self.queue),
+            free_slots=np.empty_like(self.free_slots),
+            board=np.zeros_like(self.board),
+            sums=self.sums[worker:],
+            keys=self.keys[worker:],
+            levels=np.empty_like(self.levels),
+        )

@@ -1,21 +1,24 @@
 """The Python side of the grower: it owns one thread's arrays and turns settings into rules."""
 
 import ctypes
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import config
 
 from gbbench.errors import InputError
+from gbbench.jit import resolved
 from gbbench.settings import Settings
 from gbbench.threads import ROWS_TO_SHARE
 from gbbench.trees import work as codes
 from gbbench.trees.constraints import Constraints
 from gbbench.trees.criteria import Criterion
-from gbbench.trees.grower import grow
+from gbbench.trees.grower import grow, uncompiled_grow
 from gbbench.trees.machine import CALLBACK
 from gbbench.trees.predict import find_leaves
-from gbbench.trees.sampling import list_rows, mix, sample_features
+from gbbench.trees.sampling import mix, sample_features
+from gbbench.trees.sorting import SPARE_WORDS
 from gbbench.trees.team import BOARD_SIZE, Crew
 from gbbench.trees.tree import NODE, Tree
 from gbbench.trees.work import BRANCH, GRADIENT, RULES, WEIGHT, Work
@@ -24,7 +27,7 @@ MAX_ROWS = 2**30 - 1
 # In steps of a histogram. Below this, waking a helper costs more than it saves.
 _LEAST_WORK_TO_SHARE = 100_000
 _ALL_ROWS, _ONE_OUTPUT = np.zeros(0, bool), np.zeros(0, np.uint16)
-_NO_VALUES = np.zeros((0, 1))
+_NO_WORDS, _NO_VALUES = np.zeros(0, np.uint32), np.zeros((0, 1))
 
 
 class Table:
@@ -39,8 +42,8 @@ class Table:
         """A splitter for the grower, with scratch of its own, and how many slots it has."""
         raise NotImplementedError
 
-    def for_tree(self, weights: np.ndarray) -> "Table":
-        """The table for a tree whose rows have these Hessians."""
+    def for_tree(self, statistics: np.ndarray) -> "Table":
+        """The table for a tree whose rows have these (gradient, Hessian) pairs."""
         return self
 
 
@@ -48,10 +51,11 @@ class Target(NamedTuple):
     """What one tree is grown on."""
 
     statistics: np.ndarray  # rows x (gradient, weight)
-    scale: Any = None  # (sum of |gradient|, sum of weight); without it all sums are float64
+    scale: Any = None  # sum of |gradient| and sum of weight; without them all sums are float64
     unit_weights: bool = False
     outputs: np.ndarray | None = None  # the output of each row's gradient, if there are several
     sampled: np.ndarray | None = None
+    leaves: np.ndarray | None = None  # where each row's leaf goes; by default, into scratch
 
 
 class Workshop:
@@ -80,19 +84,26 @@ class Workshop:
         n_leaves = int(rules["max_leaves"][0])
         # Depth first, only the larger children of the nodes on one path wait with a histogram.
         waiting = n_rows.bit_length() if rules["order"] == codes.DEPTH_FIRST else n_leaves
+        if rules["order"] == codes.DEPTH_FIRST and self._threads > 1:
+            rules["order"], waiting = codes.LARGEST_FIRST, max(waiting, 4 * self._threads)
         self._slots = min(waiting, n_leaves) + 3
         self._table: Any = None
         self._mode: Any = None
+        self._own: list[tuple[Any, Work]] = []  # each thread's (splitter, work)
+        spare_rows = np.empty(n_rows, np.uint32)
         self._work = Work(
             rules=rules,
             features=constraints.features.copy(),
             branches=np.empty(2 * n_leaves, BRANCH),
             nodes=np.zeros(2 * n_leaves, NODE),
             categories=np.empty(4096, np.uint32),
+            sets=np.empty(4096, np.uint32),
+            counts=np.zeros(2, np.int64),
             statistics=np.empty((0, 2)),
             outputs=_ONE_OUTPUT,
             rows=np.empty(n_rows, np.uint32),
-            spare_rows=np.empty(n_rows, np.uint32),
+            spare_rows=spare_rows,
+            leaves=spare_rows,
             in_tree=np.empty(n_features, np.int32),
             chosen=np.empty(n_features, np.int32),
             interactions=constraints.interactions,
@@ -104,6 +115,7 @@ class Workshop:
             levels=np.empty(constraints.features["n_levels"].sum(), np.uint32),
         )
         self._crew = Crew(self._threads, self._work.board)
+        self._sample_features(0)
         self._node_bytes = self._work.nodes.view(np.uint8).data
 
     def _use(self, table: Table) -> Work:
@@ -111,70 +123,83 @@ class Workshop:
         self._state, n_slots = table.state(self._rules[0], self._slots)
         # Ordering a category's levels takes three times their room.
         groups = max(table.most_groups, 3 * int(work.features["n_levels"].max())) // 8 * 8 + 24
-        return self._change(
-            free_slots=np.empty(n_slots, np.int32),
+        room_to_sort = 2 * SPARE_WORDS
+        self._rules["n_slots"] = n_slots
+        work = self._change(
+            free_slots=np.empty(n_slots + 1, np.int32),  # a subtree brings its root's
             sums=np.empty((*work.sums.shape[:2], groups)),
-            keys=np.empty((self._threads, groups), np.int64),
+            keys=np.empty((self._threads, groups + room_to_sort), np.int64),
         )
+        view, about = (self._state, work), (0, 0.0, 0.0)
+        self._grow = (
+            resolved(grow, view, view, _ALL_ROWS, about, 0) if table.compiled else uncompiled_grow
+        )
+        return work
 
     def _change(self, **arrays: np.ndarray) -> Work:
         self._crew.dismiss()  # they hold the old ones
-        self._work = self._work._replace(**arrays)
+        self._work, self._own = self._work._replace(**arrays), []
         return self._work
 
-    def grow(self, target: Target, key: int) -> Tree:
-        """A tree's splits. Its leaves have no values yet."""
-        settings, rules, work = self._settings, self._rules, self._work
-        outputs = _ONE_OUTPUT if target.outputs is None else target.outputs
-        if work.statistics is not target.statistics or work.outputs is not outputs:
-            work = self._change(statistics=target.statistics, outputs=outputs)
-        weights = target.statistics[:, 1]
-        rules["seed"] = key
-        direct = target.scale is None or self._criterion.code != codes.SQUARES
-        # Where weights count the rows, a floor on weight saves counting them.
-        fewest = settings.min_samples_leaf
-        floor = max(settings.min_child_weight, fewest if target.unit_weights else 0)
-        if (mode := (direct, floor, 1 if target.unit_weights else fewest)) != self._mode:
-            rules["direct"], rules["min_weight"], rules["min_rows"] = self._mode = mode
-            self._table = None
-        scale = (0.0, weights.sum()) if target.scale is None else target.scale
-        rules["gradient_sum"], rules["weight_sum"] = scale
-        share = settings.colsample_bytree
-        if share < 1 or not rules["n_features"][0]:
-            n = sample_features(rules, work.features, share, int(mix(key, -2)), work.in_tree)
-            rules["n_features"] = n
-            work.in_tree[:n].sort()
-        if (table := self._source.for_tree(weights)) is not self._table:
+    def grow(self, target: Target, key: int) -> tuple[Tree, np.ndarray]:
+        """A tree's splits, with no values yet, and every training row's leaf."""
+        statistics, scale, unit_weights, outputs, sampled, leaves = target
+        work, table = self._work, self._source
+        outputs = _ONE_OUTPUT if outputs is None else outputs
+        leaves = work.spare_rows if leaves is None else leaves
+        if work.statistics is not statistics or work.leaves is not leaves:
+            work = self._change(statistics=statistics, outputs=outputs, leaves=leaves)
+        if (mode := (scale is None, unit_weights)) != self._mode:
+            self._set_mode(mode)
+        if self._settings.colsample_bytree < 1:
+            self._sample_features(key)
+        if (table := table.for_tree(statistics)) is not self._table:
             work = self._use(table)
-        while True:
-            sampled = _ALL_ROWS if target.sampled is None else target.sampled
-            rules["n_rows"] = list_rows(sampled, work.rows)
-            n_nodes = self._run(work)
-            n_words = int(rules["n_category_words"][0])
-            if n_words <= len(work.categories):
-                break
-            work = self._change(categories=np.empty(2 * n_words, np.uint32))
+        rows = _ALL_ROWS if sampled is None else sampled
+        about = (key, 0.0, statistics[:, 1].sum()) if scale is None else (key, *scale)
+        n_nodes, n_words, labelled = self._run(work, rows, about)
+        while n_nodes == 0:  # its sets of levels did not fit
+            sets, categories = np.empty((2, 2 * n_words), np.uint32)
+            work = self._change(sets=sets, categories=categories)
+            n_nodes, n_words, labelled = self._run(work, rows, about)
         # Copying the records as bytes is several times quicker than field by field.
         nodes = np.frombuffer(bytearray(self._node_bytes[: n_nodes * NODE.itemsize]), NODE)
-        return Tree(nodes, work.categories[:n_words].copy(), _NO_VALUES)
+        tree = Tree(nodes, work.categories[:n_words].copy() if n_words else _NO_WORDS, _NO_VALUES)
+        if not labelled:
+            find_leaves(tree, table.routing, self._threads, leaves)
+        return tree, leaves
 
-    def leaves(self, tree: Tree, out: np.ndarray | None = None) -> np.ndarray:
-        """Every training row's leaf in the tree just grown. Without `out`, valid until the next."""
-        out = self._work.spare_rows if out is None else out
-        return find_leaves(tree, self._table.routing, self._threads, out)
+    def _set_mode(self, mode: tuple[bool, bool]) -> None:
+        (unscaled, unit_weights), settings, rules = mode, self._settings, self._rules
+        rules["direct"] = unscaled or self._criterion.code != codes.SQUARES
+        # Where weights count the rows, a floor on weight saves counting them.
+        fewest = settings.min_samples_leaf
+        rules["min_weight"] = max(settings.min_child_weight, fewest if unit_weights else 0)
+        rules["min_rows"] = 1 if unit_weights else fewest
+        self._mode, self._table = mode, None
 
-    def _run(self, work: Work) -> int:
-        if not self._table.compiled:
-            with np.errstate(all="ignore"):
-                n_nodes = getattr(grow, "py_func", grow)(self._state, work, 0)
+    def _sample_features(self, key: int) -> None:
+        work, share = self._work, self._settings.colsample_bytree
+        n = sample_features(work.rules, work.features, share, int(mix(key, -2)), work.in_tree)
+        work.rules["n_features"] = n
+        work.in_tree[:n].sort()
+
+    def _run(self, work: Work, rows: np.ndarray, about: tuple[Any, ...]) -> tuple[int, int, bool]:
+        shared = self._state, work
+        if self._threads == 1:
+            sizes = self._grow(shared, shared, rows, about, 0)
         else:
-            self._crew.call(grow, self._state, work)
-            n_nodes = grow(self._state, work, 0)
+            own = self._own = self._own or [
+                (self._state.for_worker(worker), work.for_worker(worker))
+                for worker in range(self._threads)
+            ]
+            self._crew.call(lambda worker: self._grow(shared, own[worker], rows, about, worker))
+            sizes = self._grow(shared, own[0], rows, about, 0)
             if len(work.rows) > ROWS_TO_SHARE:  # the cores are needed for the gradients
                 self._crew.dismiss()
         if self._failure is not None:
             raise self._failure
-        return n_nodes
+        return sizes
 
     def _score_in_python(self, worker: int, m: int, missing_left: int) -> None:
         """A plug-in criterion's gains. The kernel that calls this cannot pass an error on."""
@@ -195,6 +220,23 @@ class Workshop:
                 sums[-1] = np.where(np.isfinite(gains), gains, 0)
         except BaseException as error:
             self._failure = error
+
+
+class Workshops:
+    """Lends each thread that grows a tree a workshop that no other is using."""
+
+    def __init__(self, make: Callable[[], Workshop]) -> None:
+        self._make = make
+        self._idle: list[Workshop] = []
+
+    def grow(self, target: Target, key: int) -> tuple[Tree, np.ndarray]:
+        try:
+            workshop = self._idle.pop()
+        except IndexError:
+            workshop = self._make()
+        grown = workshop.grow(target, key)
+        self._idle.append(workshop)
+        return grown
 
 
 def _rules(

@@ -8,14 +8,15 @@ from scipy import sparse
 from gbbench import GBClassifier, GBRegressor
 from gbbench.splitters.hist import Hist
 from gbbench.splitters.proposals import SAMPLE_ROWS
-from gbbench.trees.bins import midpoints
+from gbbench.splitters.sparse_keys import SparseKeys
+from gbbench.trees.bins import Cuts, midpoints
 
 
 @settings(derandomize=True)
 @given(st.lists(st.floats(allow_nan=False), min_size=2, max_size=2, unique=True))
 def test_a_midpoint_separates_any_two_floats(pair):
-    lower, upper = np.sort(pair)[:, None]
-    assert lower <= midpoints(lower, upper) < upper
+    lower, upper = pair = np.sort(pair)
+    assert lower <= midpoints(pair) < upper
 
 
 def test_quantile_bins_hold_equal_weight_and_uniform_bins_equal_width():
@@ -89,3 +90,26 @@ def test_a_table_too_wide_to_densify():
     y = (rows % 50 == 7) * 1.0
     model = GBRegressor(n_estimators=1, learning_rate=1, reg_lambda=0).fit(X, y)
     assert_array_equal(model.predict(X).round(9), y)
+
+
+@pytest.mark.parametrize("n_cuts", [0, 1, 15, 16, 17, 254, 255, 256, 257, 5000])
+def test_bins_agree_with_a_binary_search(n_cuts):
+    rng = np.random.default_rng(0)
+    thresholds = [np.sort(rng.normal(size=n_cuts)), np.array([-9.0, -8.0])]
+    x = np.concatenate([thresholds[0], rng.normal(size=999), [-np.inf, np.inf, np.nan]])
+    cuts = Cuts(thresholds, np.zeros(2, int))
+    bins = np.empty((2, len(x)), cuts.dtype)
+    cuts.assign(np.array([x, x]), len(x), bins, 0)
+    assert_array_equal(bins, [(np.searchsorted(own, x) + 1) * ~np.isnan(x) for own in thresholds])
+
+
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+def test_sparse_entries_are_ranked_as_numpy_ranks_them(precision):
+    X = np.random.default_rng(0).choice([0, 0, 0, 0.1, -0.1, -7, 3, np.inf, -np.inf], (50, 9))
+    X = X.astype(precision).astype(float)
+    keys = SparseKeys(sparse.csr_array(X), None, None)
+    ranks = sparse.csr_array((keys.keys, keys.features, keys.row_starts), X.shape).toarray()
+    for f, column in enumerate(X.T):
+        values, expected = np.unique(column, return_inverse=True)
+        assert_array_equal(keys.tables[f], values)
+        assert_array_equal(np.where(ranks[:, f], ranks[:, f], keys.zero_keys[f]), expected + 1)

@@ -1,0 +1,47 @@
+"""However the work is shared, a seed gives one model, and each row's score follows its leaf."""
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from gbbench import GBRegressor, threads
+from gbbench.boosters.gbtree import GBTree
+
+RNG = np.random.default_rng(0)
+N = 70_000
+NUMBERS = np.where(RNG.random((N, 5)) < 0.1, np.nan, RNG.normal(size=(N, 5)))
+FEW, MANY = RNG.integers(6, size=N), RNG.integers(3000, size=N)
+Y = np.nansum(NUMBERS[:, :2], axis=1) ** 2 + FEW % 2 + MANY % 3 + RNG.normal(size=N)
+TABLES = {
+    "frame": pl.DataFrame(NUMBERS).with_columns(few=FEW.astype(str), many=MANY.astype(str)),
+    "sparse": sparse.hstack([NUMBERS[:, :2], sparse.random_array((N, 90), density=0.02, rng=0)]),
+}
+
+
+class Audited(GBTree):
+    def finish(self, fit):
+        assert_allclose(fit.raw, fit.model.raw(fit.rows.X), atol=1e-9)
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"max_depth": 1},
+        {"max_depth": 9, "min_samples_leaf": 5},
+        {"max_depth": 7, "gamma": 30, "prune": "post"},
+        {"max_depth": 0, "max_leaves": 40, "grow_policy": "lossguide"},
+        {"splitter": "exact"},
+        {"reg_lambda": 0, "subsample": 0.7, "colsample_bynode": 0.6},
+        {"booster": "adaboost", "max_depth": 7},
+        {"max_depth": 0, "n_estimators": 1},
+    ],
+)
+def test_any_number_of_threads_gives_one_model(table, how, monkeypatch):
+    monkeypatch.setattr(threads, "CORES", 5)
+    settings = {"booster": Audited(), "n_estimators": 3} | how
+    one, *others = (GBRegressor(n_jobs=n, **settings).fit(TABLES[table], Y) for n in (1, 2, 5))
+    for other in others:
+        assert other.nodes().equals(one.nodes())
