@@ -115,7 +115,7 @@ class Peer:
         eval_set: Sequence[Any] | None = None,
     ) -> Fold:
         """Encode once for many fits. As in our estimators, the last `eval_set` is watched."""
-        schema = Schema.infer(X)
+        schema, encoded = Schema.learn(X)
         classes = np.unique(y) if self.task in CLASSIFICATION else None
         is_sparse = sparse.issparse(X)
 
@@ -124,7 +124,7 @@ class Peer:
         ) -> Rows:
             if base_margin is not None:
                 raise Unsupported(f"{self.title} takes no base_margin here.")
-            matrix, target = _encode(schema, X, is_sparse), _targets(y, classes)
+            matrix, target = _in_form(X, is_sparse), _targets(y, classes)
             weight = None if sample_weight is None else np.asarray(sample_weight, float)
             if self.task != "ranking":
                 return Rows(matrix, target, weight, None)
@@ -137,8 +137,11 @@ class Peer:
 
         valid = None
         if eval_set:
-            valid = rows(**last) if isinstance(last := eval_set[-1], dict) else rows(*last)
-        return Fold(schema, classes, rows(X, y, qid, sample_weight, base_margin), valid)
+            last = eval_set[-1]
+            names = "X", "y", "qid"
+            given = dict(last if isinstance(last, dict) else zip(names, last, strict=False))
+            valid = rows(schema.encode(given.pop("X")), **given)
+        return Fold(schema, classes, rows(encoded, y, qid, sample_weight, base_margin), valid)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **more: Any) -> Self:
         return self.fit_prepared(self.prepare(X, y, sample_weight, **more))
@@ -158,23 +161,25 @@ class Peer:
 
     def predict(self, X: Any) -> np.ndarray:
         if self.classes_ is None:
-            return self.respond(_encode(self.schema_, X, self._is_sparse))
+            return self.respond(self._encode(X))
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        response = self.respond(_encode(self.schema_, X, self._is_sparse))
+        response = self.respond(self._encode(X))
         return np.column_stack([1 - response, response]) if response.ndim == 1 else response
 
     def predict_contributions(self, X: Any) -> np.ndarray:
         """SHAP values on the raw scale: rows x [classes x] features + 1, the bias last."""
-        values = self.explain(_encode(self.schema_, X, self._is_sparse))
+        values = self.explain(self._encode(X))
         values = values.reshape(len(values), -1, self.schema_.n_features + 1)
         return values if self.task == "multiclass" else values[:, 0]
 
+    def _encode(self, X: Any) -> Any:
+        return _in_form(self.schema_.encode(X), self._is_sparse)
 
-def _encode(schema: Schema, X: Any, as_sparse: bool) -> Any:
+
+def _in_form(matrix: Any, as_sparse: bool) -> Any:
     """In the form that training saw, because XGBoost reads an absent entry as missing."""
-    matrix: Any = schema.encode(X)
     if as_sparse:
         return sparse.csr_matrix(matrix)
     return matrix.toarray() if sparse.issparse(matrix) else matrix
