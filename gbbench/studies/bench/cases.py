@@ -14,7 +14,8 @@ from gbbench.errors import unknown
 from gbbench.registry import resolve
 from gbbench.studies.config import Config, validated
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FOLDS, FEWEST_ROWS_FOR_ONE_DRAW = 5, 20_000
 
 
 class Entrant(Config):
@@ -44,16 +45,27 @@ class Case(Config):
     environment: dict[str, str] = {}
     per: PositiveInt = 1  # divides the time, as by a number of trials
 
-    def draw(self) -> tuple[Dataset, Dataset]:
-        """The training rows and the held-out rows."""
+    def draws(self) -> list[tuple[Dataset, Dataset]]:
+        """Pairs of training and held-out rows. The first is timed, and all are scored.
+
+        One split of a small table says little, so it gets five folds, or five samples.
+        """
         source = resolve("dataset", self.data)
         data, rng = source.load(), np.random.default_rng(0)
+        count = FOLDS if len(data.y) < FEWEST_ROWS_FOR_ONE_DRAW else 1
         if not isinstance(source, Generator):
-            held_out, training = np.split(rng.permutation(len(data.y)), [len(data.y) // 5])
-            return data.take(training), data.take(held_out)
-        others = source.spec | {"rows": self.held_out, "seed": source.seed + 1}
-        test = resolve("dataset", others).load()
-        return self._blanked(data, rng), self._blanked(test, rng)
+            order, size = rng.permutation(len(data.y)), len(data.y) // FOLDS
+            turns = (np.roll(order, -fold * size) for fold in range(count))
+            return [(data.take(rows[size:]), data.take(rows[:size])) for rows in turns]
+
+        def sample(offset: int, **changes: int) -> Dataset:
+            return resolve("dataset", source.spec | {"seed": source.seed + offset} | changes).load()
+
+        train, test = self._blanked(data, rng), self._blanked(sample(1, rows=self.held_out), rng)
+        return [
+            (train, test),
+            *((self._blanked(sample(1 + k), rng), test) for k in range(1, count)),
+        ]
 
     def _blanked(self, data: Dataset, rng: np.random.Generator) -> Dataset:
         if not self.missing:

@@ -18,7 +18,7 @@ from gbbench.studies.bench.timing import Sample
 
 def time_process(case: Case, contestant: str, threads: int, data: Path, home: Path) -> Sample:
     """Run in an empty folder but for `data.parquet`, whose last column is `target`."""
-    train, _ = joblib.load(data)
+    train, _ = joblib.load(data)[0]
     environment = os.environ | case.environment
     environment.pop("MLFLOW_TRACKING_URI", None)  # a team's server has no use for these runs
 

@@ -67,7 +67,7 @@ class Runner:
             with TemporaryDirectory() as folder:
                 data = Path(folder, "rows")
                 for case in cases:
-                    joblib.dump(case.draw(), data)
+                    joblib.dump(case.draws(), data)
                     for count in [max(threads)] if case.timed == "process" else threads:
                         self._contest(case, count, data)
                         rows = self._save()

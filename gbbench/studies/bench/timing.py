@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import joblib
@@ -36,7 +37,7 @@ def time_model(
     """Warm up with a tiny fit, then time the case `repeats` times. No peer means gbbench."""
     for plugin in plugins:
         load_plugin(plugin)
-    train, test = joblib.load(data)
+    (train, test), *others = joblib.load(data)
     stopping = {}
     if case.model.get("early_stopping_rounds"):
         valid, test = map(test.take, np.array_split(np.arange(len(test.y)), 2))
@@ -59,8 +60,10 @@ def time_model(
             timings = [profiled(_predictor(model, test, case.timed)) for _ in range(repeats)]
         scored = test.take(np.arange(min(len(test.y), 100_000)))
         _, predict_seconds = timed(_predictor(model, scored, "predict"))
-    metric = resolve("metric", case.metric or default_metric(test.task))
-    found = score(model, scored, metric)
+        metric = resolve("metric", case.metric or default_metric(test.task))
+        more = others if case.timed == "fit" and not stopping else []
+        scores = [score(fit(rows), held_out, metric) for rows, held_out in more]
+    found = fmean([score(model, scored, metric), *scores])
     return [
         Sample(seconds, predict_seconds, metric.label, found, peak) for _, seconds, peak in timings
     ]

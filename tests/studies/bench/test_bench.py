@@ -51,12 +51,12 @@ def test_a_run_is_saved_and_a_later_one_adds_to_it(tmp_path):
     assert "ZeroDivisionError" in first["process", "broken"]["failed"]
     ours, theirs = first["plain", "gbbench"], first["plain", "lightgbm"]
     assert ours["repeats"] == theirs["repeats"] == 2
-    train, test = read_config(tmp_path / "cases.yaml", Bench).cases[0].draw()
+    draws = read_config(tmp_path / "cases.yaml", Bench).cases[0].draws()
     peer = make_peer(
         "lightgbm", "binary", n_estimators=5, max_depth=3, min_samples_leaf=1, n_jobs=1
     )
-    probabilities = peer.fit(train.X, train.y).predict_proba(test.X)
-    assert theirs["score"] == pytest.approx(log_loss(test.y, probabilities))
+    losses = [log_loss(b.y, peer.fit(a.X, a.y).predict_proba(b.X)) for a, b in draws]
+    assert len(set(losses)) == 5 and theirs["score"] == pytest.approx(np.mean(losses))
     summary = pl.read_csv(tmp_path / "out/bench.csv").row(0, named=True)
     assert summary["ratio"] == pytest.approx(theirs["seconds"] / ours["seconds"])
     assert f"| plain | {summary['ratio']:.1f}x |" in (tmp_path / "out/bench.md").read_text()
@@ -89,5 +89,6 @@ def test_held_out_rows_are_not_training_rows():
     cases = read_config(bundled("configs") / "bench.yaml", Bench).select(["rows-500", "diabetes"])
     assert len(cases) == 2
     for case in cases:
-        train, test = ({tuple(row) for row in np.asarray(part.X)} for part in case.draw())
-        assert train and test and not train & test
+        for draw in case.draws():
+            train, test = ({tuple(row) for row in np.asarray(part.X)} for part in draw)
+            assert train and test and not train & test
