@@ -25,6 +25,7 @@ HOMES = {
 ENTRY_POINT_GROUP = "gbbench.plugins"
 
 Registered = TypeVar("Registered", bound=Callable[..., Any])
+PLUGIN_PREFIX = "gbbench_plugin_"
 _table: dict[tuple[str, str], type] = {}
 
 
@@ -169,13 +170,18 @@ def resolve(kind: str, spec: Any) -> Any:
     raise InputError(f"A {kind} is a name, a mapping with a 'name' or an instance, not {spec!r}.")
 
 
+def plugin_name(source: bytes) -> str:
+    """The module that a plug-in file becomes, which is the same in every process."""
+    return f"{PLUGIN_PREFIX}{hashlib.sha256(source).hexdigest()[:12]}"
+
+
 def load_plugin(path: str | os.PathLike[str]) -> None:
     """Run a Python file that registers components. The same text runs once."""
     file = Path(path)
     if file.suffix != ".py" or not file.is_file():
         raise InputError(f"The plug-in {file} is not a Python file.")
     source = file.read_bytes()
-    name = f"gbbench_plugin_{hashlib.sha256(source).hexdigest()[:12]}"
+    name = plugin_name(source)
     if name in sys.modules:
         return
     spec = util.spec_from_file_location(name, file)

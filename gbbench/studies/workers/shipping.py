@@ -3,7 +3,6 @@
 These pickles pass between a driver and its own workers, and are never stored.
 """
 
-import hashlib
 import inspect
 import io
 import pickle
@@ -75,21 +74,17 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
-def _plugin_name(source: bytes) -> str:
-    return f"gbbench_plugin_{hashlib.sha256(source).hexdigest()[:12]}"
-
-
 def _plugin_source(module: str) -> bytes | None:
     """The text of a plug-in file, unless it has changed since it was loaded."""
-    if module.startswith("gbbench_plugin_") and module in sys.modules:
+    if module.startswith(registry.PLUGIN_PREFIX) and module in sys.modules:
         with suppress(OSError):
             source = Path(str(sys.modules[module].__file__)).read_bytes()
-            return source if _plugin_name(source) == module else None
+            return source if registry.plugin_name(source) == module else None
     return None
 
 
 def _from_plugin(path: str, source: bytes, attribute: str) -> Any:
-    name, file = _plugin_name(source), Path(path)
+    name, file = registry.plugin_name(source), Path(path)
     if name not in sys.modules and not (file.is_file() and file.read_bytes() == source):
         file = Path(_scratch().name, f"{name}.py")
         file.write_bytes(source)
