@@ -10,7 +10,7 @@ from gbbench.trees.lanes import WIDTH, lane, load
 from gbbench.trees.machine import flat, prefetch, wide
 from gbbench.trees.partition import seek
 
-_AHEAD = 24
+_AHEAD = 64  # rows: enough to hide a read from main memory
 
 
 @method
@@ -107,7 +107,7 @@ class SparseBins(NamedTuple):
         starts, places, total, magnitude = flat(self.row_starts, 0), flat(self.row_cells, 0), 0, 0
         earlier = lane(_lane_sums(self, cells, 0), 0)
         for k in range(len(rows)):
-            prefetch(places, starts[wide(rows[min(k + _AHEAD // 3, len(rows) - 1)])])
+            prefetch(places, starts[wide(rows[min(k + 8, len(rows) - 1)])])
             row = wide(rows[k])
             cell = terms[0] * quantised[row] + terms[1]
             total, magnitude = total + cell, magnitude + abs(quantised[row] >> 32)
