@@ -59,7 +59,7 @@ def store(
 def leaf_sums(pairs: Array, of_row: Array, sampled: Array | None, n_nodes: int) -> Array:
     """Each node's total (gradient, curvature) over its sampled rows."""
     # With few leaves, each add would wait for the last one's store, so rows take banks in turn.
-    banks = np.zeros((8 if 256 * n_nodes < len(of_row) else 1, n_nodes, 2))
+    banks = np.zeros((8 if 32 * n_nodes < len(of_row) else 1, n_nodes, 2))
     _sum_by_leaf(pairs, of_row, sampled, banks)
     return banks[0]
 
