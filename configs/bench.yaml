@@ -84,6 +84,9 @@ groups:
       depth-12: {model: {max_depth: 12, n_estimators: 20}}
       best-first: {model: {grow_policy: lossguide, max_depth: 0, max_leaves: 63, n_estimators: 40}}
       sampling: {model: {subsample: 0.5, colsample_bytree: 0.5}}
+      leaves-of-20: {model: {min_samples_leaf: 20}}
+      bins-1024: {model: {max_bin: 1024}}
+      monotone: {model: {monotone_constraints: {0: 1}, reg_alpha: 1}}
       early-stopping:
         held_out: 20000
         data: {rows: 20000}
@@ -97,6 +100,9 @@ groups:
       sparse:
         data: {name: bag_of_words, rows: 20000, columns: 2000, words: 20}
         model: {n_estimators: 30}
+      sparse-sampled:
+        data: {name: bag_of_words, rows: 20000, columns: 50000, words: 80}
+        model: {n_estimators: 20, subsample: 0.7}
       classes-5:
         data: {name: synthetic_multiclass, rows: 20000, classes: 5}
         model: {n_estimators: 25}

@@ -1,7 +1,7 @@
 """Split finding on a table of bins.
 
 Most nodes use the fixed-point histograms. What they cannot hold is summed directly, in float64 and
-one feature at a time: features with more than 255 bins, several outputs, other criteria, and
+one feature at a time: features with too many bins, several outputs, other criteria, and
 gradients that 31 bits cannot tell apart.
 """
 
@@ -24,12 +24,14 @@ from gbbench.splitters.building import (
     lane_cells,
 )
 from gbbench.splitters.histogram import LOW, TOTAL, scale_for, scan
+from gbbench.splitters.labels import divide_all_rows, label_part
 from gbbench.splitters.storage import column, load_column
 from gbbench.threads import CHUNK_ROWS
 from gbbench.trees.cuts import best_cut
 from gbbench.trees.lanes import WIDTH
 from gbbench.trees.machine import flat, trailing_zeros, wide
-from gbbench.trees.partition import count_left, key_goes_left, put_back, seek, sort_out
+from gbbench.trees.partition import count_left, key_goes_left, put_back, sort_out
+from gbbench.trees.routing import can_sweep
 from gbbench.trees.team import RESULTS, part_of, parts_for, share
 from gbbench.trees.work import COUNT, GRADIENT, WEIGHT
 
@@ -122,8 +124,11 @@ class Binned(NamedTuple):
 
     def label(self, work: Any) -> bool:
         rules, n = work.rules[0], len(work.leaves)
-        if rules.post_prune:  # the rows of a pruned node are no longer in order
-            return False
+        # Some rows were left out or, in a pruned node, are no longer in order.
+        if rules.n_rows < n or rules.post_prune:
+            if not self.fixed_lanes and can_sweep(work.nodes, rules.n_nodes):
+                return False
+            divide_all_rows(self, work)
         # Runs of rows that stay in the cache, unless finding them in each node would cost more.
         parts = max(parts_for(rules, 2 * n, 4), min(n // CHUNK_ROWS, n // (64 * rules.n_nodes)))
         share(self, work, LABEL, 0, parts, 0)
@@ -148,7 +153,7 @@ class Binned(NamedTuple):
         elif job == PUT_BACK:
             put_back(rows, spare, branch.start, branch.stop, flat(work.board, 0), part, parts)
         elif job == LABEL:
-            _label(self, work, part, parts)
+            label_part(self, work, part, parts)
         elif job == SCAN:
             _scan_part(self, work, branch, part, parts, worker)
         elif job == SEARCH:
@@ -157,38 +162,6 @@ class Binned(NamedTuple):
                 _search_feature(self, work, branch, work.chosen[k], worker)
         else:
             build_part(self, work, job, branch, part, parts, worker)
-
-
-@inlined
-def _label(table: Any, work: Any, part: Any, parts: Any) -> None:
-    """Write the leaves of one run of rows. The last splits divided nothing, so they look it up."""
-    rows, leaves, categories = flat(work.rows, 0), flat(work.leaves, 0), flat(work.sets, 0)
-    first, last = part_of(0, len(work.leaves), part, parts)
-    for index in range(work.rules[0].n_nodes):
-        branch, left = work.branches[work.queue[index]], work.nodes[index].left
-        if branch.stop == 0 or (left and work.branches[branch.left].stop):
-            continue
-        start, stop = branch.start, branch.stop
-        if parts > 1:
-            start = seek(rows, start, stop, first)
-            stop = seek(rows, start, stop, last)
-        if left == 0 or start == stop:
-            for k in range(start, stop):
-                leaves[rows[k]] = index
-            continue
-        load_column(table.bins, branch.feature, work.rows[start:stop])
-        keys, cut, missing_right = (
-            column(table.bins, branch.feature),
-            branch.cut,
-            not branch.missing_left,
-        )
-        if branch.set_size:
-            for k in range(start, stop):
-                leaves[rows[k]] = left + 1 - key_goes_left(branch, categories, wide(keys[rows[k]]))
-        else:
-            for k in range(start, stop):
-                key = keys[rows[k]]
-                leaves[rows[k]] = left + ((key > cut) | ((key == 0) & missing_right))
 
 
 @inlined

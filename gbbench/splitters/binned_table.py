@@ -9,7 +9,7 @@ from gbbench.data.matrix import Stream, is_sparse
 from gbbench.data.rows import on_disk
 from gbbench.splitters.binned import Binned
 from gbbench.splitters.building import HELPED
-from gbbench.splitters.histogram import BLOCK, HEADER, PANEL
+from gbbench.splitters.histogram import HEADER, PANEL
 from gbbench.splitters.proposals import NO_CUTS, Proposer, dense_cuts
 from gbbench.splitters.sorted_table import SortedTable, check_size
 from gbbench.splitters.sparse_keys import SparseKeys
@@ -23,6 +23,8 @@ from gbbench.trees.workshop import Table
 _HISTOGRAM_BYTES = 256 << 20  # past this, waiting nodes give up their histograms
 # A sparse entry takes about 12 bytes and a dense bin 2, so a table this full is smaller as bins.
 _CELLS_AN_ENTRY = 6
+# Past these, features of more than 255 bins are summed one at a time.
+_MOST_KEYS_A_LANE, _MOST_WIDE_CELLS = 4097, 1 << 21
 
 
 def binned_table(
@@ -79,11 +81,15 @@ class DenseTable(_BinnedTable):
     """A stream's bins go to a temporary file, which the system pages in and out."""
 
     def __init__(self, X: Any, cuts: Cuts, threads: int) -> None:
-        super().__init__(cuts, np.flatnonzero(cuts.n_bins < 256))
         n_rows, n_features = X.shape
+        # A large max_bin widens every lane. One category of many levels is not worth that.
+        keys_a_lane = max(256, int(cuts.n_bins[cuts.n_levels == 0].max(initial=0)) + 1)
+        if keys_a_lane > _MOST_KEYS_A_LANE or keys_a_lane * n_features > _MOST_WIDE_CELLS:
+            keys_a_lane = 256
+        super().__init__(cuts, np.flatnonzero(cuts.n_bins < keys_a_lane))
         allocate: Any = on_disk if isinstance(X, Stream) else np.empty
         by_column = allocate((n_features, n_rows), cuts.dtype)
-        by_row = allocate((n_rows, len(self._lanes)), np.uint8)
+        by_row = allocate((n_rows, len(self._lanes)), np.min_scalar_type(keys_a_lane - 1))
 
         def bin_block(columns: np.ndarray, start: int, n: int) -> None:
             cuts.assign(columns, n, by_column, start)
@@ -91,11 +97,12 @@ class DenseTable(_BinnedTable):
             transpose(block, np.arange(n), by_row[start : start + n])
 
         for_each_block(X, np.arange(n_features), threads, bin_block)
-        self._bins, self.routing = DenseBins(by_column, by_row), Columns(by_column)
+        self._bins, self.routing = DenseBins(by_column, by_row, keys_a_lane), Columns(by_column)
         self.cost = (n_rows + 256) * n_features
 
     def state(self, rules: Any, slots: int) -> tuple[Binned, int]:
-        block_starts = BLOCK * np.arange(-(-len(self._lanes) // WIDTH) + 1)
+        n_blocks = -(-len(self._lanes) // WIDTH)
+        block_starts = self._bins.keys_a_lane * WIDTH * np.arange(n_blocks + 1)
         return self._binned(rules, slots, self._bins, block_starts, PANEL, len(self._lanes))
 
 

@@ -26,12 +26,11 @@ from gbbench.trees.lanes import (
 )
 from gbbench.trees.machine import wide
 
-BLOCK = 256 * WIDTH
 PANEL = 64  # dense lanes filled in one pass over the rows: a cache line of bins
 # A histogram starts with the sum of its rows' cells, and the sum of their absolute gradients.
 TOTAL, MAGNITUDE, HEADER = 0, 1, WIDTH
 LOW = 0xFFFFFFFF
-_FEW_ROWS = 40
+_BINS_A_ROW = 6  # with fewer rows than this allows, most bins are empty in every lane
 _TIE = np.float32(1 + 1e-6)
 
 
@@ -51,8 +50,8 @@ def quantise(statistics: Any, row: Any, gradient_scale: Any, weight_scale: Any) 
 
 @inlined
 def _list_bins(cells: Any, n_bins: Any, n_rows: Any, listed: Any) -> Any:
-    """The bins to scan. A few rows leave most of them empty in every lane."""
-    if n_rows > _FEW_ROWS:
+    """The bins to scan."""
+    if n_rows * _BINS_A_ROW > n_bins:
         for k in range(n_bins):
             listed[k] = k + 1
         return n_bins

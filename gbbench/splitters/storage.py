@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbbench.jit import inlined, method
-from gbbench.splitters.histogram import BLOCK
 from gbbench.trees.lanes import WIDTH, lane, load
 from gbbench.trees.machine import flat, prefetch, wide
 from gbbench.trees.partition import seek
@@ -39,10 +38,11 @@ class DenseBins(NamedTuple):
     """Stored twice: by row for histograms, and by column for partitions and routing."""
 
     by_column: np.ndarray
-    by_row: np.ndarray  # only the features that fit a byte
+    by_row: np.ndarray  # only the features that go in histograms
+    keys_a_lane: int  # the room that each has there
 
     def add_rows(self, cells: Any, lanes: Any, rows: Any, quantised: Any, terms: Any) -> Any:
-        places, n_lanes = lanes
+        (places, n_lanes), keys_a_lane = lanes, self.keys_a_lane
         width, n, total, magnitude = self.by_row.shape[1], len(rows), 0, 0
         origin, row_at, span = flat(self.by_row, 0), flat(rows, 0), places[n_lanes - 1] - places[0]
         first = flat(origin, places[0])
@@ -58,9 +58,9 @@ class DenseBins(NamedTuple):
             cell = terms[0] * quantised[row] + terms[1]
             total, magnitude = total + cell, magnitude + abs(quantised[row] >> 32)
             if span == n_lanes - 1:
-                _add_row(cells, flat(first, row * width), places, n_lanes, cell, True)
+                _add_row(cells, keys_a_lane, flat(first, row * width), lanes, cell, True)
             else:
-                _add_row(cells, flat(origin, row * width), places, n_lanes, cell, False)
+                _add_row(cells, keys_a_lane, flat(origin, row * width), lanes, cell, False)
         return total, magnitude
 
     def load_column(self, f: int, rows: Any) -> None:
@@ -74,15 +74,15 @@ class DenseBins(NamedTuple):
 
 
 @inlined
-def _add_row(cells: Any, bins: Any, places: Any, n_lanes: Any, cell: Any, in_order: Any) -> None:
-    first = 0
+def _add_row(cells: Any, keys_a_lane: Any, bins: Any, lanes: Any, cell: Any, in_order: Any) -> None:
+    (places, n_lanes), first = lanes, 0
     while first + WIDTH <= n_lanes:
-        block = flat(cells, first * (BLOCK // WIDTH))
+        block = flat(cells, first * keys_a_lane)
         for j in range(WIDTH):
             place = first + j if in_order else places[first + j]
             block[wide(bins[place]) * WIDTH + j] += cell
         first += WIDTH
-    block = flat(cells, first * (BLOCK // WIDTH))
+    block = flat(cells, first * keys_a_lane)
     for j in range(WIDTH - 1):
         if first + j >= n_lanes:
             break

@@ -216,7 +216,7 @@ def grow(shared: Any, own: Any, sampled: Any, about: Any, worker: int) -> tuple[
     if work.counts[N_SET_WORDS] > len(work.sets):
         return 0, work.counts[N_SET_WORDS], False
     n_words = _write_tree(work)
-    return rules.n_nodes, n_words, len(sampled) == 0 and label(splitter, work)
+    return rules.n_nodes, n_words, label(splitter, work)
 
 
 uncompiled_grow = np.errstate(all="ignore")(getattr(grow, "py_func", grow))

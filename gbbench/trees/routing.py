@@ -72,6 +72,20 @@ def goes_right(node: Any, categories: Any, value: Any) -> Any:
 
 
 @inlined
+def _is_sweepable(node: Any) -> Any:
+    return 0 <= node.set_size <= _SWEPT_WORDS
+
+
+@inlined
+def can_sweep(nodes: Any, n_nodes: Any) -> Any:
+    """False if a large set of levels would make the rows walk this tree one by one."""
+    sweepable = True
+    for index in range(n_nodes):
+        sweepable &= _is_sweepable(nodes[index])
+    return sweepable
+
+
+@inlined
 def _sweep(node: Any, index: Any, categories: Any, column: Any, n: Any, near: Any) -> None:
     """Move every row that is at this node to one of its children."""
     here, left, right = np.uint8(index), np.uint8(node.left), np.uint8(node.left + 1)
@@ -119,7 +133,7 @@ def _descend(
     while index < n_nodes:
         node = nodes[index]
         if node.left != 0:
-            swept = reached[index] and node.left + 1 < reach and 0 <= node.set_size <= _SWEPT_WORDS
+            swept = reached[index] and node.left + 1 < reach and _is_sweepable(node)
             if swept:
                 _sweep(node, index, categories, flat(cells, node.feature * stride), n, near)
             if node.left + 1 < reach:

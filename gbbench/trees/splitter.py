@@ -35,5 +35,5 @@ def divide(splitter: Any, work: Any, index: Any) -> Any:
 
 @method
 def label(splitter: Any, work: Any) -> Any:
-    """Fill in `work.leaves` for a tree on all rows, or return False to have the rows routed."""
+    """Fill in `work.leaves` for the finished tree, or return False to have the rows routed."""
     return splitter.label(work)

@@ -34,6 +34,7 @@ class Audited(GBTree):
         {"max_depth": 7, "gamma": 30, "prune": "post"},
         {"max_depth": 0, "max_leaves": 40, "grow_policy": "lossguide"},
         {"splitter": "exact"},
+        {"max_bin": 1000, "subsample": 0.5},
         {"reg_lambda": 0, "subsample": 0.7, "colsample_bynode": 0.6},
         {"booster": "adaboost", "max_depth": 7},
         {"max_depth": 0, "n_estimators": 1},
