@@ -10,14 +10,15 @@ from gbbench.jit import inlined, kernel
 from gbbench.losses.kernels import add_unordered
 from gbbench.model.linear import design
 from gbbench.trees.blocks import in_memory_parts, transpose
-from gbbench.trees.machine import flat
+from gbbench.trees.machine import flat, prefetch, wide
 
 Rule = tuple[float, float, float]  # the learning rate, and λ and α times the total weight
+_AHEAD = 32
 
 
 class SparseColumns(NamedTuple):
     starts: np.ndarray
-    rows: np.ndarray
+    rows: np.ndarray  # and some zeros to look ahead into
     values: np.ndarray
 
 
@@ -25,16 +26,7 @@ def design_columns(X: Any, n_levels: np.ndarray) -> np.ndarray | SparseColumns:
     """The design matrix, stored by column. That of a stream of numbers stays on disk."""
     parts = ((start, design(part, n_levels)) for start, part in in_memory_parts(X))
     if n_levels.any() or not isinstance(X, np.ndarray | Stream):
-        from scipy.sparse import vstack
-
-        blocks = [part for _, part in parts]
-        matrix = (vstack(blocks) if len(blocks) > 1 else blocks[0]).tocsc()
-        with np.errstate(over="ignore"):
-            narrow = matrix.data.astype(np.float32)  # counts and flags fit, and are read faster
-        values = narrow if np.array_equal(narrow, matrix.data) else matrix.data
-        return SparseColumns(
-            matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), values
-        )
+        return _sparse_columns([part for _, part in parts])
     if isinstance(X, np.ndarray):
         columns = np.empty(X.shape[::-1], X.dtype)
         transpose(design(X, n_levels), np.arange(X.shape[1]), columns)
@@ -43,6 +35,20 @@ def design_columns(X: Any, n_levels: np.ndarray) -> np.ndarray | SparseColumns:
     for start, part in parts:
         columns[:, start : start + len(part)] = part.T
     return columns
+
+
+def _sparse_columns(blocks: list[Any]) -> SparseColumns:
+    """In the narrowest types that lose nothing, since a sweep's time follows its bytes."""
+    from scipy.sparse import csr_array, vstack
+
+    matrix = (vstack(blocks) if len(blocks) > 1 else blocks[0]).tocsr()
+    with np.errstate(all="ignore"):
+        versions = (matrix.data.astype(kind) for kind in (np.uint8, np.float32))
+        values = next((each for each in versions if (each == matrix.data).all()), matrix.data)
+    columns = csr_array((values, matrix.indices, matrix.indptr), matrix.shape).tocsc()
+    rows = np.zeros(columns.nnz + _AHEAD, np.uint16 if matrix.shape[0] <= 1 << 16 else np.uint32)
+    rows[: columns.nnz] = columns.indices
+    return SparseColumns(columns.indptr.astype(np.int64), rows, columns.data)
 
 
 def sweep(
@@ -55,11 +61,12 @@ def sweep(
 ) -> None:
     """Fill in each coefficient's step, the bias's last, and their effect on each row's score.
 
-    `statistics` is rows x (gradient, curvature), and is used up.
+    `statistics` is rows x (gradient, curvature).
     """
     _step_bias(statistics, rule, steps, direction)
     if isinstance(columns, SparseColumns):
-        _sweep_sparse(*columns, statistics, coefficients, rule, steps, direction)
+        scratch = np.empty((len(direction), 3))
+        _sweep_sparse(columns, statistics, coefficients, rule, steps, direction, scratch)
     else:
         _sweep_dense(columns, *statistics.T.copy(), coefficients, rule, steps, direction)
 
@@ -105,23 +112,33 @@ def _sweep_dense(
 
 @kernel
 def _sweep_sparse(
-    starts: Any,
-    rows: Any,
-    values: Any,
+    columns: Any,
     statistics: Any,
     coefficients: Any,
     rule: Any,
     steps: Any,
     direction: Any,
+    scratch: Any,
 ) -> None:
-    pairs, moved = flat(statistics, 0), flat(direction, 0)
+    """A row's (gradient, curvature, move) lie together, so that an entry reads one place."""
+    (starts, rows, values), pairs, state = columns, flat(statistics, 0), flat(scratch, 0)
+    for i in range(len(direction)):
+        state[3 * i], state[3 * i + 1], state[3 * i + 2] = (
+            pairs[2 * i],
+            pairs[2 * i + 1],
+            direction[i],
+        )
     for j in range(len(starts) - 1):
         n, at, x = starts[j + 1] - starts[j], flat(rows, starts[j]), flat(values, starts[j])
-        gradient, curvature = 0.0, 0.0
+        gradient, change, curvature = 0.0, 0.0, 0.0
         for k in range(n):
-            i = np.int64(at[k])
-            gradient += x[k] * (pairs[2 * i] + pairs[2 * i + 1] * moved[i])
-            curvature += x[k] * pairs[2 * i + 1] * x[k]
-        steps[j] = step = _step(coefficients[j], gradient, curvature, rule)
+            prefetch(state, 3 * wide(at[k + _AHEAD]))
+            row = flat(state, 3 * wide(at[k]))
+            bend = x[k] * row[1]
+            gradient, change = gradient + x[k] * row[0], change + bend * row[2]
+            curvature += bend * x[k]
+        steps[j] = step = _step(coefficients[j], gradient + change, curvature, rule)
         for k in range(n if step != 0 else 0):
-            moved[at[k]] += step * x[k]
+            state[3 * wide(at[k]) + 2] += step * x[k]
+    for i in range(len(direction)):
+        direction[i] = state[3 * i + 2]
