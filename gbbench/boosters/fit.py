@@ -20,9 +20,10 @@ from gbbench.trees.blocks import by_column
 from gbbench.trees.constraints import Constraints
 from gbbench.trees.criteria import Criterion
 from gbbench.trees.sampling import sample_rows
+from gbbench.trees.table import Table
 from gbbench.trees.tree import Tree
 from gbbench.trees.work import SQUARES
-from gbbench.trees.workshop import Table, Target, Workshop, Workshops
+from gbbench.trees.workshop import Target, Workshop, Workshops
 
 # Past this ratio between weights, fixed-point sums would round the light rows away.
 _WIDEST_WEIGHTS = 1e5

@@ -12,7 +12,7 @@ from gbbench.registry import Component
 from gbbench.splitters.binned_table import ProposedEachTree, binned_table
 from gbbench.splitters.plain import PlainTable
 from gbbench.splitters.proposals import Proposer
-from gbbench.trees.workshop import Table
+from gbbench.trees.table import Table
 
 
 @dataclass(frozen=True)

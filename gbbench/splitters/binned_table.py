@@ -17,8 +17,8 @@ from gbbench.splitters.storage import DenseBins, SparseBins
 from gbbench.trees.bins import Cuts
 from gbbench.trees.blocks import Columns, aligned, for_each_block, transpose
 from gbbench.trees.lanes import WIDTH
+from gbbench.trees.table import Table
 from gbbench.trees.work import GRADIENT, LARGEST_FIRST
-from gbbench.trees.workshop import Table
 
 _HISTOGRAM_BYTES = 256 << 20  # past this, waiting nodes give up their histograms
 # A sparse entry takes about 12 bytes and a dense bin 2, so a table this full is smaller as bins.

@@ -5,7 +5,7 @@ from gbbench.registry import register
 from gbbench.splitters.base import Features, Splitter
 from gbbench.splitters.sorted_table import SortedTable, check_size
 from gbbench.splitters.sparse_keys import SparseKeys
-from gbbench.trees.workshop import Table
+from gbbench.trees.table import Table
 
 
 @register("splitter", "exact")

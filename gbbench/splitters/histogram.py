@@ -93,9 +93,8 @@ def _scan_lanes(cells: Any, counts: Any, bins: Any, node: Any, limits: Any, gene
                 score = bounded_reduction(sums[0], sums[1], sums[2], sums[3], limits, direction)
             else:
                 score = separation(sums[0], sums[1], sums[2], sums[3])
-            score = where(allowed, score, 0.0)
-            better, bar = score > top, score * _TIE
-            top = where(bar > top, bar, top)
+            better = allowed & (score > top)
+            top = where(better, score * _TIE, top)
             best_bin = where(better, -b if side else b, best_bin)
             best_g, best_h = where(better, left_g, best_g), where(better, left_h, best_h)
     return best_bin, best_g, best_h

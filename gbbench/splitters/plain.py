@@ -10,8 +10,8 @@ from gbbench.trees.blocks import by_column
 from gbbench.trees.cuts import best_cut
 from gbbench.trees.machine import flat
 from gbbench.trees.routing import goes_right
+from gbbench.trees.table import Table
 from gbbench.trees.work import COUNT, GRADIENT, WEIGHT
-from gbbench.trees.workshop import Table
 
 Thresholds = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
 

@@ -9,8 +9,8 @@ from gbbench.splitters.presorted import Presorted
 from gbbench.splitters.sparse_keys import SparseKeys
 from gbbench.threads import thread_map
 from gbbench.trees.blocks import by_column
+from gbbench.trees.table import Table
 from gbbench.trees.work import GRADIENT
-from gbbench.trees.workshop import Table
 
 MAX_ENTRIES = 2**31 - 2**26
 

@@ -1,6 +1,5 @@
-"""The Python side of the grower: it owns one thread's arrays and turns settings into rules."""
+"""The Python side of the grower: it owns the arrays in which one tree after another grows."""
 
-import ctypes
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,38 +12,22 @@ from gbbench.settings import Settings
 from gbbench.threads import ROWS_TO_SHARE
 from gbbench.trees import work as codes
 from gbbench.trees.constraints import Constraints
-from gbbench.trees.criteria import Criterion
+from gbbench.trees.criteria import Criterion, Scorer
 from gbbench.trees.grower import grow, uncompiled_grow
-from gbbench.trees.machine import CALLBACK
 from gbbench.trees.predict import find_leaves
+from gbbench.trees.rules import rules_for
 from gbbench.trees.sampling import mix, sample_features
 from gbbench.trees.sorting import SPARE_WORDS
+from gbbench.trees.table import Table
 from gbbench.trees.team import BOARD_SIZE, Crew
 from gbbench.trees.tree import NODE, Tree
-from gbbench.trees.work import BRANCH, GRADIENT, RULES, WEIGHT, Work
+from gbbench.trees.work import BRANCH, GRADIENT, Work
 
 MAX_ROWS = 2**30 - 1
 # In steps of a histogram. Below this, waking a helper costs more than it saves.
 _LEAST_WORK_TO_SHARE = 100_000
 _ALL_ROWS, _ONE_OUTPUT = np.zeros(0, bool), np.zeros(0, np.uint16)
 _NO_WORDS, _NO_VALUES = np.zeros(0, np.uint32), np.zeros((0, 1))
-
-
-class Table:
-    """Training features as one splitter prepared them. Fits and threads share it, read-only."""
-
-    routing: Any  # the same rows, as `find_leaves` takes them
-    most_groups: int  # the most distinct keys that one feature has
-    cost = 0  # of one pass over it, in histogram steps
-    compiled = True
-
-    def state(self, rules: Any, slots: int) -> tuple[Any, int]:
-        """A splitter for the grower, with scratch of its own, and how many slots it has."""
-        raise NotImplementedError
-
-    def for_tree(self, statistics: np.ndarray) -> "Table":
-        """The table for a tree whose rows have these (gradient, Hessian) pairs."""
-        return self
 
 
 class Target(NamedTuple):
@@ -75,12 +58,9 @@ class Workshop:
         self._source, self._settings, self._criterion = table, settings, criterion
         shares = table.compiled and not config.DISABLE_JIT and criterion.code != codes.PLUG_IN
         self._threads = threads if shares and table.cost >= _LEAST_WORK_TO_SHARE else 1
-        self._failure: BaseException | None = None
-        self._rules = rules = _rules(settings, constraints, n_rows, criterion)
+        self._rules = rules = rules_for(settings, constraints, n_rows, criterion)
         rules["n_outputs"], rules["threads"], rules["classic"] = n_outputs, self._threads, classic
-        if criterion.code == codes.PLUG_IN:  # a cycle, which keeps the arrays until it is collected
-            self._callback = CALLBACK(self._score_in_python)
-            rules["callback"] = ctypes.cast(self._callback, ctypes.c_void_p).value
+        self._scorer = Scorer(criterion) if criterion.code == codes.PLUG_IN else None
         n_leaves = int(rules["max_leaves"][0])
         # Depth first, only the larger children of the nodes on one path wait with a histogram.
         waiting = n_rows.bit_length() if rules["order"] == codes.DEPTH_FIRST else n_leaves
@@ -130,6 +110,8 @@ class Workshop:
             sums=np.empty((*work.sums.shape[:2], groups)),
             keys=np.empty((self._threads, groups + room_to_sort), np.int64),
         )
+        if self._scorer:
+            self._scorer.sums, self._rules["callback"] = work.sums, self._scorer.address
         view, about = (self._state, work), (0, 0.0, 0.0)
         self._grow = (
             resolved(grow, view, view, _ALL_ROWS, about, 0) if table.compiled else uncompiled_grow
@@ -197,29 +179,9 @@ class Workshop:
             sizes = self._grow(shared, own[0], rows, about, 0)
             if len(work.rows) > ROWS_TO_SHARE:  # the cores are needed for the gradients
                 self._crew.dismiss()
-        if self._failure is not None:
-            raise self._failure
+        if self._scorer and self._scorer.failure:
+            raise self._scorer.failure
         return sizes
-
-    def _score_in_python(self, worker: int, m: int, missing_left: int) -> None:
-        """A plug-in criterion's gains. The kernel that calls this cannot pass an error on."""
-        sums, score = self._work.sums[worker, :, :m], self._criterion.score
-        sums[-1] = 0
-        if self._failure is not None:
-            return
-        try:
-            left = sums[:-1] if missing_left else sums[:-1] - sums[:-1, :1]
-            whole = sums[:-1, -1:]
-            parts = np.concatenate([left, whole - left, whole], axis=1)
-            with np.errstate(all="ignore"):
-                scores = np.sum([score(G, parts[WEIGHT]) for G in parts[GRADIENT:]], axis=0)
-                if np.shape(scores) != parts[WEIGHT].shape or not np.isfinite(scores[-1]):
-                    label = self._criterion.label
-                    raise InputError(f"The criterion {label} must give one finite score a node.")
-                gains = scores[:m] + scores[m:-1] - scores[-1] - 1e-13 * abs(scores[-1])
-                sums[-1] = np.where(np.isfinite(gains), gains, 0)
-        except BaseException as error:
-            self._failure = error
 
 
 class Workshops:
@@ -237,31 +199,3 @@ class Workshops:
         grown = workshop.grow(target, key)
         self._idle.append(workshop)
         return grown
-
-
-def _rules(
-    settings: Settings, constraints: Constraints, n_rows: int, criterion: Criterion
-) -> np.ndarray:
-    rules = np.zeros(1, RULES)
-    depth = min(settings.max_depth or n_rows, n_rows)
-    possible = min(n_rows, 2 ** min(depth, 31))
-    limited = 0 < settings.max_leaves < possible
-    order = codes.BEST_FIRST if settings.grow_policy == "lossguide" else codes.BREADTH_FIRST
-    n_features = len(constraints.features)
-    node_share = settings.colsample_bynode
-    for field, value in {
-        "reg_lambda": settings.reg_lambda,
-        "reg_alpha": settings.reg_alpha,
-        "gamma": settings.gamma,
-        "max_depth": depth,
-        "max_leaves": settings.max_leaves if limited else possible,
-        "order": order if limited else codes.DEPTH_FIRST,  # unlimited, the order changes nothing
-        "post_prune": settings.prune == "post",
-        "bounded": settings.reg_alpha > 0 or constraints.monotone,
-        "weighted_features": settings.feature_weights is not None,
-        "level_share": settings.colsample_bylevel,
-        "node_share": n_features**-0.5 if node_share == "sqrt" else node_share,
-        "criterion": criterion.code,
-    }.items():
-        rules[field] = value
-    return rules
