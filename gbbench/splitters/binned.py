@@ -251,15 +251,18 @@ def _sum_directly(
         cell[GRADIENT + (wide(outputs[row]) if several else 0)] += statistics[2 * row]
         if few:
             touched[key >> 5] |= 1 << (key & 31)
-    for key in range(0 if few else n_bins + 1):
-        touched[key >> 5] |= (cells[key * n_sums + COUNT] > 0) << (key & 31)
-    touched[0] |= 1
-    m = 0
-    for word in range((n_bins >> 5) + 1):
-        while touched[word]:
-            keys[m] = (word << 5) + trailing_zeros(touched[word])
-            touched[word] &= touched[word] - 1
-            m += 1
+    keys[0], m = 0, 1
+    if few:
+        touched[0] &= ~1
+        for word in range((n_bins >> 5) + 1):
+            present, touched[word] = touched[word], 0
+            while present:
+                keys[m] = (word << 5) + trailing_zeros(present)
+                present, m = present & (present - 1), m + 1
+    else:
+        for key in range(1, n_bins + 1):
+            keys[m] = key
+            m += cells[key * n_sums + COUNT] > 0
     for row in range(n_sums):
         total = 0.0
         for i in range(m):

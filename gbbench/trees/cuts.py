@@ -121,7 +121,9 @@ def best_cut(
 ) -> None:
     """Note in `feature` the best cut between `m` groups; its gain stays 0 if there is none."""
     feature.gain = feature.merit = 0.0
-    if feature.n_levels and m > 1:
+    if m + (sums[COUNT, 0] > 0) <= 2:  # all rows are in one group
+        return
+    if feature.n_levels:
         # Where the typical level is small, only the smallest are rare.
         m = _order_levels(
             min(RARE_ROWS, max(2.0, 0.5 * rules.n_rows / feature.n_levels)), sums, keys, m
