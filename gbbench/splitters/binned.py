@@ -83,7 +83,7 @@ class Binned(NamedTuple):
     def search(self, work: Any, index: int) -> None:
         rules, branch = work.rules[0], work.branches[index]
         n_numeric, n_rows = self.counts[N_NUMERIC], branch.stop - branch.start
-        branch.direct |= self.counts[N_LANES] == 0
+        branch.direct |= self.counts[N_LANES] == 0 or _dwarfed_by_bins(self, n_rows)
         if not branch.direct:
             build_finely(self, work, index)
             blocks = (n_numeric + WIDTH - 1) // WIDTH
@@ -162,6 +162,13 @@ class Binned(NamedTuple):
                 _search_feature(self, work, branch, work.chosen[k], worker)
         else:
             build_part(self, work, job, branch, part, parts, worker)
+
+
+@inlined
+def _dwarfed_by_bins(table: Any, n_rows: Any) -> Any:
+    """Under a large max_bin, clearing a small node's histogram costs more than summing its rows."""
+    keys_a_lane = table.block_starts[1] // WIDTH
+    return not table.fixed_lanes and keys_a_lane > max(256, 64 * n_rows)
 
 
 @inlined

@@ -21,6 +21,8 @@ from gbbench.trees.table import Table
 from gbbench.trees.work import GRADIENT, LARGEST_FIRST
 
 _HISTOGRAM_BYTES = 256 << 20  # past this, waiting nodes give up their histograms
+_FEWEST_SLOTS = 4
+_BYTES_A_BIN = 8 * _FEWEST_SLOTS
 # A sparse entry takes about 12 bytes and a dense bin 2, so a table this full is smaller as bins.
 _CELLS_AN_ENTRY = 6
 # Past these, features of more than 255 bins are summed one at a time.
@@ -54,7 +56,7 @@ class _BinnedTable(Table):
         n_lanes, threads = (len(block_starts) - 1) * WIDTH, int(rules.threads)
         size = HEADER + int(block_starts[-1]) * (2 if rules.min_rows > 1 else 1)
         shares = threads + 1 if rules.order == LARGEST_FIRST else 1
-        slots = max(4, min(slots, _HISTOGRAM_BYTES // (8 * size * shares)))
+        slots = max(_FEWEST_SLOTS, min(slots, _HISTOGRAM_BYTES // (8 * size * shares)))
         return Binned(
             bins=bins,
             lane_order=self._lanes,
@@ -99,6 +101,7 @@ class DenseTable(_BinnedTable):
         for_each_block(X, np.arange(n_features), threads, bin_block)
         self._bins, self.routing = DenseBins(by_column, by_row, keys_a_lane), Columns(by_column)
         self.cost = (n_rows + 256) * n_features
+        self.scratch_bytes = _BYTES_A_BIN * keys_a_lane * len(self._lanes)
 
     def state(self, rules: Any, slots: int) -> tuple[Binned, int]:
         n_blocks = -(-len(self._lanes) // WIDTH)
@@ -110,6 +113,7 @@ class SparseTable(_BinnedTable):
     def __init__(self, X: Any, cuts: Cuts, keys: SparseKeys) -> None:
         super().__init__(cuts, np.arange(X.shape[1]))
         self._keys, self.routing, self.cost = keys, X, 2 * X.nnz
+        self.scratch_bytes = _BYTES_A_BIN * int((cuts.n_bins + 1).sum()) + X.shape[0]
 
     def state(self, rules: Any, slots: int) -> tuple[Any, int]:
         # Summing one feature at a time in float64 would visit the zeros. Sorted entries never do.
@@ -160,6 +164,7 @@ class ProposedEachTree(Table):
         dense = isinstance(X, np.ndarray)
         self._ranked = [_ranked(x) for x in X.T] if dense else None
         self.routing, self.cost = X, X.size
+        self.scratch_bytes = _BYTES_A_BIN * proposer.max_bin * X.shape[1]
 
     def for_tree(self, statistics: np.ndarray) -> Table:
         X, weights = self.routing, statistics[:, 1].copy()

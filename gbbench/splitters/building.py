@@ -79,7 +79,7 @@ def _build(table: Any, work: Any, index: Any) -> None:
     n_rows, panels = branch.stop - branch.start, (n_lanes + table.panel - 1) // table.panel
     branch.built = True
     steps = (n_rows + 64) * min(n_lanes, table.steps_a_row)
-    by_rows = panels < 2 * rules.threads and n_rows >= 1024
+    by_rows = panels < 2 * rules.threads and steps >= 4 * table.counts[N_CELLS]
     parts = parts_for(rules, steps, n_rows if by_rows else panels)
     if not by_rows or parts == 1:
         share(table, work, BY_PANEL, index, parts, 0)

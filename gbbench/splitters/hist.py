@@ -49,7 +49,7 @@ def _cut_evenly(values: Any, weights: Any, cuts: Any, most_shares: float) -> int
     share, holder, running = total * (1 - 1e-12) / (len(cuts) + 1), 0, weights[0]
     n_cuts, previous = 0, -1
     for k in range(1, len(cuts) + 1):
-        while running < k * share:
+        while running < k * share and holder < len(values) - 1:
             holder += 1
             running += weights[holder]
         gap = min(max(holder - (running - k * share > weights[holder] / 2), 0), len(values) - 2)

@@ -33,6 +33,7 @@ class SortedTable(Table):
         for start, table in zip(self._key_starts.tolist(), tables, strict=False):
             self._values[start + 1 : start + 1 + len(table)] = table
         self.routing, self.cost = X, 8 * len(source)
+        self.scratch_bytes = X.shape[0]
         self.most_groups = int(np.diff(self._key_starts).max())
 
     @classmethod

@@ -11,6 +11,7 @@ class Table:
     routing: Any  # the same rows, as `find_leaves` takes them
     most_groups: int  # the most distinct keys that one feature has
     cost = 0  # of one pass over it, in histogram steps
+    scratch_bytes = 0  # the least that a thread needs to grow a subtree alone
     compiled = True
 
     def state(self, rules: Any, slots: int) -> tuple[Any, int]:

@@ -26,6 +26,7 @@ from gbbench.trees.work import BRANCH, GRADIENT, Work
 MAX_ROWS = 2**30 - 1
 # In steps of a histogram. Below this, waking a helper costs more than it saves.
 _LEAST_WORK_TO_SHARE = 100_000
+_MOST_BYTES_FOR_SUBTREES = 64 << 20  # a wider table has enough to share in every node
 _ALL_ROWS, _ONE_OUTPUT = np.zeros(0, bool), np.zeros(0, np.uint16)
 _NO_WORDS, _NO_VALUES = np.zeros(0, np.uint32), np.zeros((0, 1))
 
@@ -64,7 +65,10 @@ class Workshop:
         n_leaves = int(rules["max_leaves"][0])
         # Depth first, only the larger children of the nodes on one path wait with a histogram.
         waiting = n_rows.bit_length() if rules["order"] == codes.DEPTH_FIRST else n_leaves
-        if rules["order"] == codes.DEPTH_FIRST and self._threads > 1:
+        scratch_bytes = self._threads * (table.scratch_bytes + constraints.features.nbytes)
+        self._subtrees = self._threads > 1 and scratch_bytes <= _MOST_BYTES_FOR_SUBTREES
+        self._subtrees &= bool(rules["order"] == codes.DEPTH_FIRST)
+        if self._subtrees:
             rules["order"], waiting = codes.LARGEST_FIRST, max(waiting, 4 * self._threads)
         self._slots = min(waiting, n_leaves) + 3
         self._table: Any = None
@@ -173,6 +177,8 @@ class Workshop:
         else:
             own = self._own = self._own or [
                 (self._state.for_worker(worker), work.for_worker(worker))
+                if self._subtrees
+                else shared
                 for worker in range(self._threads)
             ]
             self._crew.call(lambda worker: self._grow(shared, own[worker], rows, about, worker))

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from gbbench import GBClassifier, GBRegressor
+from gbbench.splitters import hist
 from gbbench.splitters.hist import Hist
 from gbbench.splitters.proposals import SAMPLE_ROWS
 from gbbench.splitters.sparse_keys import SparseKeys
@@ -113,3 +114,10 @@ def test_sparse_entries_are_ranked_as_numpy_ranks_them(precision):
         values, expected = np.unique(column, return_inverse=True)
         assert_array_equal(keys.tables[f], values)
         assert_array_equal(np.where(ranks[:, f], ranks[:, f], keys.zero_keys[f]), expected + 1)
+
+
+def test_weights_too_small_to_divide_stay_within_the_values():
+    cut_evenly = getattr(hist._cut_evenly, "py_func", hist._cut_evenly)  # with bounds checks
+    values, cuts = np.arange(999.0), np.empty(254)
+    n_cuts = cut_evenly(values, np.full(999, 5e-324), cuts, 2.0)
+    assert n_cuts > 200 and (np.diff(cuts[:n_cuts]) > 0).all() and cuts[n_cuts - 1] < 998

@@ -8,6 +8,8 @@ from scipy import sparse
 
 from gbbench import GBRegressor, threads
 from gbbench.boosters.gbtree import GBTree
+from gbbench.trees import workshop
+from gbbench.trees.work import Work
 
 RNG = np.random.default_rng(0)
 N = 70_000
@@ -46,3 +48,11 @@ def test_any_number_of_threads_gives_one_model(table, how, monkeypatch):
     one, *others = (GBRegressor(n_jobs=n, **settings).fit(TABLES[table], Y) for n in (1, 2, 5))
     for other in others:
         assert other.nodes().equals(one.nodes())
+
+
+def test_a_table_too_wide_for_subtrees_gives_the_same_model(monkeypatch):
+    one = GBRegressor(n_estimators=3, n_jobs=1).fit(TABLES["frame"], Y)
+    monkeypatch.setattr(threads, "CORES", 3)
+    monkeypatch.setattr(workshop, "_MOST_BYTES_FOR_SUBTREES", 0)
+    monkeypatch.delattr(Work, "for_worker")
+    assert GBRegressor(n_estimators=3).fit(TABLES["frame"], Y).nodes().equals(one.nodes())
