@@ -23,7 +23,7 @@ from gbbench.splitters.building import (
     count_plane,
     lane_cells,
 )
-from gbbench.splitters.histogram import LOW, TOTAL, scale_for, scan
+from gbbench.splitters.histogram import LOW, TOTAL, node_terms, scale_for, scan
 from gbbench.splitters.labels import divide_all_rows, label_part
 from gbbench.splitters.storage import column, load_column
 from gbbench.threads import CHUNK_ROWS
@@ -181,25 +181,23 @@ def _lost_in_the_mean(table: Any, work: Any, branch: Any) -> Any:
         return False
     total, top = table.histograms[branch.slot, TOTAL], 0.0
     for lane in range(table.counts[N_NUMERIC]):
-        top = max(top, work.features[table.lanes[FEATURE, lane]].gain)
+        top = max(top, work.merits[table.lanes[FEATURE, lane]])
     g, h = (total >> 32) / branch.gradient_scale, (total & LOW) / branch.weight_scale
     rounding = 2 * (branch.stop - branch.start) / branch.gradient_scale  # two units a row
     return top * h < max(1e-8 * g * g, 0.5 * rounding * rounding)
 
 
-@inlined
+@routine
 def _scan_part(table: Any, work: Any, branch: Any, part: Any, parts: Any, worker: Any) -> None:
-    rules, scratch = work.rules[0], flat(work.keys[worker], 0)
-    n_numeric, total = table.counts[N_NUMERIC], table.histograms[branch.slot, TOTAL]
+    rules, n_numeric = work.rules[0], table.counts[N_NUMERIC]
+    terms = node_terms(rules, branch, table.histograms[branch.slot, TOTAL])
+    plane, scratch = count_plane(table.histograms, rules), flat(work.keys[worker], 0)
     first, last = part_of(0, (n_numeric + WIDTH - 1) // WIDTH, part, parts)
     for lane in range(first * WIDTH, last * WIDTH, WIDTH):
-        cells = lane_cells(table, branch, lane)
-        counts = flat(cells, count_plane(table.histograms, rules))
         owners, directions = table.lanes[FEATURE][lane:n_numeric], flat(table.directions, lane)
         n_bins = table.n_bins[owners[0]]  # numbers come in order of falling bin count
-        scan(
-            rules, branch, work.features, cells, counts, total, n_bins, owners, directions, scratch
-        )
+        block = lane_cells(table, branch, lane), plane, n_bins, owners, directions
+        scan(work, branch, terms, block, scratch)
 
 
 @inlined
@@ -217,7 +215,7 @@ def _search_feature(table: Any, work: Any, branch: Any, f: Any, worker: Any) -> 
         m = _unpack(cells, count_plane(table.histograms, rules), total, n_bins, branch, sums, keys)
     else:
         return
-    best_cut(rules, branch, feature, sums, keys, m, flat(work.levels, 0), worker)
+    work.merits[f] = best_cut(rules, branch, feature, sums, keys, m, flat(work.levels, 0), worker)
 
 
 @inlined

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gbbench.jit import inlined, routine
+from gbbench.jit import inlined
 from gbbench.trees.cuts import note_cut, weight_floor
 from gbbench.trees.gain import bounded_reduction, parent_reduction, plain_terms, separation
 from gbbench.trees.lanes import (
@@ -24,7 +24,7 @@ from gbbench.trees.lanes import (
     to_float,
     where,
 )
-from gbbench.trees.machine import wide
+from gbbench.trees.machine import flat, wide
 
 PANEL = 64  # dense lanes filled in one pass over the rows: a cache line of bins
 # A histogram starts with the sum of its rows' cells, and the sum of their absolute gradients.
@@ -63,13 +63,16 @@ def _list_bins(cells: Any, n_bins: Any, n_rows: Any, listed: Any) -> Any:
 
 
 @inlined
-def _scan_lanes(cells: Any, counts: Any, bins: Any, node: Any, limits: Any, general: Any) -> Any:
+def _scan_lanes(
+    cells: Any, plane: Any, bins: Any, node: Any, limits: Any, direction: Any, general: Any
+) -> Any:
     """Each lane's best (bin, left gradient, left weight); a negative bin sends missing left.
 
     Only `general` scans know of bounded leaves and row counts.
     """
     listed, n_listed, sides = bins
-    g, h, floor, penalty, n, fewest, direction = node
+    g, h, floor, penalty, n, fewest = node
+    counts = flat(cells, plane)
     zero = repeat(np.int32(0))
     top, best_bin, best_g, best_h = repeat(np.float32(0)), zero, zero, zero
     for side in range(sides):
@@ -100,63 +103,58 @@ def _scan_lanes(cells: Any, counts: Any, bins: Any, node: Any, limits: Any, gene
     return best_bin, best_g, best_h
 
 
-@routine
-def scan(
-    rules: Any,
-    branch: Any,
-    features: Any,
-    cells: Any,
-    counts: Any,
-    total: Any,
-    n_bins: Any,
-    lane_features: Any,
-    directions: Any,
-    scratch: Any,
-) -> None:
-    """Note the best cut of each numeric feature in one block.
-
-    Single precision picks each feature's bin; the gain is then worked out in double precision.
-    """
-    gradient_unit, weight_unit = 1 / branch.gradient_scale, 1 / branch.weight_scale
-    g, h, penalty = (total >> 32) * gradient_unit, (total & LOW) * weight_unit, rules.reg_lambda
-    counted = rules.min_rows > 1
-    # The scan works in fixed-point units. A penalty past 2^60 of them hides the weights as it is.
+@inlined
+def node_terms(rules: Any, branch: Any, total: Any) -> Any:
+    """What all blocks of a node share: for the scan, in fixed-point units, and for the gains."""
+    units = 1 / branch.gradient_scale, 1 / branch.weight_scale
+    g, h, penalty = (total >> 32) * units[0], (total & LOW) * units[1], rules.reg_lambda
+    # A penalty past 2^60 units hides the weights as it is.
     scaled_penalty = min(penalty * branch.weight_scale, 2.0**60)
     value_unit = branch.gradient_scale * (h + penalty) / ((total & LOW) + scaled_penalty)
     node = (
         np.int32(total >> 32),
         np.int32(total & LOW),
-        np.int32(min(max(1.0, math.ceil(weight_floor(rules, h) / weight_unit)), 2.0**31 - 1)),
+        np.int32(min(max(1.0, math.ceil(weight_floor(rules, h) / units[1])), 2.0**31 - 1)),
         np.float32(scaled_penalty),
-        np.int32(branch.stop - branch.start if counted else total & LOW),
+        np.int32(branch.stop - branch.start if rules.min_rows > 1 else total & LOW),
         np.int32(rules.min_rows),
-        load(directions, 0),
     )
     scaled_limits = (
         np.float32(rules.reg_alpha * branch.gradient_scale if rules.bounded else -1),
         np.float32(branch.lower * value_unit),
         np.float32(branch.upper * value_unit),
     )
+    factor, offset = plain_terms(g, h, penalty)
+    if rules.bounded:
+        offset = -parent_reduction(g, h + penalty, (rules.reg_alpha, branch.lower, branch.upper))
+    return node, scaled_limits, units, (g, h, factor, offset)
+
+
+@inlined
+def scan(work: Any, branch: Any, terms: Any, block: Any, scratch: Any) -> None:
+    """Note the best cut of each numeric feature in one block.
+
+    Single precision picks each feature's bin; the gain is then worked out in double precision.
+    """
+    node, scaled_limits, (gradient_unit, weight_unit), (g, h, factor, offset) = terms
+    (cells, plane, n_bins, owners, directions), rules = block, work.rules[0]
     sides = 1 if count_leading(load(cells, 0) == 0) == WIDTH else 2
     bins = scratch, _list_bins(cells, n_bins, branch.stop - branch.start, scratch), sides
-    if rules.bounded or counted:
-        found = _scan_lanes(cells, counts, bins, node, scaled_limits, True)
+    if rules.bounded or plane:
+        found = _scan_lanes(cells, plane, bins, node, scaled_limits, load(directions, 0), True)
     else:
-        found = _scan_lanes(cells, counts, bins, node, scaled_limits, False)
-    limits = rules.reg_alpha, branch.lower, branch.upper
-    factor, offset = plain_terms(g, h, penalty)
-    parent = parent_reduction(g, h + penalty, limits) if rules.bounded else 0.0
-    for j in range(min(WIDTH, len(lane_features))):
-        feature, cut = features[lane_features[j]], lane(found[0], j)
-        if cut == 0:
-            feature.gain = feature.merit = 0.0
-            continue
-        left_g, left_h = lane(found[1], j) * gradient_unit, lane(found[2], j) * weight_unit
-        a, b = left_h + penalty, h - left_h + penalty
-        if rules.bounded:
-            gain = bounded_reduction(left_g, a, g - left_g, b, limits, feature.direction) - parent
-        else:
-            gain = factor * separation(left_g, a, g - left_g, b) + offset
-        note_cut(feature, gain, left_g, left_h, g, h)
-        feature.cut = abs(cut)
-        feature.missing_left = cut < 0 if cells[j] else 2 * left_h >= h
+        found = _scan_lanes(cells, plane, bins, node, scaled_limits, load(directions, 0), False)
+    limits, penalty = (rules.reg_alpha, branch.lower, branch.upper), rules.reg_lambda
+    for j in range(min(WIDTH, len(owners))):
+        feature, cut, gain = work.features[owners[j]], lane(found[0], j), 0.0
+        if cut:
+            left_g, left_h = lane(found[1], j) * gradient_unit, lane(found[2], j) * weight_unit
+            sums = left_g, left_h + penalty, g - left_g, h - left_h + penalty
+            if rules.bounded:
+                gain = bounded_reduction(*sums, limits, feature.direction) + offset
+            else:
+                gain = factor * separation(*sums) + offset
+            note_cut(feature, gain, left_g, left_h, g, h)
+            feature.cut = abs(cut)
+            feature.missing_left = cut < 0 if cells[j] else 2 * left_h >= h
+        work.merits[owners[j]] = gain

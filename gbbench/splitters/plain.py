@@ -19,7 +19,7 @@ Thresholds = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator],
 @kernel
 def _best_cut(work: Any, index: int, f: int, m: int) -> None:
     about = work.rules[0], work.branches[index], work.features[f]
-    best_cut(*about, work.sums[0], work.keys[0], m, flat(work.levels, 0), 0)
+    work.merits[f] = best_cut(*about, work.sums[0], work.keys[0], m, flat(work.levels, 0), 0)
 
 
 class PlainTable(Table):

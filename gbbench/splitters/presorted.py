@@ -123,14 +123,15 @@ class Presorted(NamedTuple):
                 f = work.chosen[k]
                 feature = work.features[f]
                 start, stop = _run_of(self, branch, f, stop)
-                feature.gain = feature.merit = 0.0
+                work.merits[f] = 0.0
                 if stop - start >= rules.min_rows:
                     m = _sum_run(
                         work, entries, start, stop, self.key_starts[f], sums, flat(keys, 0)
                     )
                     if stop - start < branch.stop - branch.start:
                         m = _add_zeros(self.totals, self.zero_keys[f], sums, keys, m)
-                    best_cut(rules, branch, feature, sums, keys, m, flat(work.levels, 0), worker)
+                    groups = sums, keys, m, flat(work.levels, 0)
+                    work.merits[f] = best_cut(rules, branch, feature, *groups, worker)
 
 
 @inlined

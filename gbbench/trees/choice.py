@@ -63,15 +63,17 @@ def _chance_gain(work: Any, branch: Any) -> Any:
 
 
 @inlined
-def _best_feature(rules: Any, branch: Any, features: Any, chosen: Any) -> Any:
+def _best_feature(work: Any, branch: Any) -> Any:
+    rules, chosen, merits = work.rules[0], flat(work.chosen, 0), flat(work.merits, 0)
     top, winner, first_place = 0.0, -1, 1 << 62
     floor = 0.0 if rules.post_prune else rules.gamma
     for k in range(rules.first_chosen, rules.last_chosen):
-        feature = features[chosen[k]]
-        feature.merit *= feature.gain_weight * (feature.gain > floor)
-        top = max(top, feature.merit)
+        if merits[chosen[k]] > 0:
+            feature = work.features[chosen[k]]
+            merits[chosen[k]] *= feature.gain_weight * (feature.gain > floor)
+            top = max(top, merits[chosen[k]])
     for k in range(rules.first_chosen, rules.last_chosen if top > 0 else 0):
-        if features[chosen[k]].merit >= top * (1 - _TIE):
+        if merits[chosen[k]] >= top * (1 - _TIE):
             # Deep trees tie all the time, and would favour their first columns.
             place = mix(branch.path, -1 - chosen[k]) if rules.classic else wide(chosen[k])
             if place < first_place:
@@ -120,12 +122,12 @@ def find_split(splitter: Any, work: Any, index: Any) -> Any:
         rules.first_chosen, rules.last_chosen = rules.last_chosen, min(n, rules.last_chosen + size)
         draw(rules, features, chosen, rules.first_chosen, rules.last_chosen, n, branch.path)
         search(splitter, work, index)
-        winner = _best_feature(rules, branch, features, chosen)
+        winner = _best_feature(work, branch)
     if winner < 0:
         return False
     feature = features[winner]
     branch.feature, branch.cut, branch.beyond = winner, feature.cut, feature.beyond
-    branch.gain, branch.priority = feature.gain, feature.merit
+    branch.gain, branch.priority = feature.gain, work.merits[winner]
     branch.missing_left, branch.set_start, branch.set_size = feature.missing_left, 0, 0
     branch.left_gradient, branch.right_gradient = feature.left_gradient, feature.right_gradient
     branch.left_weight, branch.right_weight = feature.left_weight, feature.right_weight

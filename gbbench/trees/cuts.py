@@ -36,7 +36,7 @@ def weight_floor(rules: Any, total: Any) -> Any:
 
 @inlined
 def note_cut(feature: Any, gain: Any, left_g: Any, left_h: Any, g: Any, h: Any) -> None:
-    feature.gain = feature.merit = gain
+    feature.gain = gain
     feature.left_gradient, feature.right_gradient = left_g, g - left_g
     feature.left_weight, feature.right_weight = left_h, h - left_h
 
@@ -118,11 +118,11 @@ def _order_levels(rare: Any, sums: Any, keys: Any, m: Any) -> Any:
 @routine
 def best_cut(
     rules: Any, branch: Any, feature: Any, sums: Any, keys: Any, m: Any, levels: Any, worker: Any
-) -> None:
-    """Note in `feature` the best cut between `m` groups; its gain stays 0 if there is none."""
-    feature.gain = feature.merit = 0.0
+) -> Any:
+    """Note in `feature` the best cut between `m` groups, and return its merit; 0 if none."""
+    feature.gain = 0.0
     if m + (sums[COUNT, 0] > 0) <= 2:  # all rows are in one group
-        return
+        return 0.0
     if feature.n_levels:
         # Where the typical level is small, only the smallest are rare.
         m = _order_levels(
@@ -161,7 +161,7 @@ def best_cut(
             note_cut(feature, gains[best], left_g, left_h, gradients[m - 1], h)
             feature.missing_left = side == 1 if has_missing else 2 * left_h >= h
     if best == 0:
-        return
+        return 0.0
     feature.cut, feature.beyond = keys[best], keys[best + 1] if best + 1 < m else 0
     if feature.n_levels:
         first, last = (best + 1, m) if feature.missing_left else (1, best + 1)
@@ -172,4 +172,5 @@ def best_cut(
         for k in range(1, m if m > FEW_LEVELS + 1 else 1):
             charged += counts[k] - counts[k - 1] < RARE_ROWS - 0.5  # a small level counts twice
         # Some merit remains, so that the split is still made where no other is on offer.
-        feature.merit = max(feature.gain - rules.chance_gain * charged, 1e-9 * feature.gain)
+        return max(feature.gain - rules.chance_gain * charged, 1e-9 * feature.gain)
+    return feature.gain

@@ -17,7 +17,7 @@ def begin(splitter: Any, work: Any) -> None:
 
 @method
 def search(splitter: Any, work: Any, index: Any) -> None:
-    """Note each chosen feature's best cut of a node in `work.features`."""
+    """Note each chosen feature's best cut of a node in `work.features` and `work.merits`."""
     splitter.search(work, index)
 
 

@@ -56,7 +56,6 @@ FEATURE = record(
     gain_weight=np.float64,
     # The best split of the node in hand. Keys number a feature's bins or values from 1.
     gain=np.float64,
-    merit=np.float64,  # the gain, less what chance explains
     cut=np.int64,  # the last key on the left; for a category, the size of its set
     beyond=np.int64,  # the first key on the right, or 0 if only missing values go there
     missing_left=np.bool_,
@@ -103,6 +102,7 @@ BRANCH = record(
 class Work(NamedTuple):
     rules: np.ndarray  # one RULES
     features: np.ndarray  # FEATURE
+    merits: np.ndarray  # by feature: its gain less what chance explains, or 0 if it has no cut
     branches: np.ndarray  # BRANCH
     nodes: np.ndarray  # NODE: the finished tree
     categories: np.ndarray  # and its sets of levels
@@ -128,6 +128,7 @@ class Work(NamedTuple):
         return self._replace(
             rules=self.rules.copy(),
             features=self.features.copy(),
+            merits=np.empty_like(self.merits),
             chosen=np.empty_like(self.chosen),
             queue=np.empty_like(self.queue),
             free_slots=np.empty_like(self.free_slots),

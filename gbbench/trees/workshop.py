@@ -64,7 +64,8 @@ class Workshop:
         self._scorer = Scorer(criterion) if criterion.code == codes.PLUG_IN else None
         n_leaves = int(rules["max_leaves"][0])
         # Depth first, only the larger children of the nodes on one path wait with a histogram.
-        waiting = n_rows.bit_length() if rules["order"] == codes.DEPTH_FIRST else n_leaves
+        path = min(n_rows.bit_length(), int(rules["max_depth"][0]))
+        waiting = path if rules["order"] == codes.DEPTH_FIRST else n_leaves
         scratch_bytes = self._threads * (table.scratch_bytes + constraints.features.nbytes)
         self._subtrees = self._threads > 1 and scratch_bytes <= _MOST_BYTES_FOR_SUBTREES
         self._subtrees &= bool(rules["order"] == codes.DEPTH_FIRST)
@@ -78,6 +79,7 @@ class Workshop:
         self._work = Work(
             rules=rules,
             features=constraints.features.copy(),
+            merits=np.zeros(n_features),
             branches=np.empty(2 * n_leaves, BRANCH),
             nodes=np.zeros(2 * n_leaves, NODE),
             categories=np.empty(4096, np.uint32),
