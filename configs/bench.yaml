@@ -210,6 +210,7 @@ groups:
       peers: [xgboost, lightgbm, catboost]
     cases:
       predict-1m: {timed: predict, held_out: 1000000}
+      predict-deep: {timed: predict, held_out: 100000, data: {rows: 50000}, model: {max_depth: 10}}
       predict-one-row: {timed: one row}
       shap: {timed: contributions, held_out: 2000}
 

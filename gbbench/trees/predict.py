@@ -14,7 +14,8 @@ from gbbench.trees.routing import add_trees, scratch, write_leaves
 from gbbench.trees.tree import NODE, Tree
 
 # Binning a batch first pays off when there are enough rows, and enough splits to sweep.
-_FEWEST_ROWS_TO_BIN, _SPLITS_A_FEATURE_TO_BIN = 4096, 64
+_FEWEST_ROWS_TO_BIN, _SPLITS_A_FEATURE_TO_BIN = 256, 64
+_ROWS_TO_REPAY_CUTS = 4096  # in all batches so far
 
 
 def _narrowed(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,6 +81,7 @@ class Forest:
             n_nodes += len(tree.nodes)
             n_words += len(tree.categories)
         self._nodes = _joined([tree.nodes for tree in trees], NODE)
+        self._rows_seen = 0
         self._rest = (
             _joined([tree.categories for tree in trees], np.uint32),
             _joined([np.ascontiguousarray(tree.values, float) for tree in trees], float).reshape(
@@ -109,7 +111,9 @@ class Forest:
             thread_map(lambda r: add(self._nodes, X.array, r.start, r.stop, 0), parts, threads)
             return
         features, nodes = self._narrow
-        cuts = self._cuts if X.shape[0] >= _FEWEST_ROWS_TO_BIN else None
+        self._rows_seen += X.shape[0]
+        worthwhile = X.shape[0] >= _FEWEST_ROWS_TO_BIN and self._rows_seen >= _ROWS_TO_REPAY_CUTS
+        cuts = self._cuts if worthwhile else None
 
         def add_block(block: np.ndarray, offset: int, n: int) -> None:
             if cuts:  # a sweep over bytes is several times quicker than one over floats

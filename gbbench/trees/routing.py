@@ -18,6 +18,7 @@ from gbbench.trees.tree import in_set
 
 _FEWEST_ROWS_TO_SWEEP = 32
 _SWEPT_WORDS = 2  # larger sets of levels are looked up row by row
+_ROW_BITS, _ROW = 16, 0xFFFF  # a walker is its node, above its row in the block
 
 
 def _emit_last_bin(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -114,9 +115,9 @@ def _sweep(node: Any, index: Any, categories: Any, column: Any, n: Any, near: An
 
 @routine
 def _descend(
-    columns: Any, start: Any, n: Any, nodes: Any, categories: Any, at: Any, near: Any, active: Any
+    columns: Any, start: Any, n: Any, nodes: Any, categories: Any, at: Any, near: Any, walkers: Any
 ) -> None:
-    """Put the leaves of `n` rows in `at`. `near` and `active` are scratch."""
+    """Put the leaves of `n` rows in `at`. `near` and `walkers` are scratch."""
     stride, cells, reached = columns.shape[1], flat(columns, start), flat(near, BLOCK_ROWS)
     if n == 1:  # lists of rows cost more than one row's whole walk
         leaf = 0
@@ -142,37 +143,41 @@ def _descend(
         index += 1
     for i in range(n):
         at[i] = near[i]
-    n_listed = n if unfinished else 0
-    for i in range(n_listed):
-        active[i] = i
-    # Rows at a leaf stay put. Striking them from the list costs a step, so it waits for half.
-    while n_listed:
-        n_moving = 0
+    if unfinished:
+        _walk(cells, stride, n, nodes, categories, at, walkers)
+
+
+@inlined
+def _walk(
+    cells: Any, stride: Any, n: Any, nodes: Any, categories: Any, at: Any, walkers: Any
+) -> None:
+    """All rows take a step, then those at a leaf drop out. Short loops overlap more rows."""
+    for i in range(n):
+        walkers[i] = wide(at[i]) << _ROW_BITS | i
+    while n:
+        n_listed, n = n, 0
         for k in range(n_listed):
-            i = wide(active[k])
-            node = nodes[at[i]]
+            walker = walkers[n] = walkers[k]
+            at[walker & _ROW] = walker >> _ROW_BITS
+            n += nodes[np.uint64(walker >> _ROW_BITS)].left != 0
+        for k in range(n):
+            node, i = nodes[np.uint64(walkers[k] >> _ROW_BITS)], walkers[k] & _ROW
             child = node.left + goes_right(node, categories, cells[node.feature * stride + i])
-            at[i] = child = np.uint32(where(node.left != 0, child, at[i]))
-            n_moving += nodes[child].left != 0
-        if 2 * n_moving <= n_listed:
-            n_checked, n_listed = n_listed if n_moving else 0, 0
-            for k in range(n_checked):
-                active[n_listed] = active[k]
-                n_listed += nodes[at[active[k]]].left != 0
+            walkers[k] = child << _ROW_BITS | i
 
 
 def scratch() -> tuple[np.ndarray, np.ndarray]:
-    return np.empty(BLOCK_ROWS + 256 + LINE, np.uint8), np.empty(2 * BLOCK_ROWS, np.uint32)
+    return np.empty(BLOCK_ROWS + 256 + LINE, np.uint8), np.empty(2 * BLOCK_ROWS, np.int64)
 
 
 @kernel
 def write_leaves(
-    columns: Any, start: int, nodes: Any, categories: Any, leaves: Any, near: Any, active: Any
+    columns: Any, start: int, nodes: Any, categories: Any, leaves: Any, near: Any, walkers: Any
 ) -> None:
     for first in range(0, len(leaves), BLOCK_ROWS):
         n = min(BLOCK_ROWS, len(leaves) - first)
         tree = nodes, flat(categories, 0)
-        scratch = on_a_line(near), flat(active, 0)
+        scratch = on_a_line(near), flat(walkers, 0)
         _descend(columns, start + first, n, *tree, flat(leaves, first), *scratch)
 
 
