@@ -51,7 +51,7 @@ RESAVED = {
     "utf-16": CLEAN.encode("utf-16"),
     "windows-1252": CLEAN.encode("cp1252"),
     "decomposed accents": CLEAN.replace("ü", "u\u0308"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "padding": CLEAN.replace(",", " , "),
     "quotes": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
     "padded quotes": re.sub(r"([^,\n]*)([,\n])", r' "\1" \2', CLEAN),
@@ -136,7 +136,7 @@ def test_a_resaved_file_reads_like_the_clean_one(load, form):
         ("x;y\n1,234;0\n5;1\n", {}, "line 2: .*'1,234'.*--decimal"),
         (b"PK\x03\x04 a workbook", {}, "workbook"),
         (b"PAR1\x15 cut short", {}, "as Parquet"),
-        (gzip.compress(CLEAN.encode())[:-20], {}, "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], {}, "damaged gzip"),
     ],
 )
 def test_a_bad_file_gets_one_line_that_names_the_cause(load, content, options, message):

@@ -18,7 +18,7 @@ def path(tmp_path):
     "content",
     [
         ROWS.encode(),
-        gzip.compress(ROWS.encode()),
+        gzip.compress(ROWS.encode(), mtime=0),
         ROWS.replace("\n", " # note\r\n\r\n").encode("utf-8-sig"),
         ("# exported\n" + ROWS.replace(" ", "\t")).encode(),
     ],
