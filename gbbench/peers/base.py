@@ -13,6 +13,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from gbbench.data.dataset import Task
 from gbbench.data.schema import Schema
 from gbbench.errors import InputError
+from gbbench.estimators.vectors import class_codes, distinct
 from gbbench.metrics import CLASSIFICATION
 from gbbench.peers.settings import Settings, Unsupported
 
@@ -116,7 +117,7 @@ class Peer:
     ) -> Fold:
         """Encode once for many fits. As in our estimators, the last `eval_set` is watched."""
         schema, encoded = Schema.learn(X)
-        classes = np.unique(y) if self.task in CLASSIFICATION else None
+        classes = distinct("y", np.asarray(y)) if self.task in CLASSIFICATION else None
         is_sparse = sparse.issparse(X)
 
         def rows(
@@ -188,11 +189,7 @@ def _in_form(matrix: Any, as_sparse: bool) -> Any:
 def _targets(y: Any, classes: np.ndarray | None) -> np.ndarray:
     if classes is None:
         return np.asarray(y, float)
-    labels = np.asarray(y)
-    codes = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
-    if len(unseen := labels[classes[codes] != labels]):
-        raise InputError(f"The label {unseen[0]} is in eval_set but not in the training rows.")
-    return codes
+    return class_codes(np.asarray(y), classes).astype(np.intp)
 
 
 def _with_class_weights(fold: Fold, class_weight: Any) -> Fold:
