@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from gbbench.threads import CHUNK_ROWS, thread_map
 np.empty(4 << 20, np.uint8)
 
 
-@lru_cache(maxsize=256)
 def chunks(n_rows: int, n_outputs: int = 1, n_nodes: int = 1) -> list[slice]:
     """Runs of rows that do not depend on the threads, so neither do sums taken run by run."""
     size = max(CHUNK_ROWS // n_outputs, 1024, 16 * n_nodes)

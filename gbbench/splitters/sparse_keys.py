@@ -20,7 +20,7 @@ class SparseKeys:
 
     def __init__(self, X: Any, weight: np.ndarray | None, proposer: Proposer | None) -> None:
         n_rows, n_features = self.shape = X.shape
-        features, lengths = X.indices.astype(np.int32, copy=False), np.diff(X.indptr)
+        features = X.indices.astype(np.int32, copy=False)
         # One more entry stands for all the zeros of each column that has any.
         n_zeros = n_rows - np.bincount(features, minlength=n_features)
         with_zeros = np.flatnonzero(n_zeros).astype(np.int32)
@@ -40,12 +40,9 @@ class SparseKeys:
             self.tables = [between[first : max(first, last - 1)] for first, last in spans]
             most = proposer.max_bin if proposer.keeps_few_values else 1
             if len(crowded := np.flatnonzero(n_values > most)):
-                weight = np.ones(n_rows) if weight is None else weight
-                weights = np.repeat(weight, lengths)
-                rest = weight.sum() - np.bincount(features, weights, n_features)[with_zeros]
                 # Each entry's distinct value, counted from 1; 0 if it is missing.
                 places = np.where(keys, starts[owners] + keys, 0)
-                masses = np.bincount(places, np.concatenate([weights, np.maximum(rest, 0)]))[1:]
+                masses = np.bincount(places, _entry_weights(X, weight, with_zeros))[1:]
                 bins = np.arange(len(distinct) + 1) - np.repeat([0, *starts[:-1]], [1, *n_values])
                 for f in crowded.tolist():
                     own = slice(*spans[f])
@@ -58,6 +55,14 @@ class SparseKeys:
         self.row_starts = X.indptr.astype(np.int64)
         n_kept = _drop_zeros(self.row_starts, owners, keys, self.zero_keys)
         self.features, self.keys = owners[:n_kept], keys[:n_kept]
+
+
+def _entry_weights(X: Any, weight: np.ndarray | None, with_zeros: np.ndarray) -> np.ndarray:
+    """The weight of each entry's row, and then that of all the zeros of each column with any."""
+    weight = np.ones(X.shape[0]) if weight is None else weight
+    weights = np.repeat(weight, np.diff(X.indptr))
+    rest = weight.sum() - np.bincount(X.indices, weights, X.shape[1])[with_zeros]
+    return np.concatenate([weights, np.maximum(rest, 0)])
 
 
 def _ascending(values: np.ndarray) -> np.ndarray:
