@@ -47,6 +47,16 @@ def _residual(y: Array, prediction: Array) -> Array:
     return np.subtract(y, prediction if prediction.ndim == 1 else prediction[:, 0], dtype=float)
 
 
+@register("metric", "loss")
+class MeanLoss(Metric):
+    """The mean of the model's own loss: for a likelihood, the negative log-likelihood."""
+
+    tasks = ("regression", *CLASSIFICATION)
+
+    def per_row(self, y: Array, prediction: Array) -> Array:
+        raise InputError("The metric loss is taken from a gbbench model, not from predictions.")
+
+
 @register("metric", "mse")
 class MeanSquaredError(Metric):
     """Mean squared error."""

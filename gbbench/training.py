@@ -14,7 +14,7 @@ from gbbench.boosters.fit import Fit
 from gbbench.data.rows import Rows
 from gbbench.errors import InputError
 from gbbench.losses.rows import as_seen
-from gbbench.metrics import Metric, default_metric
+from gbbench.metrics import MeanLoss, Metric, default_metric
 from gbbench.model.ensemble import Model, Round, Scores
 from gbbench.registry import resolve
 from gbbench.threads import thread_map
@@ -45,18 +45,17 @@ class Outcome:
 class _Yardstick:
     """A metric, or the loss's own mean value."""
 
-    def __init__(self, metric: Metric | None, model: Model) -> None:
+    def __init__(self, metric: Metric, model: Model) -> None:
         self._metric, self._model = metric, model
-        self.name = "loss" if metric is None else metric.label
-        self.sign = -1 if metric is not None and metric.greater_is_better else 1
-        if metric is not None and model.task not in metric.tasks:
+        self.name, self.sign = metric.label, -1 if metric.greater_is_better else 1
+        if model.task not in metric.tasks:
             raise InputError(f"The metric {self.name} does not apply to a {model.task} task.")
 
     def __call__(self, rows: Rows, raw: np.ndarray) -> float:
         # y may be the user's own array, and raw is a running total: a plug-in must change neither.
         y, raw = rows.y.view(), raw.view()
         y.flags.writeable = raw.flags.writeable = False
-        if self._metric is None:
+        if isinstance(self._metric, MeanLoss):
             return self._model.link.mean_value(y, as_seen(raw), rows.weight)
         score = self._metric(y, self._model.response(raw), rows.weight, rows.groups)
         try:
@@ -72,9 +71,9 @@ def _yardsticks(fit: Fit, has_loss: bool) -> dict[str, _Yardstick]:
         specs = fit.model.link.default_metric if by_loss else default_metric(fit.task)
     yardsticks: dict[str, _Yardstick] = {}
     for spec in specs if isinstance(specs, list | tuple) else [specs]:
-        metric = None if spec is None else resolve("metric", spec)
+        metric = resolve("metric", spec or "loss")
         name = (yardstick := _Yardstick(metric, fit.model)).name
-        if metric is not None and name in yardsticks:  # the same metric with other parameters
+        if name in yardsticks:  # the same metric with other parameters
             name = "_".join(map(str, metric.spec.values()))
         yardsticks[name] = yardstick
     return yardsticks

@@ -136,6 +136,19 @@ class GBEstimator(BaseEstimator):
         outcome = train(booster, fit, evaluations, given.get("callbacks", ()), earlier, every)
         return self._adopt(fit.model, outcome)
 
+    @property
+    def settings_(self) -> dict[str, Any]:
+        """Every parameter that the fit used, defaults included, with components spelt out."""
+        booster, given = checked_parameters(self._parameters())
+        made = plan(booster, given, self._task(len(getattr(self, "classes_", ()))))
+        used = {key: getattr(made.settings, key) for key in booster.defaults} | given
+        used |= {"booster": booster} | ({"loss": self._fitted.link} if "loss" in used else {})
+        for kind in used.keys() & {"booster", "loss", "splitter", "criterion"}:
+            component = resolve(kind, used[kind])
+            used[kind] = component.label
+            used |= {f"{kind}.{key}": value for key, value in component.parameters.items()}
+        return {key: used[key] for key in sorted(used) if key != "callbacks"}
+
     def _parameters(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in PARAMETER_TYPES}
 

@@ -39,6 +39,7 @@ class Run:
     started: float = field(default_factory=time.time)
     ended: float | None = None  # by default, the time of logging
     view: View | None = None
+    description: str = ""  # Markdown, shown at the top of the run's page
 
     def stopped_by(self, error: BaseException) -> "Run":
         return replace(self, status="KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")

@@ -90,6 +90,8 @@ class Tracker:
         if known and run.parent and known.status != "RUNNING":
             return known.run_id
         tags = {"code_version": code_version(), **_as_text(run.tags)}
+        if run.description:
+            tags["mlflow.note.content"] = run.description
         if known is None:
             tags |= {_KEY: run.key, _FAMILY: run.parent or run.key}
             tags |= {"gbbench.layout": str(LAYOUT_VERSION), "mlflow.source.name": "gbbench"}
