@@ -101,7 +101,7 @@ def recipe(notes: dict[str, Any], trial: Trial) -> dict[str, Any]:
     """All that `replay` needs."""
     return {
         "config": notes["config"],
-        "identity": {key: notes["identity"][key] for key in ("data", "plug-ins")},
+        "identity": {"data": notes["identity"]["data"]},
         "params": trial.params,
         "scores": trial.outcome.scores,
         "code_version": trial.outcome.code_version,

@@ -13,7 +13,7 @@ from gbbench.data.dataset import Dataset
 from gbbench.errors import InputError
 from gbbench.studies.sweeps import SWEEPS_FOLDER
 from gbbench.studies.sweeps.config import SweepConfig
-from gbbench.studies.sweeps.plan import differences, plan_sweep
+from gbbench.studies.sweeps.plan import plan_sweep
 from gbbench.studies.sweeps.records import RECIPE_TAG, recipe
 from gbbench.studies.tuning.fitting import Outcome, cross_validate, forget_folds
 from gbbench.studies.tuning.journal import STUDY_FILE, Journal, opened, quiet_optuna
@@ -48,9 +48,8 @@ def replay(
     """
     found = _from_mlflow(str(source)) if trial is None else _from_folder(Path(source), trial)
     plan = plan_sweep(read_study(found["config"] | changes, SweepConfig, {}), data)
-    identity = {key: plan.identity[key] for key in found["identity"]}
-    if changed := differences(identity, found["identity"]):
-        raise InputError(f"The trial cannot be replayed (changed since it ran: {changed}).")
+    if plan.problem.data.fingerprint() != found["identity"]["data"]:
+        raise InputError("The trial cannot be replayed (changed since it ran: data).")
     parameters = plan.method.parameters(plan.method.point(found["params"]))
     outcome = cross_validate(plan.problem, plan.method.library, parameters)
     forget_folds()
