@@ -155,8 +155,7 @@ def _figures(
     def show(name: str, caption: str, panels: list[Panel], height: float) -> None:
         if panels:
             drawing = figure(*panels, columns=1, size=(6.4, height))
-            page.figure(save_figure(drawing, folder / name).name, caption)
-            page.text(caption)
+            page.figure(save_figure(drawing, folder / name).name, name.capitalize(), caption)
 
     page.heading("Figures")
     count = len(standings["default"].leaderboard)

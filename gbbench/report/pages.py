@@ -1,14 +1,16 @@
 """A report written once, as Markdown, and rendered from that to HTML."""
 
 import re
+from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import polars as pl
 from jinja2 import Environment, PackageLoader
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 from gbbench.files import replacing
 from gbbench.report.statistics import rounded
@@ -56,8 +58,10 @@ class Page:
         """One paragraph, of plain strings, `bold` and `link`s, with spaces between them."""
         self._blocks.append(" ".join(escaped(part) for part in parts if part))
 
-    def figure(self, file: str, description: str) -> None:
-        self._blocks.append(f"!{link(description, file)}")
+    def figure(self, file: str, title: str, caption: str = "") -> None:
+        """A PNG beside the page. Its caption shares its paragraph, and so stays close to it."""
+        words = f"{bold(f'{title}.')} {escaped(caption)}".rstrip()
+        self._blocks.append(f"!{link(title, file)}\\\n{words}")
 
     def table(self, table: pl.DataFrame | Iterable[Mapping[str, Any]]) -> None:
         """A frame, or rows as mappings, whose cells may then be `link`s."""
@@ -75,22 +79,34 @@ class Page:
     def markdown(self) -> str:
         return "\n\n".join(self._blocks) + "\n"
 
-    def html(self) -> str:
+    def html(self, folder: Path = Path()) -> str:
+        """One file, with the figures in `folder` inside it: MLflow shows a page without its
+        neighbours."""
         parser = MarkdownIt("commonmark", {"html": False}).enable("table")
         tokens = parser.parse(self.markdown())
         for index, token in enumerate(tokens):
             if token.type == "heading_open":
                 token.attrSet("id", anchor(tokens[index + 1].content))
+            elif token.children and token.children[0].type == "image":
+                tokens[index - 1].tag = tokens[index + 1].tag = "figure"
+                token.children = _embedded(token.children, folder)
         body = parser.renderer.render(tokens, parser.options, {})
         templates = Environment(loader=PackageLoader("gbbench.report", "."), autoescape=True)
         return templates.get_template("page.html").render(title=self.title, body=body)
 
     def write(self, folder: Path) -> Path:
         """Write README.md and index.html in `folder`, and return the latter."""
-        for name, text in (("README.md", self.markdown()), ("index.html", self.html())):
+        for name, text in (("README.md", self.markdown()), ("index.html", self.html(folder))):
             with replacing(folder / name) as draft:
                 draft.write_text(text, encoding="utf-8")
         return folder / "index.html"
+
+
+def _embedded(figure: list[Token], folder: Path) -> list[Token]:
+    image, _line_break, *caption = figure
+    if (file := folder / unquote(str(image.attrs["src"]))).is_file():
+        image.attrs["src"] = f"data:image/png;base64,{b64encode(file.read_bytes()).decode()}"
+    return [image, Token("open", "figcaption", 1), *caption, Token("close", "figcaption", -1)]
 
 
 def _cell(value: Any) -> str:

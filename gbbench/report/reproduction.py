@@ -175,7 +175,7 @@ def _section(page: Page, outcome: Outcome) -> None:
 
     page.heading(outcome.title)
     for name in outcome.figures:
-        page.figure(f"{outcome.name}/{name}.png", f"{outcome.title}: {name}")
+        page.figure(f"{outcome.name}/{name}.png", name.replace("_", " ").capitalize())
     for paragraph in outcome.method:
         page.text(paragraph)
     for judgement in outcome.judgements:

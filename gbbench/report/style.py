@@ -1,5 +1,6 @@
 """One look for every figure, and files that are the same from run to run."""
 
+import io
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -11,8 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+from PIL import Image
 
 from gbbench.files import replacing
+from gbbench.report.fonts import cover_every_character
 
 Panel = Callable[[Axes], None]
 Look = dict[str, Any]  # keywords that several panels share
@@ -64,19 +67,27 @@ def figure(*panels: Panel, columns: int = 3, size: tuple[float, float] = (3.7, 3
             for axis in (axes.xaxis, axes.yaxis):
                 if axis.get_scale() == "log":
                     _plain_log_ticks(axis)
+        cover_every_character(drawing)
     return drawing
 
 
 def save_figure(drawing: Figure, stem: Path) -> Path:
     """Write `stem`.png and `stem`.pdf, with no date in them, and return the PNG's path."""
-    png, pdf = (stem.with_name(f"{stem.name}.{kind}") for kind in ("png", "pdf"))
-    with styled():
-        with replacing(png) as draft:
-            drawing.savefig(draft, metadata={"Software": None})
-        drawing.set_layout_engine("none")  # laying out is the slow part, and it is done
-        with replacing(pdf) as draft:
-            drawing.savefig(draft, metadata={"CreationDate": None})
+    png = save_png(drawing, stem.with_name(f"{stem.name}.png"))
+    drawing.set_layout_engine("none")  # laying out is the slow part, and it is done
+    with styled(), replacing(png.with_suffix(".pdf")) as draft:
+        drawing.savefig(draft, format="pdf", metadata={"CreationDate": None})
     return png
+
+
+def save_png(drawing: Figure, path: Path) -> Path:
+    """In 256 colours, which takes a third of the space: pages hold a copy of their figures."""
+    with styled():
+        drawing.savefig(pixels := io.BytesIO(), format="tiff")
+    image = Image.open(pixels).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    with replacing(path) as draft:
+        image.save(draft, "png")
+    return path
 
 
 def _plain_log_ticks(axis: Axis) -> None:

@@ -10,9 +10,8 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from gbbench.files import replacing
-from gbbench.report.pages import Page, bold, link
-from gbbench.report.style import COLOURS, GREY, Panel, figure, styled
+from gbbench.report.pages import Page, link
+from gbbench.report.style import COLOURS, GREY, Panel, figure, save_png
 
 _PAIRS = (("max_depth", "learning_rate"), ("subsample", "colsample_bytree"))
 _CAPTIONS = {
@@ -83,10 +82,8 @@ def write_sweep_report(summary: SweepSummary, folder: Path) -> None:
         if panels:
             size = (5.2, 3.2) if len(panels) == 1 else (4.0, 3.0)
             drawing = figure(*panels, columns=2 if len(panels) <= 4 else 3, size=size)
-            with styled(), replacing(folder / f"{name}.png") as draft:
-                drawing.savefig(draft, dpi=130)
-            page.figure(f"{name}.png", _CAPTIONS[name])
-            page.text(bold(f"{name.capitalize()}."), _CAPTIONS[name])
+            file = save_png(drawing, folder / f"{name}.png")
+            page.figure(file.name, name.capitalize(), _CAPTIONS[name])
     page.write(folder)
 
 

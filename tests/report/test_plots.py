@@ -1,6 +1,7 @@
 import matplotlib
 import numpy as np
 import polars as pl
+import pytest
 
 from gbbench.report.plots import dots, facets, heatmap, lines, scatter
 from gbbench.report.style import figure, save_figure
@@ -42,3 +43,12 @@ def test_files_are_byte_stable_and_ignore_the_callers_style(tmp_path):
         assert matplotlib.rcParams["font.size"] == 30
     for kind in ("png", "pdf"):
         assert (tmp_path / f"a.1.{kind}").read_bytes() == (tmp_path / f"b.1.{kind}").read_bytes()
+
+
+@pytest.mark.filterwarnings("error")
+def test_names_in_any_script_are_drawn_without_a_warning(tmp_path, caplog):
+    names = ["面積", "가격", "ราคา", "मूल्य", "🏠", "\U00013000"]
+    table = pl.DataFrame({"列": names, "値": range(len(names))})
+    panels = dots(table, "値", "列", "列", title=names[0]), scatter(table, "値", "列")
+    assert save_figure(figure(*panels), tmp_path / "names").stat().st_size
+    assert not caplog.records
