@@ -9,8 +9,9 @@ from typing import Any
 import polars as pl
 
 from gbbench.files import replacing
-from gbbench.report.comparison_figures import critical_difference_diagram, gap_against
-from gbbench.report.comparison_statistics import ALPHA, Standing, budget_curves
+from gbbench.report.comparison_figures import error_against, rank_diagram
+from gbbench.report.comparison_statistics import ALPHA, INAPPLICABLE, Standing, budget_curves
+from gbbench.report.comparison_table import RULE, STAGES, latex_table, score_cells
 from gbbench.report.pages import Page, bold, link
 from gbbench.report.statistics import Interval, rounded
 from gbbench.report.style import Panel, figure, save_figure
@@ -19,12 +20,6 @@ from gbbench.report.tables import write_table
 Rows = list[dict[str, Any]]
 
 SCORES_FILE = "scores.csv"
-STAGES = {"default": "At the defaults", "tuned": "Tuned"}
-_LATEX = str.maketrans(
-    {sign: f"\\{sign}" for sign in "&%$#_{}"}
-    | {sign: f'{{\\char"{ord(sign):X}}}' for sign in "\\~^[]*"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
-)
 
 
 @dataclass(frozen=True)
@@ -57,25 +52,18 @@ def write_comparison_report(
 
     page = Page(f"Comparison: {setup.name}")
     page.text(setup.method)
-    _failures(page, scores)
+    _inapplicable(page, scores.filter(INAPPLICABLE))
+    _failures(page, scores.filter(~INAPPLICABLE))
     for stage, standing in standings.items():
         page.heading(STAGES[stage])
         page.text(bold(standing.verdict))
         page.table(leaderboard_rows(standing))
-        page.text("Each pair, over the datasets:" if len(standing.pairs) else "")
+        page.text("Each pair, over the datasets that both can take:" if len(standing.pairs) else "")
         page.table(_pair_rows(standing))
-    page.heading("How to read these")
-    page.text(
-        "Each dataset counts once, by its mean error over the splits; where higher is better, the",
-        "error is 1 less the score. Gaps and changes are geometric means over the datasets with an",
-        "error above 0. Brackets hold 95% bootstrap intervals over datasets, which are too narrow",
-        "when those are few. The p-values are Wilcoxon's, with Holm's correction for the number of",
-        "pairs. Seconds are those of tuning and fitting one split of every dataset, and depend on",
-        "the machine.",
-    )
-    _figures(page, standings, budget_curves(budget), folder)
+    _how_to_read(page, scores)
+    _figures(page, standings, budget_curves(budget, scores), folder)
     for stage in standings:
-        _datasets(page, stage, scores.filter(stage=stage), change_rows(paired, stage, bold))
+        _datasets(page, stage, scores, change_rows(paired, stage, bold))
     page.heading("What was run")
     page.heading("Datasets", level=3)
     page.table(setup.datasets)
@@ -88,12 +76,14 @@ def write_comparison_report(
 
 def leaderboard_rows(standing: Standing) -> Rows:
     any_failed = standing.leaderboard["failed_on"].sum()
+    any_absent = standing.leaderboard["datasets"].n_unique() > 1
     return [
         {
             "method": row["method"],
             "mean rank": _interval(row, "rank", ".2f"),
             "gap to the best": _interval(row, "gap", ".1%"),
-            "seconds": rounded(row["seconds"]),
+            "CPU seconds": rounded(row["seconds"]),
+            **({"datasets taken": row["datasets"]} if any_absent else {}),
             **({"datasets failed": row["failed_on"]} if any_failed else {}),
         }
         for row in standing.leaderboard.to_dicts()
@@ -106,7 +96,8 @@ def change_rows(paired: pl.DataFrame, stage: str, significant: Callable[[str], s
     blank = dict.fromkeys(paired["method"], "")
     rows: dict[str, dict[str, str]] = {}
     for row in paired.to_dicts():
-        text = format(Interval(row["change"], row["low"], row["high"]), "+.1%")
+        change = Interval(row["change"], row["low"], row["high"])
+        text = format(change, "+.1%" if row["relative"] else "+.3g")
         cells = rows.setdefault(row["dataset"], {"": row["dataset"]} | blank)
         cells[row["method"]] = significant(text) if row["significant"] else text
     return list(rows.values())
@@ -119,8 +110,8 @@ def _pair_rows(standing: Standing) -> Rows:
             "against": row["against"],
             "wins-ties-losses": f"{row['wins']}-{row['ties']}-{row['losses']}",
             "error": _interval(row, "change", "+.1%"),
-            "time": row["time_ratio"] and f"{rounded(row['time_ratio'])}×",
-            "p": f"{row['p']:.2g}, {'significant' if row['p'] < ALPHA else 'not significant'}",
+            "CPU time": row["time_ratio"] and f"{rounded(row['time_ratio'])}×",
+            "p": f"{row['p']:.2g}, {'significant' if row['better'] else 'not significant'}",
         }
         for row in standing.pairs.to_dicts()
     ]
@@ -132,6 +123,47 @@ def _interval(row: dict[str, Any], name: str, spec: str) -> str:
     low, high = row[f"{name}_low"], row[f"{name}_high"]
     bounds = (-math.inf, math.inf) if low is None else (low, high)
     return format(Interval(row[name], *bounds), spec)
+
+
+def _how_to_read(page: Page, scores: pl.DataFrame) -> None:
+    page.heading("How to read these")
+    page.text(
+        bold("Error."),
+        "Lower is better: the error is the test score or, where a higher score is better, 1 less",
+        "the score. Each dataset counts once, by its mean error over the splits.",
+    )
+    page.text(
+        bold("Gap."),
+        "In every table and figure the best is the lowest mean error on a dataset, of any method,",
+        "at the defaults or tuned. Gaps, and a pair's change in error, are geometric means over",
+        "the datasets. They leave out errors of 0, and the metric loss, which has no natural 0.",
+    )
+    page.text(
+        bold("Test."),
+        "The verdicts, the p-values and the bars beside the ranks all come from Wilcoxon's",
+        "signed-rank test over datasets, with Holm's correction for the number of pairs, at",
+        f"{ALPHA:.0%}. Brackets show only how large a difference may be. They are 95% bootstrap",
+        "intervals over datasets, have no such correction, and are too narrow for few datasets.",
+    )
+    threads = scores.get_column("threads", default=pl.Series()).drop_nulls().unique().sort()
+    page.text(
+        bold("Time."),
+        "Times are CPU seconds, summed over threads, to tune and fit one split of every dataset.",
+        "They depend on the machine.",
+        f"Threads in each fit: {' or '.join(map(str, threads))}." if len(threads) else "",
+    )
+
+
+def _inapplicable(page: Page, scores: pl.DataFrame) -> None:
+    if scores.is_empty():
+        return
+    page.text(
+        "Some methods cannot take every task. That is no loss: two methods are compared only on",
+        "the datasets that both can take, in their ranks too. A gap or a time covers the method's",
+        "own datasets, so compare such methods by their pair's row.",
+    )
+    datasets = pl.col("dataset").unique(maintain_order=True).str.join(", ").alias("not run on")
+    page.table(scores.group_by("method", cause="failure", maintain_order=True).agg(datasets))
 
 
 def _failures(page: Page, scores: pl.DataFrame) -> None:
@@ -152,81 +184,37 @@ def _failures(page: Page, scores: pl.DataFrame) -> None:
 def _figures(
     page: Page, standings: dict[str, Standing], curves: pl.DataFrame, folder: Path
 ) -> None:
-    def show(name: str, caption: str, panels: list[Panel], height: float) -> None:
-        if panels:
-            drawing = figure(*panels, columns=1, size=(6.4, height))
-            page.figure(save_figure(drawing, folder / name).name, name.capitalize(), caption)
+    def show(name: str, title: str, caption: str, panels: list[Panel], height: float = 3.4) -> None:
+        drawing = figure(*panels, columns=1, size=(6.4, height))
+        page.figure(save_figure(drawing, folder / name).name, title, caption)
 
     page.heading("Figures")
-    count = len(standings["default"].leaderboard)
-    show(
-        "critical_difference",
-        "A bar joins methods whose difference in mean rank is not significant by Nemenyi's test, "
-        "which can disagree with the paired tests above.",
-        [
-            critical_difference_diagram(s, STAGES[stage])
-            for stage, s in standings.items()
-            if count > 1
-        ],
-        1.1 + 0.16 * count,
-    )
+    if (count := len(standings["default"].leaderboard)) > 1:
+        caption = "Two methods differ significantly unless one bar has a square for each of them."
+        panels = [rank_diagram(standing, STAGES[stage]) for stage, standing in standings.items()]
+        show("critical_difference", "Ranks", caption, panels, 1.0 + 0.22 * count)
     if len(curves) and "tuned" in standings:
         caption = "The test error of the best setting found within a number of trials."
-        show("budget", caption, [gap_against(curves, "budget")], 3.4)
+        show("budget", "Budget", caption, [error_against(curves, "budget")])
     if len(curves):
         caption = "The test error against the time spent. Hollow marks are the defaults."
-        show("time", caption, [gap_against(curves, "seconds")], 3.4)
+        show("time", "Time", caption, [error_against(curves, "seconds")])
 
 
 def _datasets(page: Page, stage: str, scores: pl.DataFrame, changes: Rows) -> None:
     page.heading(f"{STAGES[stage]}, by dataset")
-    page.text("The mean test score and its standard deviation over the splits; the best is bold.")
+    page.text(RULE)
     page.table(
-        {"": f"{dataset} ({metric})"}
-        | {method: bold(text) if best else text for method, (text, best) in cells.items()}
-        for (dataset, metric), cells in _score_cells(scores).items()
+        {"": label} | {method: bold(text) if best else text for method, (text, best) in row.items()}
+        for label, row in score_cells(scores, stage).items()
     )
     if not changes:
         return
     page.text(
-        f"The change in error from {scores['method'][0]} on the same splits, with a 95% interval",
-        "that allows for their shared rows but not for the number of cells. A change that is not",
-        "bold is not significant.",
+        f"The change in mean error from {scores['method'][0]} on the same splits: in per cent, or",
+        "in the metric's units where errors have no ratio. The 95% interval is Student's, on the",
+        "log of the ratio, widened because the splits share rows (Nadeau and Bengio). It speaks of",
+        "one dataset, and does not allow for the number of cells. A change is bold if its interval",
+        "leaves out 0.",
     )
     page.table(changes)
-
-
-def _score_cells(scores: pl.DataFrame) -> dict[Any, dict[str, tuple[str, bool]]]:
-    """For each dataset and method, "mean ± deviation" and whether it is the best."""
-    whole = pl.col("error").null_count() == 0
-    means = scores.group_by("dataset", "metric", "method", maintain_order=True).agg(
-        pl.when(whole).then(pl.mean("error")).alias("error"),
-        mean=pl.mean("score"),
-        spread=pl.std("score"),
-    )
-    means = means.with_columns(best=pl.col("error") == pl.min("error").over("dataset"))
-    cells: dict[Any, dict[str, tuple[str, bool]]] = {}
-    for dataset, metric, method, error, mean, spread, best in means.iter_rows():
-        text = "failed" if error is None else rounded(mean, 4)
-        text += "" if error is None or spread is None else f" ± {rounded(spread, 2)}"
-        cells.setdefault((dataset, metric), {})[method] = (text, bool(best))
-    return cells
-
-
-def latex_table(scores: pl.DataFrame, standings: dict[str, Standing]) -> str:
-    methods = scores["method"].unique(maintain_order=True).to_list()
-
-    def line(label: str, cells: list[tuple[str, bool]]) -> str:
-        texts = [(text.translate(_LATEX).replace("±", r"$\pm$"), best) for text, best in cells]
-        marked = [rf"\textbf{{{text}}}" if best else text for text, best in texts]
-        return " & ".join([label.translate(_LATEX), *marked]) + r" \\"
-
-    lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{l{'r' * len(methods)}}}"]
-    for place, (stage, standing) in enumerate(standings.items()):
-        lines += [r"\midrule" if place else r"\toprule"]
-        lines += [line(STAGES[stage], [(method, False) for method in methods]), r"\midrule"]
-        for (dataset, metric), cells in _score_cells(scores.filter(stage=stage)).items():
-            lines.append(line(f"{dataset} ({metric})", list(cells.values())))
-        ranks = dict(standing.leaderboard.select("method", "rank").iter_rows())
-        lines.append(line("Mean rank", [(f"{ranks[method]:.2f}", False) for method in methods]))
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])

@@ -41,13 +41,30 @@ def rounded(value: float, digits: int = 3) -> str:
 
 def mean_interval(values: ArrayLike) -> Interval:
     """The mean and its 95% Student interval. One value leaves the bounds infinite."""
+    return resampled_interval(values, held_out=0)
+
+
+def resampled_interval(values: ArrayLike, held_out: float) -> Interval:
+    """`mean_interval` over splits of one table, each of which holds out a share of its rows.
+
+    They share rows, so the interval is widened as Nadeau and Bengio (2003) propose.
+    """
     sample = np.asarray(values, dtype=float)
     if len(sample) < 2:
         return Interval(float(sample[0]) if len(sample) else math.nan, -math.inf, math.inf)
-    mean = float(sample.mean())
-    error = sample.std(ddof=1) / math.sqrt(len(sample))
-    margin = float(stdtrit(len(sample) - 1, (1 + LEVEL) / 2) * error)
-    return Interval(mean, mean - margin, mean + margin)
+    variance = sample.var(ddof=1) * (1 / len(sample) + held_out / (1 - held_out))
+    return _student(float(sample.mean()), variance, len(sample))
+
+
+def jackknife_interval(estimate: float, left_out: ArrayLike) -> Interval:
+    """The 95% interval of any estimate, from its values with each block of rows left out."""
+    sample = np.asarray(left_out, dtype=float)
+    return _student(estimate, sample.var() * (len(sample) - 1), len(sample))
+
+
+def _student(estimate: float, variance: float, count: int) -> Interval:
+    margin = float(stdtrit(count - 1, (1 + LEVEL) / 2) * math.sqrt(variance))
+    return Interval(estimate, estimate - margin, estimate + margin)
 
 
 def bootstrap_interval(values: ArrayLike) -> Interval:

@@ -83,7 +83,7 @@ def test_the_report_and_mlflow_show_failures_and_doubt(tmp_path, monkeypatch):
         ("moons", "huber")
     }
     page = (tmp_path / "small/README.md").read_text(encoding="utf-8")
-    assert "## Failures" in page
+    assert "cannot take every task" in page
     assert "is not significant" in page
     for name in ("critical_difference.png", "budget.png", "time.png", "table.tex"):
         assert name in page
