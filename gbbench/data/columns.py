@@ -1,11 +1,12 @@
 """NumPy, Polars and pandas columns in one form, without importing a library that is not in use."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbbench.data.matrix import Batches, is_instance, is_sparse
-from gbbench.data.values import Kind, is_missing, seconds, unusable
+from gbbench.data.values import INEXACT, Kind, is_missing, seconds, unusable
 from gbbench.errors import InputError
 
 # Below this many rows, a Python loop finds the distinct values sooner than a library call.
@@ -23,6 +24,7 @@ class Labels(NamedTuple):
     codes: np.ndarray
     values: list[Any]
     declared: bool = False  # the column's own type says that it is categorical
+    order: Sequence[Any] = ()  # if that type is ordered, all its levels from the lowest
 
 
 # A column with its name: as its library holds it, or already read.
@@ -41,10 +43,10 @@ def as_table(X: Any) -> Any:
         return X
     if is_instance(X, "polars", "LazyFrame"):
         return X.collect()
-    if is_instance(X, "pyarrow", "Table"):
-        import polars as pl
+    if is_instance(X, "pyarrow", "Table") or is_instance(X, "pyarrow", "RecordBatch"):
+        from gbbench.data.arrow import frame_of
 
-        return pl.DataFrame(X)
+        return frame_of(X)
     table = X if is_sparse(X) else _as_array(X)
     if table.ndim != 2:
         raise InputError(
@@ -58,13 +60,21 @@ def as_table(X: Any) -> Any:
 
 def _as_array(X: Any) -> np.ndarray:
     if is_instance(X, "numpy.ma", "MaskedArray"):
-        return X.astype(float if X.dtype.kind in "biuf" else object).filled(np.nan)
+        fits_floats = X.dtype.kind in "biuf" and not _may_be_rounded(X.astype(float))
+        return X.astype(float if fits_floats else object).filled(np.nan)
     try:
         array = np.asarray(X)
     except ValueError as error:
         raise InputError("The rows of X must all have the same number of values.") from error
-    # NumPy turns the numbers of a list into text as soon as it meets one string.
-    return np.array(X, object) if array.dtype.kind in "US" and array is not X else array
+    # NumPy turns a list's numbers into text if it meets one string, and into floats likewise.
+    is_changed = array.dtype.kind in "US" or (
+        isinstance(X, list | tuple) and _may_be_rounded(array)
+    )
+    return np.array(X, object) if is_changed and array is not X else array
+
+
+def _may_be_rounded(values: np.ndarray) -> bool:
+    return values.dtype == np.float64 and bool((np.abs(values) >= INEXACT).any())
 
 
 def named_columns(table: Any) -> list[Named]:
@@ -83,13 +93,30 @@ def read_column(column: Any) -> Numbers | Labels:
     return _from_polars(column) if is_instance(column, "polars", "Series") else _from_pandas(column)
 
 
-def factorize(values: list[Any], declared: bool = False) -> Labels:
+def read_labels(given: Any) -> Labels:
+    """Any column as labels. Whole numbers keep every digit."""
+    column = read_column(given)
+    if isinstance(column, Labels):
+        return column
+    if column.kind == "number" and hasattr(given, "to_list") and _may_be_rounded(column.values):
+        return factorize(given.to_list())
+    distinct, positions = np.unique(column.values, return_inverse=True)
+    if column.kind in ("date", "duration"):
+        distinct = (distinct * 1e6).round().astype("M8[us]" if column.kind == "date" else "m8[us]")
+    values = distinct.tolist()
+    if column.kind == "boolean":
+        values = [None if is_missing(value) else bool(value) for value in values]
+    labels = factorize(values)
+    return Labels(labels.codes[positions], labels.values)
+
+
+def factorize(values: list[Any], declared: bool = False, order: Sequence[Any] = ()) -> Labels:
     seen: dict[Any, int] = {}
     try:
         codes = [-1 if is_missing(v) else seen.setdefault(v, len(seen)) for v in values]
     except (TypeError, ValueError):
         raise unusable("a list, dict or other collection") from None
-    return Labels(np.array(codes, np.intp), list(seen), declared)
+    return Labels(np.array(codes, np.intp), list(seen), declared, order)
 
 
 def _from_numpy(column: np.ndarray) -> Numbers | Labels:
@@ -108,15 +135,16 @@ def _from_polars(column: Any) -> Numbers | Labels:
     if dtype is pl.Float64 or dtype is pl.Int64:  # the commonest, so asked first
         return Numbers("number", column.to_numpy())
     declared = dtype is pl.Categorical or dtype is pl.Enum
+    order = column.dtype.categories.to_list() if dtype is pl.Enum else ()
     if (declared or dtype is pl.String) and len(column) < FEW_ROWS:
-        return factorize(column.to_list(), declared)
+        return factorize(column.to_list(), declared, order)
     column = column.alias("")  # many methods would take a name such as "^a$" for a pattern
     if declared or dtype is pl.String:
         distinct = pl.Categories.random()  # a new mapping, which holds only this column's values
         coded = column.cast(pl.String).cast(pl.Categorical(distinct))
         codes = coded.to_physical().cast(pl.Int32)
         codes = codes.fill_null(-1) if codes.has_nulls() else codes
-        return Labels(codes.to_numpy(), list(distinct), declared)
+        return Labels(codes.to_numpy(), list(distinct), declared, order)
     if dtype is pl.Boolean:
         return Numbers("boolean", column.cast(pl.Float32).to_numpy())
     if dtype in (pl.Decimal, pl.Int128, pl.UInt128):
@@ -134,14 +162,19 @@ def _from_pandas(column: Any) -> Numbers | Labels:
         return _from_numpy(column.to_numpy())
     if is_instance(dtype, "pandas", "DatetimeTZDtype"):
         return _from_numpy(column.dt.tz_convert(None).to_numpy())
+    if is_instance(getattr(dtype, "pyarrow_dtype", None), "pyarrow", "DictionaryType"):
+        from gbbench.data.arrow import series_of
+
+        return _from_polars(series_of(column.array.__arrow_array__()))
     if dtype.kind in "biuf":
         kind: Kind = "boolean" if dtype.kind == "b" else "number"
         return Numbers(kind, column.astype("float64").to_numpy())
     declared = is_instance(dtype, "pandas", "CategoricalDtype")
-    if len(column) < FEW_ROWS:
-        return factorize(column.tolist(), declared)
+    order = dtype.categories.tolist() if declared and dtype.ordered else ()
+    if len(column) < FEW_ROWS and not declared:  # with a gap, tolist rounds whole categories
+        return factorize(column.tolist())
     try:
         codes, distinct = column.array.factorize()
     except (TypeError, NotImplementedError):
         raise unusable("a list, dict or other collection") from None
-    return Labels(codes, distinct.tolist(), declared)
+    return Labels(codes, distinct.tolist(), declared, order)

@@ -55,7 +55,7 @@ class Dataset:
         )
 
     def fingerprint(self) -> str:
-        """A hash of every value and column name. Where the data came from does not count."""
+        """A hash of every value, name and order of levels. Its source does not count."""
         parts = [self.task, *_table_digests(self.X)]
         for vector in (self.y, self.weight, self.groups):
             parts += [] if vector is None else _table_digests(vector[:, None])
@@ -113,5 +113,6 @@ def _table_digests(X: Any) -> list[str]:
                 names = [level_name(value).encode() for value in column.values]
                 keys = [hashlib.sha256(name).digest()[:8] for name in names]
                 content = np.array([*keys, b""], "S8")[column.codes]
-            digests.setdefault(name, hashlib.sha256(name.encode())).update(content.data)
+            order = "".join(f"<{level_name(level)}" for level in getattr(column, "order", ()))
+            digests.setdefault(name, hashlib.sha256((name + order).encode())).update(content.data)
     return [digest.hexdigest() for digest in digests.values()]

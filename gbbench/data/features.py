@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import countOf
@@ -10,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from gbbench.data.columns import Labels, Numbers, factorize, read_column
-from gbbench.data.values import Kind, level_name, measure, parse, plain_name
+from gbbench.data.columns import Labels, Numbers, read_column, read_labels
+from gbbench.data.values import INEXACT, Kind, level_name, measure, parse, plain_name
 from gbbench.errors import InputError
 
 MAX_LEVELS = 65_000
@@ -27,20 +28,37 @@ _MAX_TALLY = 1_000_000
 
 @dataclass(frozen=True)
 class Feature:
+    """A level's code is its position in `levels`. An ordinal's codes are ranks: plain numbers."""
+
     kind: Kind = "number"
     levels: tuple[str, ...] = ()
 
     def encode(self, given: Any) -> np.ndarray:
-        column = read_column(given)
-        if self.kind == "category":
-            labels = column if isinstance(column, Labels) else _as_labels(column)
+        if self.levels:
+            labels = read_labels(given)
             lookup = np.array([*map(self._code, labels.values), math.nan], np.float32)
             return lookup.take(labels.codes)
-        if isinstance(column, Labels):
+        if isinstance(column := read_column(given), Labels):
             return np.array([*map(self._number, column.values), math.nan])[column.codes]
         if not self._accepts(column.kind) and not np.isnan(column.values).all():
             raise InputError(f"It holds {column.kind}s, but held {self.kind}s in training.")
         return column.values
+
+    def extended(self, tally: "Tally") -> "Feature":
+        """This feature, with the levels that only `tally` has after its own."""
+        if self.kind == "ordinal" and tally.order[: len(self.levels)] == self.levels:
+            return Feature(self.kind, tally.order)
+        new: Counter[str] = Counter()
+        for value, count in tally.counts.items():
+            if math.isnan(self._code(value)):
+                name = level_name(value)
+                new[(self._plain and plain_name(name)) or name] += count
+        if new and self.kind == "ordinal":
+            raise InputError(
+                f"Its level {min(new)!r} is new, and an order can grow only at the top. "
+                "Declare every level before the first fit."
+            )
+        return Feature(self.kind, self.levels + _levels(new, MAX_LEVELS - len(self.levels)))
 
     def _accepts(self, kind: Kind) -> bool:
         return kind == self.kind or {kind, self.kind} == {"number", "boolean"}
@@ -55,6 +73,8 @@ class Feature:
     def _code(self, value: Any) -> float:
         if (exact := self._codes.get(value)) is not None:
             return exact
+        if isinstance(value, float) and abs(value) >= INEXACT and value in self._rounded:
+            raise InputError(f"The float {value!r} has lost digits. Pass whole numbers or text.")
         name = level_name(value)
         if (exact := self._codes.get(name, self._codes.get(name.strip()))) is not None:
             return exact
@@ -82,20 +102,15 @@ class Feature:
         return codes
 
     @cached_property
+    def _rounded(self) -> set[float]:
+        """What floats make of the levels that are whole numbers too long for them."""
+        whole = [int(level) for level in self.levels if re.fullmatch(r"-?[0-9]{16,99}", level)]
+        return {float(number) for number in whole if float(number) != number}
+
+    @cached_property
     def _plain(self) -> bool:
         """Whether the levels are simply numbers, so that "7.0" can only mean 7."""
         return all(plain_name(level) == level for level in self.levels)
-
-
-def _as_labels(column: Numbers) -> Labels:
-    distinct, positions = np.unique(column.values, return_inverse=True)
-    if column.kind in ("date", "duration"):
-        distinct = (distinct * 1e6).round().astype("M8[us]" if column.kind == "date" else "m8[us]")
-    values = distinct.tolist()
-    if column.kind == "boolean":
-        values = [None if math.isnan(value) else bool(value) for value in values]
-    labels = factorize(values)
-    return Labels(labels.codes[positions], labels.values)
 
 
 class Tally:
@@ -105,12 +120,13 @@ class Tally:
         self.kind: Kind | None = None
         self.counts: Counter[Any] = Counter()
         self.declared = False
+        self.order: tuple[str, ...] = ()
 
     def add(self, column: Numbers | Labels) -> None:
         if isinstance(column, Numbers):
             self.kind = column.kind
             return
-        self.declared = column.declared
+        self.declared, self.order = column.declared, _ranked(column.order)
         if len(self.counts) > _MAX_TALLY:
             self.counts = Counter(dict(self.counts.most_common(_MAX_TALLY // 4)))
         positions = np.add(column.codes, 1, dtype=np.intp)
@@ -118,16 +134,15 @@ class Tally:
         self.counts.update(dict(zip(column.values, counts.tolist(), strict=True)))
 
     def feature(self) -> Feature:
+        if self.order:
+            return Feature("ordinal", self.order)
         if kind := self.kind or (None if self.declared else self._measured_kind()):
             return Feature(kind)
         counts = self._by_name()
         if not self.declared and _spells_quantities(counts):
             return Feature()
-        fewest = 2 if _has_many_one_offs(counts) else 1
-        levels = sorted(name for name, count in counts.items() if count >= fewest)
-        if len(levels) > MAX_LEVELS:
-            levels = sorted(sorted(levels, key=lambda name: -counts[name])[:MAX_LEVELS])
-        return Feature("category", tuple(levels)) if levels else Feature("unused")
+        levels = _levels(counts, MAX_LEVELS)
+        return Feature("category", levels) if levels else Feature("unused")
 
     def _by_name(self) -> Counter[str]:
         if set(map(type, self.counts)) == {str}:
@@ -148,6 +163,20 @@ class Tally:
         if kinds == {"number", "boolean"}:
             return "number"
         return kinds.pop() if len(kinds) == 1 and kinds != {"category"} else None
+
+
+def _ranked(order: Sequence[Any]) -> tuple[str, ...]:
+    """The names of ordered levels. Too many to keep are left to be an ordinary category."""
+    return tuple(dict.fromkeys(map(level_name, order))) if len(order) <= MAX_LEVELS else ()
+
+
+def _levels(counts: Counter[str], most: int) -> tuple[str, ...]:
+    """The names that are worth a code, in alphabetical order."""
+    fewest = 2 if _has_many_one_offs(counts) else 1
+    levels = sorted(name for name, count in counts.items() if count >= fewest)
+    if len(levels) > most:
+        levels = sorted(sorted(levels, key=lambda name: -counts[name])[:most])
+    return tuple(levels)
 
 
 def _has_many_one_offs(counts: Counter[str]) -> bool:

@@ -116,7 +116,7 @@ class LaterFile:
 
     def _feature(self, batch: pl.DataFrame, name: str, feature: Feature) -> pl.Series:
         column = batch[name]
-        if feature.kind != "category":
+        if not feature.levels:
             return self.cells.read(batch, name, feature.kind)
         if column.dtype.is_numeric() or column.dtype.is_nested():
             return column

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
-from gbbench.data.columns import Named, as_table, is_frame, named_columns, read_column
+from gbbench.data.columns import Named, as_table, is_frame, named_columns, read_column, read_labels
 from gbbench.data.features import Feature, Tally
 from gbbench.data.matrix import Batches, Matrix, Stream, is_sparse
 from gbbench.errors import InputError
@@ -56,15 +56,39 @@ class Schema:
         names = None if isinstance(table, np.ndarray) else list(features)
         return cls(len(features), names, typed), columns
 
+    def extended(self, X: Any) -> Schema:
+        """A schema that also has the new levels of `X`: this very one, if there are none.
+
+        A level's code is its position in `Feature.levels`, from 0. New levels are appended, so old
+        codes keep their meaning and only `n_levels` grows. Missing values have no code that could
+        move: they are NaN, as are levels that the schema lacks. An ordinal, which is a number to
+        the engine, can gain levels only above its highest; any other new level is an error.
+        """
+        table = as_table(X)
+        tallies = {at: Tally() for at, feature in self.typed.items() if feature.levels}
+        if not tallies or is_sparse(table):
+            return self
+        for frame in table.frames() if isinstance(table, Batches) else [table]:
+            columns = self._matched(frame)
+            for at, tally in tallies.items():
+                tally.add(_in_column(columns[at][0], read_labels, columns[at][1]))
+        typed = self.typed | {
+            at: _in_column(
+                self.names[at] if self.names else str(at), self.typed[at].extended, tally
+            )
+            for at, tally in tallies.items()
+        }
+        return self if typed == self.typed else replace(self, typed=typed)
+
     def feature(self, position: int) -> Feature:
         return self.typed.get(position, _NUMBER)
 
     @cached_property
     def n_levels(self) -> np.ndarray:
-        """How many categories each feature has: 0 for a number."""
+        """How many categories each feature has: 0 for a number or an ordinal."""
         counts = np.zeros(self.n_features, np.int64)
         for position, feature in self.typed.items():
-            counts[position] = len(feature.levels)
+            counts[position] = len(feature.levels) if feature.kind == "category" else 0
         return counts
 
     def encode(self, X: Any) -> Matrix:

@@ -14,6 +14,7 @@ _HEADINGS = {
     "date": "Dates",
     "duration": "Times",
     "category": "Categories (levels)",
+    "ordinal": "Ordered categories (levels)",
 }
 
 

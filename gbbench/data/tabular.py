@@ -13,7 +13,7 @@ import polars as pl
 
 from gbbench.data.cells import Cells, kind_of, read_words
 from gbbench.data.dataset import Dataset
-from gbbench.data.features import MAX_ONE_OFFS, NEVER_REPEATS
+from gbbench.data.features import MAX_ONE_OFFS, MOSTLY, NEVER_REPEATS
 from gbbench.data.matrix import Batches
 from gbbench.data.outcomes import find_roles, join_outcomes, numeric_roles, read_outcomes
 from gbbench.data.readers.table import BATCH_CELLS, PLACE, Table
@@ -23,9 +23,13 @@ from gbbench.errors import InputError
 
 # A larger file is streamed where that is allowed, and this much of it decides the column types.
 STREAM_CELLS = 2**24
+# What pandas and R call the labels of rows, in files that they write or save a second time.
+_INDEX_NAME = re.compile(r"(?i)unnamed: 0(\.\d+)*|__index_level_\d+__|row[._ ]?names?|\.\.\.1")
+# They use these too, but so do people.
+_COUNTER_NAME = re.compile(r"index|level_\d|Unnamed: \d+")
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|idx|index|key|no|nr|uid)\.?|row.?(id|num|number)?|number|serial|#"
-    r"|unnamed: \d+|__index_level_\d+__|id[\W_].*)|.*[a-z](Id|ID|No)|"
+    r"|unnamed: \d+|id[\W_].*)|.*[a-z](Id|ID|No)|"
 )
 _ADVICE = " Correct it, or name the column with --categorical or --drop."
 
@@ -33,8 +37,9 @@ _ADVICE = " Correct it, or name the column with --categorical or --drop."
 def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
     """The table as a Dataset whose task is still to be decided."""
     roles = find_roles(table, spec)
-    dropped = {table.find(column) for column in spec.drop} - set(roles.values())
     declared = {table.find(column) for column in spec.categorical}
+    dropped = _unwanted(table, spec, {*roles.values()}, declared)
+    declared.update(table.categorical)
     batches = table.batches([name for name in table.columns if name not in dropped])
     sample, is_whole = _sample(table, batches, math.inf if stream is False else STREAM_CELLS)
     kinds, left_out = _choose_features(table, sample.drop(PLACE), roles, declared, is_whole)
@@ -69,8 +74,16 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
         day_first=cells.day_first,
         percent=cells.percent,
     ).model_dump()
-    left_out = dict.fromkeys(sorted(dropped), "dropped") | left_out
+    left_out = dropped | left_out
     return Dataset(X, y, "regression", weight, groups, table.name, layout, table.form, left_out)
+
+
+def _unwanted(table: Table, spec: DataSpec, roles: set[str], declared: set[str]) -> dict[str, str]:
+    """The columns that need not be read, and why. An index often gives the target away."""
+    index = [name for name in table.columns if name in table.index or _INDEX_NAME.fullmatch(name)]
+    reasons = {name: "the index" for name in index if name not in declared}
+    reasons |= dict.fromkeys(sorted(map(table.find, spec.drop)), "dropped")
+    return {name: why for name, why in reasons.items() if name not in roles}
 
 
 def spooled(frames: Iterable[pl.DataFrame]) -> Batches:
@@ -124,6 +137,8 @@ def _choose_features(
             left_out[name] = "empty"
         elif _ID_NAME.fullmatch(name) and _is_distinct(column) and _has_no_fractions(column):
             left_out[name] = "an identifier"
+        elif _COUNTER_NAME.fullmatch(name) and _counts_rows(column):
+            left_out[name] = "the index"
         elif (kind := _kind(table, column, declared)) == "category" and _is_distinct(column):
             left_out[name] = NEVER_REPEATS
         else:
@@ -147,6 +162,13 @@ def _kind(table: Table, column: pl.Series, declared: set[str]) -> Kind | None:
 def _is_distinct(column: pl.Series) -> bool:
     present = column.drop_nulls()
     return len(present) > MAX_ONE_OFFS and present.n_unique() == len(present)
+
+
+def _counts_rows(column: pl.Series) -> bool:
+    """Whether it nearly always goes up by one. In joined tables it starts again."""
+    if len(column) <= MAX_ONE_OFFS or not _has_no_fractions(column):
+        return False
+    return (column.cast(pl.Float64, strict=False).diff() == 1).sum() > MOSTLY * len(column)
 
 
 def _has_no_fractions(column: pl.Series) -> bool:

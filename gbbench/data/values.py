@@ -11,13 +11,15 @@ import numpy as np
 
 from gbbench.errors import InputError
 
-Kind = Literal["number", "boolean", "date", "duration", "category", "unused"]
+Kind = Literal["number", "boolean", "date", "duration", "category", "ordinal", "unused"]
 
 # Lower case. In a column of text most of these are ordinary values: NA is Namibia.
 MISSING_WORDS = frozenset(
     {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "nan", "-nan", "nat"}
     | {"<na>", "null", "none", "\\n"}
 )
+# From here on, a float stands for several whole numbers.
+INEXACT = 2**53
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
 

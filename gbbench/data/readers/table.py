@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
@@ -23,6 +23,8 @@ class Table:
     ends_in_separator = False  # without a header, an empty last column may be no column at all
     keeps_empty_rows = False  # whether a line of bare separators is a row of missing values
     usual_target: str | None = "target"
+    index: Collection[str] = ()  # columns that the file says are labels of its rows
+    categorical: Collection[str] = ()  # columns of numbers that the file says are categories
 
     def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         """These columns and PLACE, in row order."""
