@@ -19,7 +19,7 @@ def rank_diagram(standing: Standing, title: str) -> Panel:
             axes.annotate(f"{rank:.2f}", (rank, place), (6, -3), textcoords="offset points")
         groups = standing.groups
         for column, group in enumerate(groups, start=3):
-            axes.plot([count + step * column] * len(group), group, "s-", color=GREY)
+            axes.plot([count + step * column] * len(group), group, "s:", color=GREY, markersize=6)
         axes.set_yticks(range(count), methods)
         axes.set_xticks(range(1, count + 1))
         axes.set(xlim=(1 - step, count + step * (3 + len(groups))), ylim=(count - 0.5, -0.5))

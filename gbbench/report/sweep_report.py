@@ -1,6 +1,7 @@
 """A sweep's figures and its page."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from gbbench.report.pages import Page, link
+from gbbench.report.pages import Page, bold, link
+from gbbench.report.statistics import Interval
 from gbbench.report.style import COLOURS, GREY, Panel, figure, save_png
 
 _PAIRS = (("max_depth", "learning_rate"), ("subsample", "colsample_bytree"))
@@ -20,8 +22,11 @@ _CAPTIONS = {
         "Each parameter's share of the gain of small trees that predict a trial's score. This "
         "depends on the ranges and on where the sampler looked."
     ),
-    "slices": "The score against each parameter. The others vary too; a star marks the best.",
-    "maps": "Pairs of parameters, coloured by score. Bright is better.",
+    "slices": (
+        "The score against each parameter; the others vary too. A star marks the best trial, in "
+        "the parameters that it uses."
+    ),
+    "maps": "Pairs of parameters, coloured by score. Bright is better; a star is the best trial.",
     "time": "The score against the time taken, and the trials that no faster one beats.",
 }
 
@@ -37,6 +42,16 @@ class SweepSummary:
     importance: Mapping[str, float]
     best: Mapping[str, Any]  # as in best.yaml
     default_error: str | None
+    difference: Interval | None  # the tuned test score less the defaults'
+    tied: Sequence[int] | None  # the trials that tie with the best; unknown with one fold
+
+    @property
+    def direction(self) -> str:
+        return f"{'higher' if self.maximise else 'lower'} is better"
+
+    @property
+    def axis(self) -> str:
+        return f"{self.metric} ({self.direction})"
 
     @property
     def scored(self) -> pl.DataFrame:
@@ -50,7 +65,8 @@ class SweepSummary:
 
 def write_sweep_report(summary: SweepSummary, folder: Path) -> None:
     page, best = Page(f"Sweep: {summary.name}"), summary.best
-    page.text(summary.method)
+    page.text(summary.method, f"The score is {summary.metric}: {summary.direction}.")
+    page.text(*_against_defaults(summary))
     page.table(
         {"model": model, f"{summary.metric} in the folds": folds, "on the test rows": test}
         for model, folds, test in (
@@ -59,11 +75,16 @@ def write_sweep_report(summary: SweepSummary, folder: Path) -> None:
         )
     )
     page.text(
-        "The folds' score was used to choose the trial, so it flatters it. Quote the test score.",
-        f"The defaults failed: {summary.default_error}" if summary.default_error else "",
+        "The folds' score was used to choose the trial, so it flatters it. Quote the test score."
     )
     page.heading("Best trials")
-    page.table(summary.scored.drop("state", "error").head(10))
+    page.text(*_ties(summary))
+    leaders = summary.scored.drop("state", "error").head(10)
+    if summary.tied is not None:
+        marks = dict.fromkeys(summary.tied, "ties") | {best["trial"]: "best"}
+        standing = pl.col("trial").replace_strict(marks, default="worse")
+        leaders = leaders.insert_column(1, standing.alias("against the best"))
+    page.table(leaders)
     page.text(
         "All are in",
         link("trials.csv", "trials.csv"),
@@ -87,6 +108,38 @@ def write_sweep_report(summary: SweepSummary, folder: Path) -> None:
     page.write(folder)
 
 
+def _against_defaults(summary: SweepSummary) -> list[str]:
+    if (difference := summary.difference) is None:
+        return [bold("The defaults failed:"), summary.default_error or ""]
+    side = "better" if (difference.mean > 0) == summary.maximise else "worse"
+    told = f"On the test rows, tuned less default is {difference:+.3g}"
+    if difference.mean == 0:
+        return [bold("The tuned model and the defaults have the same test score.")]
+    if not math.isfinite(difference.high):
+        return [
+            bold(f"The tuned model scored {side} than the defaults."),
+            f"{told}. There is no interval: the test rows are too few for this metric, or the two",
+            "fits no longer give their stored scores.",
+        ]
+    doubt = ", but chance could explain it" if 0 in difference else ", by more than chance"
+    return [
+        bold(f"The tuned model scored {side} than the defaults{doubt}."),
+        f"{told}. The brackets hold a paired 95% interval, by a jackknife over the test rows.",
+    ]
+
+
+def _ties(summary: SweepSummary) -> list[str]:
+    if summary.tied is None:
+        return ["One fold cannot tell which trials tie with the best."]
+    others, listed = len(summary.scored) - 1, ", ".join(map(str, summary.tied))
+    return [
+        bold(f"Trials that tie with the best: {len(summary.tied)} of the other {others}."),
+        f"By number: {listed}." if listed else "",
+        "A trial ties if the 95% interval of its difference from the best, fold by fold, includes",
+        "0. The interval is Student's, widened because the folds share rows.",
+    ]
+
+
 def _figures(summary: SweepSummary) -> dict[str, list[Panel]]:
     scored = summary.scored
     keys = [key for key in summary.logarithmic if scored[key].count()]
@@ -107,7 +160,13 @@ def _frontier(summary: SweepSummary, axes: Axes, x: str, label: str) -> None:
     """Every trial as a point, and the best score up to each value of `x` as steps."""
     ordered = summary.scored.sort(x)
     score = ordered["score"]
-    axes.plot(ordered[x], score, "o", color=COLOURS[0], alpha=0.6, label="trial")
+    leading = pl.col("trial").is_in([summary.best["trial"], *(summary.tied or ())])
+    if summary.tied is None:
+        axes.plot(ordered[x], score, "o", color=COLOURS[0], alpha=0.6, label="trial")
+    else:
+        for name, rows, fill in (("best, or tied", leading, "full"), ("worse", ~leading, "none")):
+            part = ordered.filter(rows)
+            axes.plot(part[x], part["score"], "o", color=COLOURS[0], fillstyle=fill, label=name)
     running = score.cum_max() if summary.maximise else score.cum_min()
     axes.step(ordered[x], running, where="post", color=COLOURS[1], label=label)
     axes.legend()
@@ -117,7 +176,7 @@ def _history(summary: SweepSummary) -> Panel:
     def draw(axes: Axes) -> None:
         _frontier(summary, axes, "trial", "best so far")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.set(xlabel="trial", ylabel=summary.metric)
+        axes.set(xlabel="trial", ylabel=summary.axis)
 
     return draw
 
@@ -125,7 +184,7 @@ def _history(summary: SweepSummary) -> Panel:
 def _time(summary: SweepSummary) -> Panel:
     def draw(axes: Axes) -> None:
         _frontier(summary, axes, "seconds", "best within this time")
-        axes.set(xlabel="seconds to fit all folds", ylabel=summary.metric, xscale="log")
+        axes.set(xlabel="seconds to fit all folds", ylabel=summary.axis, xscale="log")
 
     return draw
 
@@ -146,7 +205,8 @@ def _slice(summary: SweepSummary, key: str) -> Panel:
         values = trials[key]
         x = values.to_list() if values.dtype.is_numeric() else values.cast(str).to_list()
         axes.plot(x, trials["score"], "o", color=COLOURS[0], alpha=0.6)
-        _star(axes, x[0], trials["score"][0])
+        if trials["trial"][0] == summary.best["trial"]:
+            _star(axes, x[0], trials["score"][0])
         if values.dtype.is_integer():
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         if summary.logarithmic[key]:
@@ -154,7 +214,7 @@ def _slice(summary: SweepSummary, key: str) -> Panel:
         if not values.dtype.is_numeric():
             axes.margins(x=0.15)
             axes.tick_params("x", labelrotation=20 * (len("".join(set(x))) > 36))
-        axes.set(xlabel=key, ylabel=summary.metric)
+        axes.set(xlabel=key, ylabel=summary.axis)
 
     return draw
 
@@ -169,10 +229,11 @@ def _map(summary: SweepSummary, x: str, y: str) -> Panel:
             trials[x], trials[y], 30, trials["score"], cmap=colours, vmin=low, vmax=high
         )
         points.set(edgecolor=GREY, linewidth=0.4)
-        _star(axes, trials[x][-1], trials[y][-1])
+        if trials["trial"][-1] == summary.best["trial"]:
+            _star(axes, trials[x][-1], trials[y][-1])
         axes.set(xlabel=x, ylabel=y, xscale=summary.scale(x), yscale=summary.scale(y))
         beyond = "min" if summary.maximise else "max"
-        axes.figure.colorbar(points, ax=axes, label=summary.metric, extend=beyond)
+        axes.figure.colorbar(points, ax=axes, label=summary.axis, extend=beyond)
 
     return draw
 

@@ -20,7 +20,7 @@ def parameter_importance(trials: pl.DataFrame, keys: list[str]) -> dict[str, flo
     blocks = {key: _columns(scored[key]) for key in keys if scored[key].count()}
     if not blocks:
         return {}
-    model = GBRegressor(n_estimators=30, max_depth=3, n_jobs=1)
+    model = GBRegressor(n_estimators=30, max_depth=3, reg_lambda=1, min_child_weight=1, n_jobs=1)
     model.fit(np.hstack(list(blocks.values())), scored["score"].to_numpy())
     owners = np.repeat(range(len(blocks)), [block.shape[1] for block in blocks.values()])
     shares = np.bincount(owners, model.feature_importances_).tolist()

@@ -14,6 +14,7 @@ from gbbench.report.sweep_report import SweepSummary, write_sweep_report
 from gbbench.report.tables import write_table
 from gbbench.studies.sweeps.importance import parameter_importance
 from gbbench.studies.sweeps.plan import Plan
+from gbbench.studies.sweeps.uncertainty import tied_with, tuned_less_default
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
 
@@ -67,10 +68,12 @@ class Writer:
             folder=self.folder,
         )
         if self.folder:
-            self._write_up(result, self.folder, untuned.error)
+            self._write_up(result, best, self.folder, untuned.error)
         return result
 
-    def _write_up(self, result: SweepResult, folder: Path, default_error: str | None) -> None:
+    def _write_up(
+        self, result: SweepResult, trial: Trial, folder: Path, default_error: str | None
+    ) -> None:
         config, splits = self.plan.config, self.plan.problem.splits
         best = {
             "trial": result.best_trial,
@@ -103,6 +106,8 @@ class Writer:
             importance=result.importance,
             best=best,
             default_error=default_error,
+            difference=tuned_less_default(self.search, trial),
+            tied=tied_with(trial, self.search.journal.trials, splits),
         )
         write_sweep_report(summary, folder)
 

@@ -1,0 +1,93 @@
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from gbbench import GBRegressor, load, sweep
+from gbbench.data.loading import load_dataset
+from gbbench.report import sweep_report
+from gbbench.report.statistics import jackknife_interval
+from gbbench.report.style import figure
+from gbbench.studies.sweeps import uncertainty
+from gbbench.studies.sweeps.config import SweepConfig
+from gbbench.studies.tuning.splits import split_rows
+
+DATA = load_dataset({"name": "friedman", "rows": 500, "columns": 5})
+CONFIG = {"name": "s", "model": {"n_estimators": 3}, "sampler": "grid", "folds": 4}
+SPACE = {"learning_rate": [0.001, 0.5, 0.501]}
+
+
+@pytest.fixture
+def report(tmp_path, monkeypatch):
+    monkeypatch.setattr(sweep_report, "_figures", lambda summary: {})
+
+    def run(**changes):
+        quiet = {"workers": 1, "track": False, "progress": False}
+        result = sweep(CONFIG, data=DATA, out=tmp_path, space=SPACE, **quiet, **changes)
+        return result, (result.folder / "README.md").read_text("utf-8").replace("\\", "")
+
+    return run
+
+
+@pytest.mark.parametrize(("metric", "direction"), [("mae", "lower"), ("r2", "higher")])
+def test_the_report_says_that_tuning_lost_and_which_trials_tie(report, metric, direction):
+    result, page = report(metric=metric)
+    assert f"{metric}: {direction} is better" in page
+    assert "scored worse than the defaults, by more than chance" in page
+    (twin,) = set(result.trials.filter(pl.col("learning_rate") > 0.1)["trial"]) - {
+        result.best_trial
+    }
+    assert f"By number: {twin}." in page
+
+
+def test_the_interval_is_paired_and_is_not_computed_twice(report, monkeypatch):
+    result, page = report(metric="mae")
+    splits = split_rows(DATA, SweepConfig(**CONFIG))
+    default = GBRegressor().fit(DATA.X[splits.tuning], DATA.y[splits.tuning])
+    errors = [
+        np.abs(model.predict(DATA.X[splits.test]) - DATA.y[splits.test])
+        for model in (load(result.folder / "model.gbb"), default)
+    ]
+    by_block = [each.reshape(-1, uncertainty.BLOCKS).mean(axis=0) for each in errors]
+    told = re.search(r"tuned less default is \S+ \[(\S+), (\S+)\]", page).groups()
+    expected = stats.ttest_rel(*by_block).confidence_interval()
+    assert tuple(map(float, told)) == pytest.approx(expected, rel=0.01)
+    monkeypatch.setattr(uncertainty, "_test_scores", None)
+    assert report(metric="mae")[1] == page
+
+
+def test_fits_that_miss_their_stored_scores_give_no_interval(report, monkeypatch):
+    monkeypatch.setattr(uncertainty, "build_model", lambda *_: GBRegressor(n_estimators=1))
+    page = report(folds=1)[1]
+    assert "There is no interval" in page and "One fold cannot tell" in page
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.integers(2, 30), st.integers(-9, 9))
+def test_the_jackknife_of_a_mean_is_students_interval(count, power):
+    sample = 10.0**power * np.random.default_rng(count).normal(size=count)
+    interval = jackknife_interval(sample.mean(), (sample.sum() - sample) / (count - 1))
+    expected = stats.ttest_1samp(sample, 0).confidence_interval()
+    assert (interval.low, interval.high) == pytest.approx(expected, abs=0, rel=1e-6)
+
+
+def test_only_the_best_trial_gets_a_star():
+    columns = {"a": [1, 2, 3], "b": [None, 5, 6], "c": [7, 8, 9]}
+    trials = pl.DataFrame({"trial": [0, 1, 2], "score": [1.0, 2, 3], **columns})
+    linear = dict.fromkeys(columns, False)
+    summary = sweep_report.SweepSummary(
+        "s", "", "rmse", False, trials, linear, {}, {"trial": 0}, None, None, []
+    )
+    panels = sweep_report._figures(summary)
+    drawing = figure(*panels["slices"], *panels["maps"])
+    stars = [
+        (axes.get_xlabel(), *line.get_xydata()[0])
+        for axes in drawing.axes
+        for line in axes.lines
+        if line.get_marker() == "*"
+    ]
+    assert stars == [("a", 1, 1), ("c", 7, 1)]
