@@ -120,18 +120,23 @@ class Settings:
         return [by_column.get(column, 0) for column in range(self.schema.n_features)]
 
     def interactions(self) -> list[list[int]] | None:
+        """With a group for each unlisted column: LightGBM would drop those, and scikit-learn
+        would let them interact."""
         groups = self.take("interaction_constraints")
-        if groups is None or self.schema is None:
+        if not groups or self.schema is None:
             return None
-        return [[self._column(key) for key in group] for group in groups]
+        listed = [[self._column(key) for key in group] for group in groups if group]
+        unlisted = set(range(self.schema.n_features)).difference(*listed)
+        return listed + [[column] for column in sorted(unlisted)]
 
     def _column(self, key: int | str) -> int:
-        if not isinstance(key, str):
-            return int(key)
-        names = list((self.schema and self.schema.names) or [])
-        if key not in names:
-            raise unknown("column", key, names)
-        return names.index(key)
+        assert self.schema is not None
+        names = list(self.schema.names or [])
+        if key in names:
+            return names.index(key)
+        if not (str(key).isdecimal() and int(key) < self.schema.n_features):
+            raise unknown("column", key, names or [f"0 to {self.schema.n_features - 1}"])
+        return int(key)
 
 
 def _filled(option: Any, parameters: Mapping[str, Any]) -> Any:

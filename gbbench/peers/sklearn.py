@@ -80,6 +80,10 @@ class ScikitLearn(Peer):
             levels = fold.schema.n_levels
             fits_bins = (levels > 0) & (levels <= options.get("max_bins", MOST_BINS))
             options["categorical_features"] = fits_bins if fits_bins.any() else None
+            if isinstance(groups := options.get("interaction_cst"), list):
+                # It moves the categories to the front, and reads these as places in that order.
+                place = np.argsort(np.argsort(~fits_bins, kind="stable"))
+                options["interaction_cst"] = [place[list(group)].tolist() for group in groups]
             if "n_iter_no_change" in options and (valid := fold.valid):
                 fitting = {"X_val": valid.X, "y_val": valid.y, "sample_weight_val": valid.weight}
         self.model_ = getattr(ensemble, family + kind)(**options)

@@ -1,11 +1,16 @@
+from itertools import combinations
+
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.metrics import log_loss
 
 from gbbench.errors import InputError
 from gbbench.peers import PEERS, Unsupported, make_peer
+from gbbench.studies.models import build_model
 
 every_peer = pytest.mark.parametrize("name", PEERS)
 STUMP = {"n_estimators": 1, "max_depth": 1, "learning_rate": 1, "reg_lambda": 0}
@@ -124,6 +129,31 @@ def test_monotone_constraints_by_column_name(name):
     model = make_peer(name, "regression", monotone_constraints={"a": 1}, **SMALL).fit(X, y)
     along_a = X.head(20).with_columns(a=pl.int_range(20) * 1.0, b=5.0, c=5.0, d=5.0)
     assert (np.diff(model.predict(along_a)) >= 0).all()
+
+
+@pytest.mark.parametrize("name", ["gbbench", "xgboost", "lightgbm", "sklearn"])
+@settings(derandomize=True, deadline=None, max_examples=6)
+@given(
+    groups=st.lists(st.sets(st.integers(0, 3), min_size=1).map(sorted), min_size=1, max_size=2),
+    category=st.sampled_from([None, 1, 3]),
+)
+@example(groups=[[0, 1]], category=None)
+@example(groups=[[0, 1]], category=3)
+def test_every_column_is_usable_and_only_listed_ones_interact(name, groups, category):
+    corners = np.indices([2] * 4).reshape(4, -1).T
+    bits = np.tile(corners, (25, 1))
+    y = bits @ [4, 3, 2, 1] + sum(bits[:, a] * bits[:, b] for a, b in combinations(range(4), 2))
+    X = pl.DataFrame(bits.astype(float), schema=list("abcd"))
+    if category is not None:
+        X = X.with_columns(pl.nth(category).cast(str) + "x")
+    parameters = SMALL | LOOSE | {"n_estimators": 25, "interaction_constraints": groups}
+    model = build_model(name, "regression", parameters).fit(X, y)
+    cube = model.predict(X.head(16)).reshape([2] * 4)
+    for column in range(4):
+        assert np.diff(cube, axis=column).mean() > 1
+    for a, b in combinations(range(4), 2):
+        if not any(a in group and b in group for group in groups):
+            assert np.diff(np.diff(cube, axis=a), axis=b) == pytest.approx(0, abs=1e-4)
 
 
 @pytest.mark.parametrize(
