@@ -1,6 +1,7 @@
 """What is recorded about a run, as plain data."""
 
 import hashlib
+import re
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -14,12 +15,16 @@ import gbbench
 
 @dataclass(frozen=True)
 class View:
-    """The columns that the link from `gbbench ui` opens with."""
+    """The table and the charts that a link opens with."""
 
     metrics: Sequence[str]
     params: Sequence[str] = ()
     sort_by: str | None = None  # one of the metrics
     ascending: bool = True
+    tags: Sequence[str] = ()
+    curves: Sequence[str] = ()  # charted first
+    against: Sequence[str] = ()  # metrics or params, each charted against `sort_by`
+    family: str | None = None  # a parent's key, to show that run and its children alone
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,13 @@ class Run:
 
     def stopped_by(self, error: BaseException) -> "Run":
         return replace(self, status="KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")
+
+
+def literal(value: object) -> str:
+    """Markdown that shows a user's text as it is, for a description."""
+    text = " ".join(str(value).split())
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"
 
 
 @cache

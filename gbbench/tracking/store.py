@@ -1,24 +1,21 @@
 """Where runs go: `MLFLOW_TRACKING_URI`, or else an SQLite file in the working folder."""
 
 import os
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
-from filelock import FileLock
-
 from gbbench.errors import InputError
 from gbbench.files import replacing
+from gbbench.tracking.moves import ARTIFACTS, follow_move
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _SQLITE = "sqlite:///"
-_ARTIFACTS = "mlartifacts"
 
 # Each gives way to the user's own setting.
 MLFLOW_DEFAULTS = {
@@ -34,14 +31,32 @@ MLFLOW_DEFAULTS = {
 }
 
 
+@contextmanager
+def mlflow_defaults() -> Iterator[None]:
+    """Wrap each import and use of MLflow, which takes these settings from the environment alone."""
+    added = {key: value for key, value in MLFLOW_DEFAULTS.items() if key not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for key in added:
+            os.environ.pop(key, None)
+
+
 @dataclass(frozen=True)
 class Store:
     uri: str
+    experiment: str | None = None  # the user's choice, which takes every run
 
     @classmethod
     def current(cls) -> "Store":
         named = cls(os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db")
-        return cls(sqlite_uri(named.file)) if named.file else named
+        uri = sqlite_uri(named.file) if named.file else named.uri
+        return cls(uri, os.environ.get("MLFLOW_EXPERIMENT_NAME") or None)
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http://", "https://"))
 
     @property
     def file(self) -> Path | None:
@@ -53,10 +68,11 @@ class Store:
     @property
     def artifacts(self) -> str | None:
         """Beside the database. A server chooses for itself."""
-        return self.file.with_name(_ARTIFACTS).as_uri() if self.file else None
+        return self.file.with_name(ARTIFACTS).as_uri() if self.file else None
 
+    @mlflow_defaults()
     def connect(self) -> "MlflowClient":
-        configure_mlflow()
+        from filelock import FileLock
         from mlflow import MlflowClient
 
         if self.file:
@@ -66,14 +82,15 @@ class Store:
                     self._create(self.file)
         client = MlflowClient(self.uri)
         if self.file:
-            self._follow_move(self.file)
+            follow_move(self.file)
         return client
 
     @contextmanager
     def reading(self) -> Iterator["MlflowClient"]:
         """A client whose errors are put as the user's to mend."""
         try:
-            yield self.connect()
+            with mlflow_defaults():
+                yield self.connect()
         except Exception as error:  # HTTP and SQL each have errors of their own
             raise InputError(f"Cannot read from MLflow: {first_line(error)}") from error
 
@@ -83,26 +100,6 @@ class Store:
 
         with replacing(file) as draft:
             SqlAlchemyStore(sqlite_uri(draft), self.artifacts).engine.dispose()
-
-    def _follow_move(self, file: Path) -> None:
-        """MLflow stores absolute artifact paths. Mend them after the folder is moved or copied."""
-        with closing(sqlite3.connect(file, timeout=20)) as database, database:
-            for (old,) in database.execute("SELECT artifact_location FROM experiments").fetchall():
-                _, found, folder = old.rpartition(f"/{_ARTIFACTS}/")
-                new = f"{self.artifacts}/{folder}"
-                if found and new != old and (file.with_name(_ARTIFACTS) / folder).is_dir():
-                    for table, column in (
-                        ("experiments", "artifact_location"),
-                        ("runs", "artifact_uri"),
-                    ):
-                        update = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
-                        database.execute(update, (old, new))
-
-
-def configure_mlflow() -> None:
-    """Call before importing it."""
-    for key, value in MLFLOW_DEFAULTS.items():
-        os.environ.setdefault(key, value)
 
 
 def sqlite_uri(file: Path) -> str:

@@ -1,24 +1,25 @@
 """Write `Run` records to MLflow, each exactly once however often it is sent."""
 
-import json
+import hashlib
 import math
-import re
-import tempfile
 import time
-import uuid
 from collections.abc import Iterator, Mapping
-from itertools import count
-from pathlib import Path
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from gbbench.tracking.run import Run, View, code_version
-from gbbench.tracking.store import Store, first_line
+from gbbench.tracking import links, logged_model
+from gbbench.tracking.experiments import DESCRIPTION_TAG, open_experiment
+from gbbench.tracking.run import Run, code_version
+from gbbench.tracking.store import Store, first_line, mlflow_defaults
+from gbbench.tracking.values import MAX_VALUE, as_text, fitted, legal_key, milliseconds
+from gbbench.tracking.views import FAMILY_TAG, VIEW_NAME, VIEW_TAG, family_filter, saved_view
+
+if TYPE_CHECKING:
+    from mlflow.entities import Metric
+    from mlflow.entities import Run as LoggedRun
 
 LAYOUT_VERSION = 1
-VIEW_NAME = "gbbench"
-VIEW_TAG = f"mlflow.sharedViewState.{VIEW_NAME}"
-_KEY, _FAMILY = "gbbench.key", "gbbench.family"
-_MAX_KEY, _MAX_VALUE = 250, 6000
+_KEY, _PARENT, _DESCRIBED = "gbbench.key", "mlflow.parentRunId", "gbbench.described"
 
 
 class TrackingError(OSError):
@@ -26,104 +27,143 @@ class TrackingError(OSError):
 
 
 class Tracker:
-    """One experiment in one store. Nothing is contacted before the first `log`."""
+    """One study's runs in one store. Nothing is contacted before the first `log`."""
 
-    def __init__(self, experiment: str, store: Store | None = None) -> None:
-        self.experiment = experiment
+    def __init__(self, study: str, store: Store | None = None) -> None:
+        self.study = study
         self.store = store or Store.current()
-        self._client: Any = None
-        self._experiment_id = ""
-        self._families: dict[str, dict[str, Any]] = {}
+        self.page = ""  # of the interface, with these runs
+        self._parents: dict[str, Run] = {}  # to log again, should one be deleted meanwhile
 
+    @cached_property
+    def _session(self) -> "_Session":
+        return _Session(self.store, self.study)
+
+    @mlflow_defaults()
     def log(self, run: Run) -> str:
         """Create the run, or complete the one with its key. A finished child is left alone."""
         try:
-            if self._client is None:
-                self._client = self.store.connect()
-                self._experiment_id = self._open_experiment(self._client)
-            return self._write(run)
+            session = self._session
+            if run.parent and run.parent not in session.family(run.parent):
+                session.write(self._parents[run.parent])
+            run_id = session.write(run)
         except Exception as error:  # HTTP, SQL and cloud storage each have errors of their own
-            self._client = None
-            self._families.clear()  # a request that failed here may have succeeded there
-            cause = first_line(error)
-            raise TrackingError(f"MLflow did not take the run {run.name!r}: {cause}") from error
+            vars(self).pop("_session", None)  # a request that failed here may have succeeded there
+            raise TrackingError(_refusal(run, error)) from error
+        if not run.parent:
+            self._parents[run.key] = run
+        if run.view:
+            self.page = links.runs_page(session.experiment_id, session.view_name)
+            links.offer(self.study, self.page)
+        return run_id
 
-    def _open_experiment(self, client: Any) -> str:
-        from mlflow.exceptions import MlflowException
 
-        # A deleted experiment keeps its name, so its successor takes a number.
-        names = (self.experiment if n == 1 else f"{self.experiment} ({n})" for n in count(1))
-        name = next(names)
-        while (found := client.get_experiment_by_name(name)) and found.lifecycle_stage != "active":
-            name = next(names)
-        if found:
-            return found.experiment_id
-        location = self.store.artifacts and f"{self.store.artifacts}/{uuid.uuid4().hex[:12]}"
-        tags = {"mlflow.experimentKind": "custom_model_development"}  # or the UI shows traces
-        try:
-            return client.create_experiment(name, location, tags)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
-            return client.get_experiment_by_name(name).experiment_id
+class _Session:
+    """A connection, and what it has learnt of the experiment's runs."""
 
-    def _family(self, key: str) -> dict[str, Any]:
+    def __init__(self, store: Store, study: str) -> None:
+        self.client = store.connect()
+        self.experiment_id = open_experiment(self.client, store, study)
+        # In an experiment of the user's choice, each study has a view of its own.
+        self.view_name = legal_key(f"{VIEW_NAME} {study}") if store.experiment else VIEW_NAME
+        self._families: dict[str, dict[str, LoggedRun]] = {}
+
+    def family(self, key: str) -> dict[str, "LoggedRun"]:
         """What MLflow already has of a parent and its children, by key."""
         if key not in self._families:
-            members: dict[str, Any] = {}
-            query, token = f"tags.`{_FAMILY}` = '{key}'", None
+            members: dict[str, LoggedRun] = {}
+            query, token = family_filter(key), None
             while True:
-                page = self._client.search_runs([self._experiment_id], query, page_token=token)
+                page = self.client.search_runs([self.experiment_id], query, page_token=token)
                 for found in sorted(page, key=lambda found: not found.data.params):
-                    if members.setdefault(found.data.tags[_KEY], found.info) is not found.info:
-                        self._client.delete_run(found.info.run_id)  # made by a timed-out request
+                    if members.setdefault(found.data.tags[_KEY], found) is not found:
+                        self.client.delete_run(found.info.run_id)  # made by a timed-out request
                 if not (token := page.token):
                     break
             self._families[key] = members
         return self._families[key]
 
-    def _write(self, run: Run) -> str:
+    def write(self, run: Run) -> str:
+        if not run.parent:
+            self._families.pop(run.key, None)  # the user may have deleted or edited it since
+        family = self.family(run.parent or run.key)
+        known = family.get(run.key)
+        if known and run.parent and known.info.status != "RUNNING":
+            return known.info.run_id
+        model = run.model
+        if known and model and logged_model.is_registered(self.client, known.info.run_id):
+            if logged_model.holds(self.client, known.info.run_id, model):
+                model = None
+            else:
+                self._set_aside(known)
+                known = None
+        logged = family[run.key] = known or self._create(run)
+        run_id, ended = logged.info.run_id, milliseconds(run.ended or time.time())
+        self._log_values(run, logged, ended)
+        if not run.parent:
+            self._adopt(family, logged)
+        if run.view:
+            view = saved_view(self.view_name, run.view)
+            self.client.set_experiment_tag(self.experiment_id, VIEW_TAG + self.view_name, view)
+        for path in run.artifacts:
+            self.client.log_artifact(run_id, str(path))
+        if model:
+            logged_model.log(self.client, run_id, model, run.plugins)
+        if run.status == "RUNNING":
+            self.client.update_run(run_id, run.status)
+        else:
+            self.client.set_terminated(run_id, run.status, ended)
+        return run_id
+
+    def _create(self, run: Run) -> "LoggedRun":
+        tags = {_KEY: run.key, FAMILY_TAG: run.parent or run.key}
+        tags |= {"gbbench.layout": str(LAYOUT_VERSION), "mlflow.source.name": "gbbench"}
+        if run.parent:
+            tags[_PARENT] = self.family(run.parent)[run.parent].info.run_id
+        return self.client.create_run(self.experiment_id, milliseconds(run.started), tags, run.name)
+
+    def _log_values(self, run: Run, logged: "LoggedRun", ended: int) -> None:
         from mlflow.entities import Param, RunTag
 
-        family = self._family(run.parent or run.key)
-        known = family.get(run.key)
-        if known and run.parent and known.status != "RUNNING":
-            return known.run_id
-        tags = {"code_version": code_version(), **_as_text(run.tags)}
-        if run.description:
-            tags["mlflow.note.content"] = run.description
-        if known is None:
-            tags |= {_KEY: run.key, _FAMILY: run.parent or run.key}
-            tags |= {"gbbench.layout": str(LAYOUT_VERSION), "mlflow.source.name": "gbbench"}
-            if run.parent:
-                tags["mlflow.parentRunId"] = family[run.parent].run_id
-            created = self._client.create_run(self._experiment_id, _ms(run.started), tags, run.name)
-            known, tags = family.setdefault(run.key, created.info), {}
-        ended = _ms(run.ended or time.time())
-        self._client.log_batch(
-            known.run_id,
+        run_id, had = logged.info.run_id, logged.data
+        # MLflow lets no parameter change.
+        params = {key: text for key, text in as_text(run.params).items() if key not in had.params}
+        tags = as_text({key: value for key, value in run.tags.items() if value is not None})
+        tags = {"code_version": code_version(), **tags, **_description(run, run_id, had.tags)}
+        self.client.log_batch(
+            run_id,
             list(_points(run, ended)),
-            [Param(*pair) for pair in _as_text(run.params).items()],
-            [RunTag(*pair) for pair in tags.items()],
+            [Param(*pair) for pair in fitted(self.client, run_id, "params", params).items()],
+            [RunTag(*pair) for pair in fitted(self.client, run_id, "tags", tags).items()],
         )
-        if run.view:
-            self._client.set_experiment_tag(self._experiment_id, VIEW_TAG, _saved_view(run.view))
-        for path in run.artifacts:
-            self._client.log_artifact(known.run_id, str(path))
-        if run.model:
-            from gbbench.tracking.pyfunc import save_pyfunc
 
-            with tempfile.TemporaryDirectory() as scratch:
-                save_pyfunc(run.model, folder := Path(scratch, "model"), plugins=run.plugins)
-                self._client.log_artifacts(known.run_id, str(folder), folder.name)
-        if run.status == "RUNNING":
-            self._client.update_run(known.run_id, run.status)
-        else:
-            self._client.set_terminated(known.run_id, run.status, ended)
-        return known.run_id
+    def _adopt(self, family: Mapping[str, "LoggedRun"], parent: "LoggedRun") -> None:
+        """Take over the children of a parent that was deleted or set aside."""
+        for member in family.values():
+            if member is not parent and member.data.tags.get(_PARENT) != parent.info.run_id:
+                self.client.set_tag(member.info.run_id, _PARENT, parent.info.run_id)
+
+    def _set_aside(self, run: "LoggedRun") -> None:
+        """A registered version is only a path into its run, so that run must keep its model."""
+        self.client.update_run(run.info.run_id, "FINISHED", f"{run.info.run_name} (registered)")
+        self.client.delete_tag(run.info.run_id, FAMILY_TAG)
 
 
-def _points(run: Run, ended: int) -> Iterator[Any]:
+def _description(run: Run, run_id: str, had: Mapping[str, str]) -> dict[str, str]:
+    """Its tags. Only a finished run replaces a description, and never one that the user edited."""
+    earlier = had.get(DESCRIPTION_TAG)
+    is_free = not earlier or (run.status == "FINISHED" and had.get(_DESCRIBED) == _digest(earlier))
+    if not (run.description and is_free):
+        return {}
+    text = run.description + (f"\n\n{logged_model.how_to_load(run_id)}" if run.model else "")
+    return {DESCRIPTION_TAG: text, _DESCRIBED: _digest(text)}
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text[:MAX_VALUE].encode()).hexdigest()[:8]
+
+
+def _points(run: Run, ended: int) -> Iterator["Metric"]:
     """MLflow would store infinity as 1.8e308, so values that are not finite are left out."""
     from mlflow.entities import Metric
 
@@ -134,40 +174,11 @@ def _points(run: Run, ended: int) -> Iterator[Any]:
         name = legal_key(key)
         for step, value in curve.items() if isinstance(curve, Mapping) else enumerate(curve):
             if math.isfinite(value):  # a fixed time lets MLflow drop a point that it already has
-                yield Metric(name, float(value), _ms(run.started), int(step))
+                yield Metric(name, float(value), milliseconds(run.started), int(step))
 
 
-def _saved_view(view: View) -> str:
-    """In the form in which MLflow's interface saves a view. By itself it shows no metric."""
-    columns = [f"metrics.`{legal_key(key)}`" for key in view.metrics]
-    columns += [f"params.`{legal_key(key)}`" for key in view.params]
-    state = {
-        "selectedColumns": columns,
-        "columnOrder": columns,
-        # Runs in order of date are folded under their parent; in any other order they all show.
-        "orderByKey": f"metrics.`{view.sort_by}`" if view.sort_by else columns[-1],
-        "orderByAsc": view.ascending,
-    }
-    return json.dumps(
-        {"name": VIEW_NAME, "createdAt": _ms(time.time()), "state": json.dumps(state)}
-    )
-
-
-def legal_key(key: str) -> str:
-    """One key with a character that MLflow forbids, as in `ndcg@10`, would lose its whole batch."""
-    parts = (re.sub(r"[^\w.\- ]", "_", part).strip(". ") or "_" for part in key.split("/"))
-    return "/".join(parts)[:_MAX_KEY]
-
-
-def _as_text(values: Mapping[str, Any]) -> dict[str, str]:
-    return {
-        legal_key(key): (
-            json.dumps(value, default=str) if isinstance(value, dict | list) else str(value)
-        )[:_MAX_VALUE]
-        for key, value in values.items()
-        if value is not None
-    }
-
-
-def _ms(seconds: float) -> int:
-    return int(seconds * 1000)
+def _refusal(run: Run, error: Exception) -> str:
+    message = f"MLflow did not take the run {run.name!r}: {first_line(error)}"
+    if getattr(error, "error_code", None) == "PERMISSION_DENIED":
+        message += "\nSet MLFLOW_EXPERIMENT_NAME to an experiment that you may write to."
+    return message

@@ -10,7 +10,7 @@ from gbbench.studies.sweeps.plan import Plan
 from gbbench.studies.sweeps.result import MODEL_FILE, SweepResult
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
-from gbbench.tracking import Run, View
+from gbbench.tracking import Run, View, literal
 
 RECIPE_TAG = "gbbench.recipe"
 _ARTIFACTS = ("*.png", "trials.csv", "*.yaml", "index.html", MODEL_FILE)
@@ -36,7 +36,7 @@ class Records:
             "trial": trial.number,
             "state": outcome.state,
             "metric": self.plan.metric_name,
-            "data_hash": self.plan.identity["data"],
+            "data_hash": notes["identity"]["data"],
             "code_version": outcome.code_version,
             "replay": self.folder
             and shlex.join(["gbbench", "replay", str(self.folder), str(trial.number)]),
@@ -60,12 +60,18 @@ class Records:
     def parent(self, status: Any, result: SweepResult | None = None) -> Run:
         config, notes = self.plan.config, self.search.journal.notes
         # MLflow lets no parameter change, so these are the keys that a resumed sweep must keep.
-        params = {key: notes["identity"][key] for key in notes["identity"] if key != "data"}
-        tags = {"dataset": self.plan.problem.data.name, "data_hash": self.plan.identity["data"]}
+        params = config.plain(without={"name", "trials", "timeout", "dataset", "plugins"})
+        tags = {"dataset": self.plan.problem.data.name, "data_hash": notes["identity"]["data"]}
         numeric = [key for key, span in self.plan.method.space.items() if _is_numeric(span)]
         named = [key for key in self.plan.method.space if key not in numeric]
+        curves = {name for trial in self.search.journal.trials for name in trial.outcome.curves}
         view = View(
-            ["score", *numeric, "rounds", "seconds"], named, "score", not self.plan.sampler.maximise
+            ["score", *numeric, "rounds", "seconds"],
+            named,
+            sort_by="score",
+            ascending=not self.plan.sampler.maximise,
+            curves=[f"valid_{name}" for name in sorted(curves) or [self.plan.metric_name]],
+            against=[*numeric, *named],
         )
         metrics, artifacts = {}, []
         if result:
@@ -94,6 +100,26 @@ class Records:
             key=notes["key"],
             started=notes["started"],
             view=view,
+            description=self._description(result),
+        )
+
+    def _description(self, result: SweepResult | None) -> str:
+        plan = self.plan
+        subject = (
+            f"A sweep of {', '.join(map(literal, plan.method.space))} on "
+            f"{literal(plan.problem.data.name or 'a table')}, with a child run for each trial. "
+            f"Scores are {literal(plan.metric_name)}, and "
+            f"{'higher' if plan.sampler.maximise else 'lower'} is better."
+        )
+        if not result:
+            return f"{subject} It has not finished, so it has no test score or model yet."
+        untuned = "failed" if result.default_score is None else f"score {result.default_score:.5g}"
+        return (
+            f"{subject}\n\n**Quote `test_score`, {result.test_score:.5g}:** that of trial "
+            f"{result.best_trial}, the best of {len(result.trials)}, on rows that tuning never "
+            f"saw. There the defaults {untuned} (`default_test_score`). Its `score`, "
+            f"{result.best_score:.5g}, is the mean over the folds, which chose the trial and so "
+            "flatters it. The report is the artifact `index.html`."
         )
 
 

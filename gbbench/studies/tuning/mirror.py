@@ -5,14 +5,15 @@ The journal is the record. Whatever does not arrive is sent again by the next ru
 
 import sys
 from collections import deque
+from dataclasses import replace
 from functools import cache
 from threading import Condition, Thread
 from typing import Self
 
 from gbbench.studies.workers import serve
 from gbbench.studies.workers.local import LocalProcesses
-from gbbench.tracking import Run, Tracker
-from gbbench.tracking.store import Store, configure_mlflow
+from gbbench.tracking import Run, Tracker, links
+from gbbench.tracking.store import Store, mlflow_defaults
 
 RETRY_SECONDS = 2.0
 # How long the end of a study waits for each next run: normally, and in an outage or after Ctrl-C.
@@ -20,8 +21,8 @@ PATIENCE, SHORT_PATIENCE = 60.0, 5.0
 
 
 class Mirror:
-    def __init__(self, experiment: str, enabled: bool = True) -> None:
-        self._target = (experiment, Store.current())
+    def __init__(self, study: str, enabled: bool = True) -> None:
+        self._target = (study, Store.current())
         self._enabled = enabled
         self._waiting: deque[Run] = deque()
         self._changed = Condition()
@@ -33,6 +34,8 @@ class Mirror:
             Thread(target=self._deliver, daemon=True).start()
 
     def send(self, run: Run) -> None:
+        if run.view:  # an earlier study of this name may have had other data or another metric
+            run = replace(run, view=replace(run.view, family=run.key))
         if self._enabled:
             with self._changed:
                 self._waiting.append(run)
@@ -80,6 +83,7 @@ class Mirror:
                 self._failures = self._failures + 1 if error else 0
                 if not error:
                     self._waiting.popleft()
+                    links.offer(self._target[0], call.result())
                 self._changed.notify_all()
                 if error:
                     self._changed.wait_for(lambda: self._closed, RETRY_SECONDS)
@@ -89,15 +93,16 @@ def _say(message: str) -> None:
     print(f"gbbench: {message}", file=sys.stderr)
 
 
+@mlflow_defaults()
 def _get_ready() -> None:
-    configure_mlflow()
     serve.load("mlflow.store.tracking.sqlalchemy_store")
 
 
 @cache
-def _tracker(experiment: str, store: Store) -> Tracker:
-    return Tracker(experiment, store)
+def _tracker(study: str, store: Store) -> Tracker:
+    return Tracker(study, store)
 
 
-def _log(experiment: str, store: Store, run: Run) -> None:
-    _tracker(experiment, store).log(run)
+def _log(study: str, store: Store, run: Run) -> str:
+    (tracker := _tracker(study, store)).log(run)
+    return tracker.page
