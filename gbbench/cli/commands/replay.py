@@ -12,7 +12,7 @@ def command(
     data_options: dict[str, Any],
     source: Annotated[str, typer.Argument(help="A sweep's name or folder, or an MLflow run id.")],
     trial: Annotated[int | None, typer.Argument(help="The trial's number in the sweep.")] = None,
-    data: Annotated[str | None, typer.Option(help="The sweep's data, if it has moved.")] = None,
+    data: Annotated[str | None, typer.Option(help="The sweep's data, if it is not found.")] = None,
     plugin: Plugins = None,
 ) -> None:
     """Run one trial of a sweep again, and check its score against the record."""
@@ -30,4 +30,5 @@ def command(
             f"The folds score {outcome.scores} under gbbench {outcome.code_version}, but scored "
             f"{again.recorded_scores} under {again.recorded_version}."
         )
-    print("Every recorded fold has the same score." if again.matches else "It had failed before.")
+    same = "Every recorded fold has the same score, to within rounding."
+    print(same if again.matches else "It had failed before.")
