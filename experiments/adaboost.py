@@ -14,9 +14,20 @@ from scipy.optimize import minimize_scalar
 
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import dots, scatter
-from gbbench.report.statistics import gap, per_level
+from gbbench.report.statistics import (
+    gap,
+    per_level,
+)
 from gbbench.report.style import Figures, Look, figure
-from gbbench.studies.claims import Finding, Tables, answer, claim, holds_if, listed, question
+from gbbench.studies.claims import (
+    Finding,
+    Tables,
+    answer,
+    claim,
+    holds_if,
+    listed,
+    question,
+)
 from gbbench.studies.lab import Lab, Setup, score
 
 
@@ -71,7 +82,7 @@ def votes_are_stagewise_steps(t: Tables) -> Finding:
     )
 
 
-@claim("C16", "A fully grown base tree ends boosting after one round.")
+@claim("C16", "A fully grown base tree ends AdaBoost after one round.")
 def full_tree_ends_boosting(t: Tables) -> Finding:
     """Every fit with no depth limit stops after its first round."""
     stopped = t["full_trees"]["rounds"] == 1
@@ -83,12 +94,12 @@ def full_tree_ends_boosting(t: Tables) -> Finding:
     return Finding(holds_if(stopped.all()), told)
 
 
-@question("Q03", "Re-weighting or re-sampling; stumps or trees?")
+@question("Q03", "For AdaBoost, re-weighting or re-sampling; stumps or trees?")
 def variants(t: Tables) -> Finding:
     """Test error, averaged over the datasets."""
     resampled = gap(t["variants"], "error", "update", "re-sampling", "re-weighting")
     by_depth = per_level(t["variants"].filter(update="re-weighting"), "error", "depth")
     return answer(
-        f"Re-sampling changes the test error by {resampled:+.2%}. With re-weighting, by depth: "
-        f"{listed(by_depth, '.1%')}."
+        f"Re-sampling changes the test error by {resampled:+.2%}. With re-weighting, the error by "
+        f"depth: {listed(by_depth, '.1%')}."
     )

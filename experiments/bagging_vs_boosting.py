@@ -11,9 +11,27 @@ import numpy as np
 import polars as pl
 
 from gbbench.report.plots import dots, lines
-from gbbench.report.statistics import changes, excess, gap, over_seeds, per_level, per_seed
+from gbbench.report.statistics import (
+    changes,
+    excess,
+    gap,
+    means,
+    over_seeds,
+    per_level,
+    per_seed,
+)
 from gbbench.report.style import Figures, Look, figure
-from gbbench.studies.claims import Finding, Tables, above, answer, below, claim, listed, question
+from gbbench.studies.claims import (
+    Finding,
+    Tables,
+    above,
+    answer,
+    below,
+    claim,
+    compound,
+    listed,
+    question,
+)
 from gbbench.studies.lab import Lab, Parameters, Setup, score
 
 FULL = "no limit"
@@ -46,10 +64,10 @@ def decompose_error(lab: Lab, s: Settings) -> None:
         lab.record("decomposition", method=name, part=["bias²", "variance"], mse=[bias, variance])
     for share in s.column_shares:
         forest = lab.fit(draws[0], **s.methods["forest"], colsample_bynode=share)
-        means = np.array(list(forest.staged_predict(truth.X))) - truth.y
-        members = np.diff(means * np.arange(1, len(means) + 1)[:, None], axis=0, prepend=0)
+        errors = np.array(list(forest.staged_predict(truth.X))) - truth.y
+        members = np.diff(errors * np.arange(1, len(errors) + 1)[:, None], axis=0, prepend=0)
         alike = np.corrcoef(members)[np.triu_indices(len(members), 1)].mean()
-        gain = 1 - np.mean(means[-1] ** 2) / np.mean(members**2)
+        gain = 1 - np.mean(errors[-1] ** 2) / np.mean(members**2)
         lab.record("diversity", column_share=share, correlation=alike, gain=gain)
 
 
@@ -72,13 +90,19 @@ def deepen_and_add_noise(lab: Lab, s: Settings) -> None:
 def plot(t: Tables) -> Figures:
     bias: Look = {"title": "Bias and variance", "xlabel": "part of the MSE"}
     depth: Look = {"title": "Deeper trees", "xlabel": "test RMSE", "ylabel": "depth"}
-    noise: Look = {"title": "Label noise", "xlabel": "labels flipped"}
-    gain: Look = {"title": "Diversity", "ylabel": "MSE saved by averaging", "percent": True}
+    noise: Look = {"title": "Label noise", "xlabel": "labels flipped", "percent": True}
+    forests: Look = {"title": "Diversity in a forest", "ylabel": "", "percent": True}
+    names = {"gain": "MSE saved by averaging", "correlation": "correlation between trees"}
+    diversity = (
+        t["diversity"]
+        .rename(names)
+        .unpivot(index=["seed", "column_share"], variable_name="measure")
+    )
     panels = [
         dots(t["decomposition"], "mse", "method", "part", **bias),
         dots(t["depth"], "rmse", "depth", "method", **depth),
         lines(t["noise"], "flipped", "error", "method", **noise),
-        lines(t["diversity"], "column_share", "gain", **gain),
+        lines(diversity, "column_share", "value", "measure", **forests),
     ]
     return {"bagging_vs_boosting": figure(*panels, columns=2, size=(4.4, 3.3))}
 
@@ -95,10 +119,12 @@ def each_cuts_its_own_part(t: Tables) -> Finding:
         {part: gap(parts, part, "method", one, many) for part in ("bias²", "variance", "lead")}
         for one, many in (("deep tree", "forest"), ("shallow tree", "gbtree"))
     )
-    return Finding(
-        above(0, forest["variance"], forest.pop("lead"), boosted["bias²"])
-        & below(0, boosted.pop("lead")),
-        f"Cut by the forest: {listed(forest, '.2f')}. By boosting: {listed(boosted, '.2f')}.",
+    return compound(
+        {
+            "a forest mainly cuts variance": above(0, forest["variance"], forest.pop("lead")),
+            "boosting mainly cuts bias": above(0, boosted["bias²"]) & below(0, boosted.pop("lead")),
+        },
+        f"MSE cut by the forest: {listed(forest, '.2f')}. By boosting: {listed(boosted, '.2f')}.",
     )
 
 
@@ -113,10 +139,13 @@ def depth_harms_only_boosting(t: Tables) -> Finding:
     forests = excess(t["depth"].filter(method="forest"), "rmse", "depth")
     forest = over_seeds(forests.filter(depth=FULL), "excess")
     boosting = changes(t["depth"].filter(depth=FULL), "rmse", "method", "tree")["boosting"]
-    return Finding(
-        below(0.05, forest) & above(-0.1, boosting),
-        f"Fully grown, the forest is {forest:+.1%} from its best depth, and boosting "
-        f"{boosting:+.1%} from one tree.",
+    return compound(
+        {
+            "a forest hardly overfits": below(0.05, forest),
+            "boosting overfits like one tree": above(-0.1, boosting),
+        },
+        f"Fully grown, the forest's test RMSE is {forest:+.1%} from that at its best depth, and "
+        f"boosting's {boosting:+.1%} from one tree's.",
     )
 
 
@@ -143,9 +172,9 @@ def families_and_diversity(t: Tables) -> Finding:
     """Test error with clean labels; and, in forests that sample ever more columns, the
     correlation of two trees' errors beside the share of a tree's MSE that averaging removes."""
     errors = per_level(t["noise"].filter(flipped=0), "error", "method")
-    means = t["diversity"].group_by("column_share", maintain_order=True).mean()
-    pairs = (f"{row['gain']:.0%} at {row['correlation']:.2f}" for row in means.to_dicts())
+    alike, saved = (means(t["diversity"], name, "column_share") for name in ("correlation", "gain"))
     return answer(
-        f"Test error: {listed(errors, '.1%')}. MSE saved by averaging, at each correlation between "
-        f"trees, from few columns to all: {', '.join(pairs)}."
+        f"Test error: {listed(errors, '.1%')}. By a forest's share of the columns, the correlation "
+        f"between its trees is {listed(alike, '.0%')}, and averaging saves this much of their MSE: "
+        f"{listed(saved, '.0%')}."
     )

@@ -9,9 +9,25 @@ class alone, which suits a linear model: real text may differ.
 import polars as pl
 
 from gbbench.report.plots import change_dots
-from gbbench.report.statistics import against, by_level, changes, means
+from gbbench.report.statistics import (
+    Interval,
+    against,
+    by_level,
+    changes,
+    with_mean,
+)
 from gbbench.report.style import Figures, figure
-from gbbench.studies.claims import Finding, Tables, above, answer, below, claim, listed, question
+from gbbench.studies.claims import (
+    Finding,
+    Tables,
+    above,
+    answer,
+    below,
+    claim,
+    compound,
+    listed,
+    question,
+)
 from gbbench.studies.lab import Lab, Parameters, Setup, Source, score
 
 
@@ -35,12 +51,13 @@ def measure(lab: Lab, s: Settings) -> None:
 
 def plot(t: Tables) -> Figures:
     rivals = by_level(against(t["scores"], "rmse", "method", "gbtree"), "kind")
+    rivals["real"] = with_mean(rivals["real"])
     axis = "test RMSE against gbtree"
     panels = (
         change_dots(rivals[kind], "dataset", "method", xlabel=axis, title=title)
         for kind, title in (("made-up", "Made-up problems"), ("real", "Real tables"))
     )
-    return {"boosters": figure(*panels, size=(4.8, 5.0))}
+    return {"boosters": figure(*panels, size=(4.8, 5.6))}
 
 
 @claim(
@@ -53,10 +70,13 @@ def trees_learn_interactions_and_lead(t: Tables) -> Finding:
     real = changes(t["scores"].filter(kind="real"), "rmse", "method", "gbtree")
     made_up = {name: made_up[name] for name in ("gblinear", "stumps")}
     real = {name: real[name] for name in ("gblinear", "forest")}
-    return Finding(
-        above(0, *made_up.values(), *real.values()),
+    return compound(
+        {
+            "they learn interactions": above(0, *made_up.values()),
+            "they lead on real tables": above(0, *real.values()),
+        },
         f"RMSE against gbtree on interactions: {listed(made_up, '+.0%')}. "
-        f"On real tables: {listed(real, '+.1%')}.",
+        f"Mean over the real tables: {listed(real, '+.1%')}.",
     )
 
 
@@ -73,14 +93,19 @@ def linear_model_suits_words(t: Tables) -> Finding:
 
 @question("Q04", "gbtree, dart or gblinear: which wins where?")
 def winners(t: Tables) -> Finding:
-    """Of those three, the one with the lowest mean test RMSE on each dataset."""
+    """A method is beaten on a dataset if its interval in the figure lies wholly above that of
+    another of the three; gbtree's is the line at 0. Those that are not beaten win, or tie."""
     three = t["scores"].filter(pl.col("method").is_in(["gbtree", "dart", "gblinear"]))
-    wins: dict[str, list[str]] = {}
+    outcomes: dict[str, list[str]] = {}
     for dataset, part in by_level(three, "dataset").items():
-        errors = means(part, "rmse", "method")
-        wins.setdefault(min(errors, key=errors.__getitem__), []).append(dataset)
+        errors = {"gbtree": Interval(0, 0, 0)} | changes(part, "rmse", "method", "gbtree")
+        bar = min(error.high for error in errors.values())
+        *others, last = (name for name, error in errors.items() if error.low <= bar)
+        outcome = f"{', '.join(others)} and {last} tie" if others else f"{last} wins"
+        outcomes.setdefault(outcome, []).append(dataset)
+    order = sorted(outcomes, key=lambda outcome: len(outcome.split()))
+    told = "; ".join(f"{outcome} on {', '.join(outcomes[outcome])}" for outcome in order)
     real = changes(three.filter(kind="real"), "rmse", "method", "gbtree")
     return answer(
-        "; ".join(f"{name} wins on {', '.join(datasets)}" for name, datasets in wins.items())
-        + f". On real tables, RMSE against gbtree: {listed(real, '+.1%')}."
+        f"{told}. Mean over the real tables, RMSE against gbtree: {listed(real, '+.1%')}."
     )

@@ -9,10 +9,18 @@ model of {most_trees} trees that saw all the training rows.
 import numpy as np
 import polars as pl
 
-from gbbench.report.plots import dots, lines
-from gbbench.report.statistics import central_range, mean_interval, over_seeds, per_level
+from gbbench.report.plots import dots, lines, scatter
+from gbbench.report.statistics import (
+    Interval,
+    central_range,
+    mean_interval,
+    over_seeds,
+    per_level,
+    summarise,
+    with_mean,
+)
 from gbbench.report.style import Figures, Look, figure
-from gbbench.studies.claims import Finding, Tables, above, below, claim, holds_if, listed
+from gbbench.studies.claims import Finding, Tables, above, below, claim, compound, holds_if, listed
 from gbbench.studies.lab import Lab, Parameters, Setup, Source
 
 QUOTED_ERROR, QUOTED_TREES = 0.094, 38
@@ -45,9 +53,19 @@ def plot(t: Tables) -> Figures:
     errors = wide.unpivot(index="round", variable_name="rows", value_name="error")
     quoted = {f"{QUOTED_TREES} trees": QUOTED_TREES}
     moons = lines(errors, "round", "error", "rows", marks=quoted, xscale="log", title="Moons")
+    quote = pl.DataFrame({"trees": QUOTED_TREES, "error": QUOTED_ERROR, "minimum": "as quoted"})
+    points = pl.concat(
+        [minima(t).with_columns(minimum=pl.lit("of a seed")), quote], how="vertical_relaxed"
+    )
+    lowest = scatter(points, "trees", "error", "minimum", xscale="log", title="Lowest test error")
     look: Look = {"percent": True, "reference": 0, "title": "Stopping against the best round"}
-    stopping = dots(t["stopping"], "excess_test_loss", "dataset", "η", **look)
-    return {"early_stopping": figure(moons, stopping, size=(4.4, 3.3))}
+    stopping = dots(with_mean(t["stopping"]), "excess_test_loss", "dataset", "η", **look)
+    return {"early_stopping": figure(moons, lowest, stopping, size=(3.9, 3.3))}
+
+
+def minima(t: Tables) -> pl.DataFrame:
+    test = curves_by_seed(t)
+    return pl.DataFrame({"trees": test.argmin(axis=1) + 1, "error": test.min(axis=1)})
 
 
 def curves_by_seed(t: Tables) -> np.ndarray:
@@ -65,20 +83,26 @@ def test_error_is_u_shaped(t: Tables) -> Finding:
     turn = test[np.arange(len(test)), (test.sum(axis=0) - test).argmin(axis=1)]
     fall, climb = mean_interval(test[:, 0] - turn), mean_interval(test[:, -1] - turn)
     fit = over_seeds(t["errors"].filter(pl.col("round") == pl.max("round")), "training")
-    return Finding(
-        below(0.005, fit) & above(0, fall, climb),
+    return compound(
+        {
+            "training error goes to 0": below(0.005, fit),
+            "test error falls": above(0, fall),
+            "it then climbs": above(0, climb),
+        },
         f"Training error ends at {fit:.4f}. Test error falls by {fall:.4f} and then climbs by "
         f"{climb:.4f}.",
     )
 
 
-@claim("C10", "The minimum of that test error is about 0.094, near 38 trees.")
+@claim("C10", "On 800 moons, split 60/40, the lowest test error is about 0.094, near 38 trees.")
 def minimum_is_as_quoted(t: Tables) -> Finding:
     """Both figures lie in the central 90% of the seeds."""
-    test = curves_by_seed(t)
-    error, trees = central_range(test.min(axis=1)), central_range(test.argmin(axis=1) + 1)
-    return Finding(
-        holds_if(QUOTED_ERROR in error and QUOTED_TREES in trees),
+    trees, error = map(central_range, minima(t))
+    return compound(
+        {
+            f"an error of about {QUOTED_ERROR}": holds_if(QUOTED_ERROR in error),
+            f"near {QUOTED_TREES} trees": holds_if(QUOTED_TREES in trees),
+        },
         f"Median and central 90%: a minimum of {error:.3f}, first reached at {trees:.0f} trees.",
     )
 
@@ -88,10 +112,11 @@ def minimum_is_as_quoted(t: Tables) -> Finding:
 )
 def stopping_is_near_the_best(t: Tables) -> Finding:
     """At each η, averaged over the datasets, its test loss is within 5% of the best round's."""
-    by_rate, by_data = (per_level(t["stopping"], "excess_test_loss", by) for by in ("η", "dataset"))
-    worst = max(by_data, key=lambda name: by_data[name].mean)
-    return Finding(
-        below(0.05, *by_rate.values()),
-        f"Test loss above the best round's, by η: {listed(by_rate, '+.1%')}. "
-        f"It is highest on {worst}: {by_data[worst]:+.1%}.",
+    by_rate = per_level(t["stopping"], "excess_test_loss", "η")
+    cells = summarise(t["stopping"], "excess_test_loss", ["dataset", "η"])
+    dataset, rate, *worst = cells.sort("excess_test_loss").row(-1)
+    return compound(
+        {f"at η = {η:g}": below(0.05, loss) for η, loss in by_rate.items()},
+        f"Mean test loss above the best round's, by η: {listed(by_rate, '+.1%')}. "
+        f"It is highest on {dataset} at η = {rate:g}: {Interval(*worst):+.1%}.",
     )

@@ -12,8 +12,11 @@ from scipy.special import expit
 from gbbench.registry import resolve
 from gbbench.report.diagrams import loop
 from gbbench.report.plots import lines
+from gbbench.report.statistics import (
+    by_level,
+)
 from gbbench.report.style import Figures, figure
-from gbbench.studies.claims import Finding, Tables, claim, holds_if
+from gbbench.studies.claims import Finding, Tables, claim, compound, holds_if
 from gbbench.studies.lab import Lab, Setup
 
 LOOP = [
@@ -65,8 +68,12 @@ def gradient_is_the_residual(t: Tables) -> Finding:
     """At every score, both gradients are within 0.0001 of y - F, or of y - p."""
     distance = (pl.col("negative_gradient", "by_differences") - pl.col("residual")).abs().max()
     formula, differences = t["gradients"].select(distance).row(0)
-    return Finding(
-        holds_if(max(formula, differences) < 1e-4),
+    by_case = by_level(t["gradients"], "case")
+    return compound(
+        {
+            case: holds_if(max(part.select(distance).row(0)) < 1e-4)
+            for case, part in by_case.items()
+        },
         f"Over {len(t['gradients'])} points, to six digits, the largest distance from the residual "
         f"is {formula:.2g} by formula and {differences:.2g} by differences.",
     )

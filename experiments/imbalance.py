@@ -12,8 +12,13 @@ import polars as pl
 from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
 
 from gbbench.data.dataset import Dataset
-from gbbench.report.plots import dots
-from gbbench.report.statistics import changes, per_level
+from gbbench.report.plots import change_dots, dots
+from gbbench.report.statistics import (
+    changes,
+    per_level,
+    relative,
+    with_mean,
+)
 from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, listed, question, ranked
 from gbbench.studies.lab import Lab, Setup
@@ -60,30 +65,33 @@ def measure(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
+    scores = with_mean(t["scores"])
     rate: Look = {"reference": 1, "xscale": "log", "title": "Calibration"}
-    return {
-        "imbalance": figure(
-            dots(t["scores"], "balanced_accuracy", "remedy", "dataset", title="Decisions"),
-            dots(t["scores"], "auc", "remedy", "dataset", xlabel="AUC", title="Ranking"),
-            dots(t["scores"], "predicted_over_actual_rate", "remedy", "dataset", **rate),
-            size=(3.9, 3.5),
-        )
-    }
+    loss: Look = {"xlabel": "log loss against no remedy", "title": "Probabilities"}
+    losses = with_mean(relative(t["scores"], "log_loss", "remedy", "none"))
+    panels = [
+        dots(scores, "balanced_accuracy", "remedy", "dataset", title="Decisions"),
+        dots(scores, "auc", "remedy", "dataset", xlabel="AUC", title="Ranking"),
+        dots(scores, "predicted_over_actual_rate", "remedy", "dataset", **rate),
+        change_dots(losses, "remedy", "dataset", **loss),
+    ]
+    return {"imbalance": figure(*panels, columns=2, size=(4.6, 3.8))}
 
 
-@question("Q22", "Class weights, re-sampling or a moved threshold?")
+@question("Q22", "For imbalanced classes: class weights, re-sampling or a moved threshold?")
 def best_remedy(t: Tables) -> Finding:
     """Balanced accuracy on the test rows. The moved threshold is the rare class's share."""
     scores = ranked(per_level(t["scores"], "balanced_accuracy", "remedy"), descending=True)
-    return answer(f"Balanced accuracy, best first: {listed(scores, '.3f')}.")
+    return answer(f"Mean balanced accuracy, highest first: {listed(scores, '.3f')}.")
 
 
-@question("Q23", "What does editing rows or labels to shift weight cost?")
+@question("Q23", "What does editing rows or labels to favour a rare class cost?")
 def cost_in_calibration(t: Tables) -> Finding:
     """Mean predicted probability over the true rate, and log loss against the unedited model."""
     scores = t["scores"].filter(pl.col("remedy") != "moved threshold")
     rates = per_level(scores, "predicted_over_actual_rate", "remedy")
+    losses = changes(scores, "log_loss", "remedy", "none")
     return answer(
         f"Predicted over actual rate: {listed(rates, '.1f')}. "
-        f"Log loss: {listed(changes(scores, 'log_loss', 'remedy', 'none'), '+.0%')}."
+        f"Log loss against no remedy: {listed(losses, '+.0%')}."
     )

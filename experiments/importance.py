@@ -12,9 +12,16 @@ import numpy as np
 import polars as pl
 
 from gbbench.data.dataset import Dataset
-from gbbench.report.plots import dots, heatmap
-from gbbench.report.statistics import changes, means, per_level
-from gbbench.report.style import Figures, Look, figure
+from gbbench.report.plots import change_dots, dots, heatmap
+from gbbench.report.statistics import (
+    against,
+    by_level,
+    changes,
+    means,
+    per_level,
+    per_seed,
+)
+from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, answer, listed, question, ranked
 from gbbench.studies.lab import Lab, Parameters, Setup, score
 
@@ -86,15 +93,26 @@ def weigh_the_medium_column(lab: Lab, s: Settings, train: Dataset, test: Dataset
         lab.record("knobs", dataset="effects", knob=name, **found, rmse=score(model, test))
 
 
+def misplaced(t: Tables) -> pl.DataFrame:
+    measured = t["shares"].filter(pl.col("measure") != "truth")
+    return per_seed(measured, "measure", share=(pl.col("share") - pl.col("truth")).abs().sum() / 2)
+
+
+def moved(t: Tables) -> pl.DataFrame:
+    """What each knob changes."""
+    names = {"count": "share of splits", "SHAP": "SHAP share", "rmse": "test RMSE"}
+    values = t["knobs"].rename(names).unpivot(list(names.values()), index=["seed", "knob"])
+    return against(values, "value", "knob", "none", within=["variable"])
+
+
 def plot(t: Tables) -> Figures:
-    names: Look = {"variable_name": "measure", "value_name": "share"}
-    knobs = t["knobs"].unpivot(["count", "SHAP"], index="knob", **names)
     panels = [
-        heatmap(t["shares"], "measure", "feature", "share", spec=".0%", title="Against the truth"),
+        heatmap(t["shares"], "measure", "feature", "share", spec=".1%", title="Against the truth"),
+        dots(misplaced(t), "share", "measure", percent=True, title="Importance misplaced"),
         dots(t["copy"], "share", "measure", "case", percent=True, title="The strong column"),
-        dots(knobs, "share", "knob", "measure", percent=True, title="The medium column"),
+        change_dots(moved(t), "knob", "variable", title="The medium column, weighted"),
     ]
-    return {"importance": figure(*panels, size=(4.0, 3.6))}
+    return {"importance": figure(*panels, columns=2, size=(4.6, 3.5))}
 
 
 @question(
@@ -103,12 +121,11 @@ def plot(t: Tables) -> Figures:
 def agreement(t: Tables) -> Finding:
     """The share of importance that is misplaced: half the summed distance from the truth. Mean
     absolute SHAP follows a column's spread rather than its variance, which counts against it."""
-    misplaced = (pl.col("share") - pl.col("truth")).abs().sum().over("seed", "measure") / 2
-    scored = t["shares"].filter(pl.col("measure") != "truth").with_columns(misplaced=misplaced)
-    noise = means(scored.filter(feature="noise"), "share", "measure")
+    shares = ranked(per_level(misplaced(t), "share", "measure"))
+    noise = means(t["shares"].filter(feature="noise"), "share", "measure")
     return answer(
-        f"Misplaced: {listed(ranked(per_level(scored, 'misplaced', 'measure')), '.0%')}. A column "
-        f"of pure noise gets: {listed(noise, '.1%')}."
+        f"Share of importance misplaced: {listed(shares, '.0%')}. A column of pure noise gets: "
+        f"{listed({name: noise[name] for name in shares}, '.1%')}."
     )
 
 
@@ -127,10 +144,6 @@ def redundancy(t: Tables) -> Finding:
 @question("Q21", "How can one feature's influence be raised or lowered by hand?")
 def influence(t: Tables) -> Finding:
     """The medium column gets a weight on its chance of being sampled, or on its gain."""
-    moved = [changes(t["knobs"], value, "knob", "none") for value in ("count", "SHAP", "rmse")]
-    told = (
-        f"{knob}: {', '.join(f'{each[knob].mean:+.0%}' for each in moved)}" for knob in moved[0]
-    )
-    return answer(
-        f"Change in its share of splits, its SHAP share and test RMSE. {'; '.join(told)}."
-    )
+    knobs = by_level(moved(t), "knob").items()
+    told = (f"{knob}: {listed(means(part, 'change', 'variable'), '+.0%')}" for knob, part in knobs)
+    return answer(f"By a weight on its sampling or its gain. With {'; with '.join(told)}.")

@@ -14,9 +14,15 @@ from sklearn.impute import SimpleImputer
 
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import change_dots, dots, facets
-from gbbench.report.statistics import against, over_seeds, per_level, relative
+from gbbench.report.statistics import (
+    against,
+    over_seeds,
+    per_level,
+    relative,
+    with_mean,
+)
 from gbbench.report.style import Figures, Look, figure
-from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question
+from gbbench.studies.claims import Finding, Tables, answer, below, claim, compound, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, score, transformed
 
 LEARNED = "learned direction"
@@ -77,22 +83,25 @@ def recover_rare_flags(lab: Lab, s: Settings) -> None:
 
 
 def plot(t: Tables) -> Figures:
-    scored = against(t["missing"], "loss", "treatment", LEARNED, within=SPLIT)
-    axis = "test loss against a learned direction"
+    scored = with_mean(against(t["missing"], "loss", "treatment", "mean", within=SPLIT))
+    axis = "test loss against filling in the mean"
     missing = facets(scored, "mechanism", change_dots, "dataset", "treatment", xlabel=axis)
     look: Look = {"title": "sparse flags", "xlabel": "effect found (the truth is 1)"}
     flags = dots(t["flags"], "effect", "help", "flags", reference=1, **look)
     return {"missing_values": figure(*missing, flags, size=(3.9, 3.3))}
 
 
-@claim("C29", "A learned default direction does at least as well as imputing first.")
+@claim(
+    "C29",
+    "For missing values, a learned default direction does at least as well as imputing first.",
+)
 def learning_is_no_worse(t: Tables) -> Finding:
     """Under both mechanisms, its test loss is at most 1% above that of filling in the mean."""
     scored = relative(t["missing"], "loss", "treatment", "mean", within=SPLIT)
     learned = per_level(scored.filter(treatment=LEARNED), "change", "mechanism")
-    return Finding(
-        below(0.01, *learned.values()),
-        f"Test loss against the mean, by what is missing: {listed(learned, '+.1%')}.",
+    return compound(
+        {f"missing {how}": below(0.01, change) for how, change in learned.items()},
+        f"Test loss against filling in the mean, by what is missing: {listed(learned, '+.1%')}.",
     )
 
 

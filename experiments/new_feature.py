@@ -13,7 +13,11 @@ import numpy as np
 
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import change_dots
-from gbbench.report.statistics import against, changes
+from gbbench.report.statistics import (
+    against,
+    changes,
+    with_mean,
+)
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, answer, question
 from gbbench.studies.lab import Lab, Setup, score
@@ -24,26 +28,27 @@ RETRAINED = "retrained"
 def measure(lab: Lab, s: Setup) -> None:
     for whole, test in lab.splits():
         parts = (*lab.hold_out(whole), test)
-        full, _ = boost(lab, RETRAINED, parts, slice(None))
+        full = boost(lab, RETRAINED, parts, slice(None))
         new = np.arange(whole.X.shape[1]) == full.importance("gain").argmax()
-        _, old_scores = boost(lab, "old", parts, ~new)
+        old = boost(lab, "old", parts, ~new)
+        old_scores = [old.predict_raw(part.X[:, ~new]) for part in parts]
         boost(lab, "on top, new feature", parts, new, old_scores)
         boost(lab, "on top, all features", parts, slice(None), old_scores)
 
 
 def boost(
     lab: Lab, name: str, parts: Sequence[Dataset], columns: Any, start: Sequence[np.ndarray] = ()
-) -> tuple[Any, list[np.ndarray]]:
-    """Fit on some columns, from the `start` scores. Return the model and its raw scores."""
+) -> Any:
+    """Fit on some columns, from the `start` scores, and record the test loss."""
     train, valid, test = (replace(part, X=part.X[:, columns]) for part in parts)
     model = lab.fit(train, [valid], base_margins=start[:2])
     loss = score(model, test, base_margin=start[2] if start else None)
     lab.record("scores", dataset=test.name, model=name, loss=loss, trees=model.best_iteration_ + 1)
-    return model, [model.predict_raw(part.X) for part in (train, valid, test)]
+    return model
 
 
 def plot(t: Tables) -> Figures:
-    scored = against(t["scores"], "loss", "model", RETRAINED)
+    scored = with_mean(against(t["scores"], "loss", "model", RETRAINED))
     panel = change_dots(scored, "dataset", "model", xlabel="test loss against retraining")
     return {"new_feature": figure(panel, size=(5.5, 3.8))}
 
@@ -57,4 +62,4 @@ def distance_from_retraining(t: Tables) -> Finding:
     """Test loss against the retrained model's, averaged over the tables."""
     gaps = changes(t["scores"], "loss", "model", RETRAINED)
     told = "; ".join(f"{name} {gap:+.1%}" for name, gap in gaps.items())
-    return answer(f"Test loss against retraining: {told}.")
+    return answer(f"Mean test loss against retraining: {told}.")

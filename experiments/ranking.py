@@ -13,7 +13,12 @@ import numpy as np
 from gbbench.data.dataset import Dataset
 from gbbench.data.generators import INFORMATIVE_COLUMNS
 from gbbench.report.plots import dots, scatter
-from gbbench.report.statistics import by_level, gap, mean_interval, per_level
+from gbbench.report.statistics import (
+    by_level,
+    gap,
+    mean_interval,
+    per_level,
+)
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, answer, listed, question, ranked
 from gbbench.studies.lab import Lab, Parameters, Setup, score
@@ -48,13 +53,14 @@ def plot(t: Tables) -> Figures:
     return {"ranking": figure(methods, features, size=(4.4, 3.0))}
 
 
-@question("Q24", "Pointwise, GBRank, pairwise or LambdaMART, by NDCG?")
+@question("Q24", "For ranking: pointwise, GBRank, pairwise or LambdaMART, by NDCG?")
 def best_ranker(t: Tables) -> Finding:
     """Test NDCG@10, and the paired lead of the best method over the second."""
     scores = ranked(per_level(t["scores"], "ndcg", "method"), descending=True)
     first, second, *_ = scores
     lead = gap(t["scores"], "ndcg", "method", first, second)
-    return answer(f"NDCG@10: {listed(scores, '.3f')}. {first} leads {second} by {lead:.3f}.")
+    outcome = f"{first} and {second} tie" if 0 in lead else f"{first} leads {second}"
+    return answer(f"NDCG@10: {listed(scores, '.3f')}. Seed by seed, {outcome}: {lead:+.3f}.")
 
 
 @question(

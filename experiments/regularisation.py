@@ -8,9 +8,26 @@ strengths. Where one strength must stand for a remedy, held-out training rows ch
 import polars as pl
 
 from gbbench.report.plots import change_dots, dots
-from gbbench.report.statistics import Interval, changes, means, per_level, relative
-from gbbench.report.style import Figures, figure
-from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question, ranked
+from gbbench.report.statistics import (
+    against,
+    by_level,
+    changes,
+    means,
+    per_level,
+    relative,
+)
+from gbbench.report.style import Figures, Panel, figure
+from gbbench.studies.claims import (
+    Finding,
+    Tables,
+    answer,
+    below,
+    claim,
+    compound,
+    listed,
+    question,
+    ranked,
+)
 from gbbench.studies.lab import Lab, Parameters, Setup, score
 
 NONE = "none"
@@ -51,30 +68,50 @@ def chosen(t: Tables, family: str) -> pl.DataFrame:
     return fits.group_by("seed", "dataset", "remedy", maintain_order=True).agg(pl.all().get(best))
 
 
-def gains(t: Tables, family: str) -> dict[str, Interval]:
-    return ranked(per_level(chosen(t, family), "change", "remedy"))
+def gains(t: Tables, family: str) -> str:
+    told = listed(ranked(per_level(chosen(t, family), "change", "remedy")), "+.1%")
+    return f"Test loss against no remedy, at each one's chosen strength, lowest first: {told}."
+
+
+def penalty_effects(t: Tables) -> pl.DataFrame:
+    """What γ and λ change, at every strength."""
+    names = {"leaves": "number of leaves", "first_leaf_size": "leaf values", "loss": "test loss"}
+    fits = t["fits"].filter(pl.col("remedy").is_in([NONE, "γ", "λ"])).rename(names)
+    values = fits.unpivot(list(names.values()), index=["seed", "dataset", "remedy"])
+    return against(values, "value", "remedy", NONE, within=["dataset", "variable"])
 
 
 def plot(t: Tables) -> Figures:
-    axis = "test loss against no remedy"
-    titles = {"penalty": "Remedies", "stopping": "Stopping rules", "shape": "Shape of the trees"}
-    panels = [change_dots(chosen(t, k), "remedy", title=titles[k], xlabel=axis) for k in titles]
-    shapes = chosen(t, "shape")
-    depths = dots(shapes, "depth", "remedy", title="How lopsided", xlabel="deepest leaf")
-    return {"regularisation": figure(*panels, depths, columns=2, size=(4.8, 2.8))}
+    def remedies(family: str, title: str) -> Panel:
+        axis = "test loss against no remedy"
+        return change_dots(chosen(t, family), "remedy", title=title, xlabel=axis)
+
+    shapes, axis = chosen(t, "shape"), "test loss against depth-wise"
+    grown = relative(shapes, "loss", "remedy", "depth-wise")
+    panels = [
+        remedies("penalty", "Remedies, at their chosen strength"),
+        remedies("stopping", "Stopping rules, at their chosen strength"),
+        change_dots(grown, "remedy", title="Shape of the trees", xlabel=axis),
+        dots(shapes, "depth", "remedy", title="How lopsided", xlabel="deepest leaf"),
+        change_dots(penalty_effects(t), "variable", "remedy", title="γ and λ, over all strengths"),
+    ]
+    return {"regularisation": figure(*panels, columns=2, size=(5.0, 2.6))}
 
 
-@claim("C21", "γ and λ shrink trees and leaf values, and curb overfitting.")
+@claim("C21", "The penalties γ and λ shrink trees and leaf values, and curb overfitting.")
 def penalties_work(t: Tables) -> Finding:
     """Averaged over their strengths, γ leaves fewer leaves, λ makes the first tree's leaf values
     smaller, and each lowers the test loss."""
-    leaves, size, loss = (
-        changes(t["fits"], value, "remedy", NONE) for value in ("leaves", "first_leaf_size", "loss")
-    )
-    return Finding(
-        below(0, leaves["γ"], size["λ"], loss["γ"], loss["λ"]),
-        f"γ changes the number of leaves by {leaves['γ']:+.0%} and test loss by {loss['γ']:+.1%}; "
-        f"λ changes leaf values by {size['λ']:+.0%} and test loss by {loss['λ']:+.1%}.",
+    effects = by_level(penalty_effects(t), "remedy")
+    γ, λ = (per_level(effects[name], "change", "variable") for name in "γλ")
+    return compound(
+        {
+            "γ shrinks trees": below(0, γ["number of leaves"]),
+            "λ shrinks leaf values": below(0, λ["leaf values"]),
+            "γ curbs overfitting": below(0, γ["test loss"]),
+            "λ curbs overfitting": below(0, λ["test loss"]),
+        },
+        f"Over all strengths, γ changes: {listed(γ, '+.1%')}. λ changes: {listed(λ, '+.1%')}.",
     )
 
 
@@ -85,7 +122,7 @@ def penalties_work(t: Tables) -> Finding:
 )
 def best_remedy(t: Tables) -> Finding:
     """The change in test loss, averaged over the datasets."""
-    return answer(f"Test loss, best first: {listed(gains(t, 'penalty'), '+.0%')}.")
+    return answer(gains(t, "penalty"))
 
 
 @question(
@@ -93,7 +130,7 @@ def best_remedy(t: Tables) -> Finding:
 )
 def best_stopping_rule(t: Tables) -> Finding:
     """The change in test loss, averaged over the datasets."""
-    return answer(f"Test loss, best first: {listed(gains(t, 'stopping'), '+.0%')}.")
+    return answer(gains(t, "stopping"))
 
 
 @question("Q08", "What harm do lopsided trees do, and what prevents them?")

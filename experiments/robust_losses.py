@@ -8,12 +8,30 @@ regressor fitted to the 0/1 labels meets a classifier, both with early stopping.
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 from sklearn.metrics import brier_score_loss, log_loss
 
 from gbbench.report.plots import change_dots, facets, lines
-from gbbench.report.statistics import against, changes, gap, per_level, relative
+from gbbench.report.statistics import (
+    against,
+    changes,
+    gap,
+    per_level,
+    relative,
+    with_mean,
+)
 from gbbench.report.style import Figures, figure
-from gbbench.studies.claims import Finding, Tables, above, answer, below, claim, listed, question
+from gbbench.studies.claims import (
+    Finding,
+    Tables,
+    above,
+    answer,
+    below,
+    claim,
+    compound,
+    listed,
+    question,
+)
 from gbbench.studies.lab import Lab, Parameters, Setup, Source, score
 
 JUDGED_SHARE = 0.1
@@ -62,23 +80,33 @@ def regress_on_labels(lab: Lab, s: Settings) -> None:
             )
 
 
+def rises(t: Tables) -> pl.DataFrame:
+    scored = relative(t["outliers"], "rmse", "outliers", 0, within=["dataset", "loss"])
+    return scored.filter(outliers=JUDGED_SHARE)
+
+
 def plot(t: Tables) -> Figures:
     axes = {"xlabel": "share of outliers", "ylabel": "test RMSE"}
     outliers = facets(t["outliers"], "dataset", lines, "outliers", "rmse", "loss", **axes)
     squared = against(t["classification"], "log_loss", "loss", "log loss")
     look = {"title": "Squared loss on labels", "xlabel": "test log loss against a classifier's"}
-    labels = change_dots(squared, "dataset", **look)
-    return {"robust_losses": figure(*outliers, labels, columns=2, size=(4.4, 2.9))}
+    labels = change_dots(with_mean(squared), "dataset", **look)
+    look = {"title": f"With {JUDGED_SHARE:.0%} outliers", "xlabel": "test RMSE against none"}
+    judged = change_dots(with_mean(rises(t)), "dataset", "loss", **look)
+    return {"robust_losses": figure(*outliers, judged, labels, size=(3.9, 3.0))}
 
 
 @claim("C28", "Squared loss is sensitive to outliers; absolute and Huber loss are not.")
 def only_squared_loss_suffers(t: Tables) -> Finding:
     """With 10% outliers, test RMSE rises by more than 25% under squared loss, and by less than
     that under the other two."""
-    scored = relative(t["outliers"], "rmse", "outliers", 0, within=["dataset", "loss"])
-    rise = per_level(scored.filter(outliers=JUDGED_SHARE), "change", "loss")
-    return Finding(
-        above(0.25, rise["squared"]) & below(0.25, rise["absolute"], rise["huber"]),
+    rise = per_level(rises(t), "change", "loss")
+    return compound(
+        {
+            "squared loss is sensitive": above(0.25, rise["squared"]),
+            "absolute loss is insensitive": below(0.25, rise["absolute"]),
+            "Huber loss is insensitive": below(0.25, rise["huber"]),
+        },
         f"With 10% outliers, test RMSE changes by: {listed(rise, '+.0%')}.",
     )
 

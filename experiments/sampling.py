@@ -7,11 +7,18 @@ problem in which 8 matter. Times are for {timed_rows} generated rows of {timed_c
 """
 
 import numpy as np
+import polars as pl
 
 from gbbench.report.plots import lines
-from gbbench.report.statistics import changes, excess, over_seeds, per_level, relative
-from gbbench.report.style import Figures, Panel, figure
-from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question
+from gbbench.report.statistics import (
+    changes,
+    excess,
+    per_level,
+    relative,
+    with_mean,
+)
+from gbbench.report.style import Figures, Look, Panel, figure
+from gbbench.studies.claims import Finding, Tables, answer, below, claim, compound, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, score
 from gbbench.studies.stopwatch import seconds
 
@@ -52,30 +59,34 @@ def clock(lab: Lab, s: Settings) -> None:
         lab.record("timing_columns", dataset=data.name, colsample=share, seconds=taken)
 
 
-def plot(t: Tables) -> Figures:
-    def panel(table: str, value: str, share: str, by: str, title: str) -> Panel:
-        scored = relative(t[table], value, share, ALL, within=[by])
-        axis = f"{'test loss' if value == 'loss' else value} against no sampling"
-        return lines(scored, share, "change", by, percent=True, ylabel=axis, title=title)
+def against_all(table: pl.DataFrame, value: str, within: str = "dataset") -> pl.DataFrame:
+    return relative(table, value, "colsample", ALL, within=[within])
 
+
+def plot(t: Tables) -> Figures:
+    def columns(table: pl.DataFrame, by: str | None, what: str) -> Panel:
+        look: Look = {"ylabel": f"{what} against all columns", "title": f"Columns: {what}"}
+        return lines(table, "colsample", "change", by, percent=True, **look)
+
+    rows = with_mean(excess(t["rows"], "loss", "subsample"))
+    look: Look = {"ylabel": "test loss above the best share's", "title": "Rows"}
     panels = [
-        panel("rows", "loss", "subsample", "dataset", "Rows"),
-        panel("variance", "variance", "colsample", "dataset", "Columns: variance"),
-        panel("columns", "loss", "colsample", "features", "Columns: loss"),
+        lines(rows, "subsample", "excess", "dataset", percent=True, **look),
+        columns(with_mean(against_all(t["variance"], "variance")), "dataset", "variance"),
+        columns(against_all(t["columns"], "loss", "features"), "features", "test loss"),
     ]
-    times = lines(t["timing_columns"], "colsample", "seconds", ylim=(0, None))
+    times = columns(against_all(t["timing_columns"], "seconds"), None, "time")
     return {"sampling": figure(*panels, size=(3.8, 3.4)), "timing_columns": figure(times)}
 
 
 @claim("C24", "Sampling 50-60% of the rows, the customary share, is a good choice.")
 def customary_share_is_good(t: Tables) -> Finding:
-    """On average over the tables, shares of 0.5 and 0.6 are within 2% of each table's best."""
-    scored = excess(t["rows"], "loss", "subsample")
-    customary = over_seeds(scored.filter(scored["subsample"].is_between(0.5, 0.6)), "excess")
-    return Finding(
-        below(0.02, customary),
-        f"Test loss is {customary:+.1%} from the best share's. With all the rows it is "
-        f"{over_seeds(scored.filter(subsample=ALL), 'excess'):+.1%}.",
+    """On average over the tables, shares of 0.5 and 0.6 are each within 2% of each table's best."""
+    by_share = per_level(excess(t["rows"], "loss", "subsample"), "excess", "subsample")
+    customary = {share: loss for share, loss in by_share.items() if 0.5 <= share <= 0.6}
+    return compound(
+        {f"{share:.0%} is good": below(0.02, loss) for share, loss in customary.items()},
+        f"Test loss above the best share's: {listed(customary | {ALL: by_share[ALL]}, '+.1%')}.",
     )
 
 
@@ -84,17 +95,17 @@ def columns_cut_variance_and_time(t: Tables) -> Finding:
     """With half the columns, both variance and time are lower than with all."""
     variance = changes(t["variance"], "variance", "colsample", ALL)[HALF]
     time = changes(t["timing_columns"], "seconds", "colsample", ALL)[HALF]
-    return Finding(
-        below(0, variance, time),
-        f"With half the columns, variance is {variance:+.1%}. On time: {below(0, time)}.",
-        f"Time is {time:+.0%}.",
+    return compound(
+        {"it lowers variance": below(0, variance), "it lowers time": below(0, time)},
+        f"With half the columns, variance changes by {variance:+.1%} on average.",
+        f"Time changes by {time:+.0%}.",
     )
 
 
 @question("Q09", "What happens at colsample 1.0, and does it depend on the number of features?")
 def all_columns(t: Tables) -> Finding:
-    """Test loss with all the columns against half of them."""
-    scored = relative(t["columns"], "loss", "colsample", HALF, within=["features"])
-    by_width = per_level(scored.filter(colsample=ALL), "change", "features")
+    """Test loss with half of the columns against all of them."""
+    scored = against_all(t["columns"], "loss", "features")
+    by_width = per_level(scored.filter(colsample=HALF), "change", "features")
     told = listed({f"{count} features": change for count, change in by_width.items()}, "+.1%")
-    return answer(f"Test loss at 1.0 against 0.5: {told}.")
+    return answer(f"Test loss at colsample 0.5 against 1.0: {told}.")

@@ -17,9 +17,15 @@ import polars as pl
 
 from gbbench.data.loading import load_dataset
 from gbbench.report.plots import dots, lines
-from gbbench.report.statistics import by_level, exponents, over_seeds, per_level
-from gbbench.report.style import Figures, Look, figure
-from gbbench.studies.claims import Finding, Tables, above, answer, claim, listed, question
+from gbbench.report.statistics import (
+    Interval,
+    by_level,
+    exponents,
+    over_seeds,
+    per_level,
+)
+from gbbench.report.style import Figures, Look, Panel, figure
+from gbbench.studies.claims import Finding, Tables, above, answer, claim, compound, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, score
 from gbbench.studies.stopwatch import profiled, seconds
 from gbbench.threads import CORES
@@ -91,16 +97,23 @@ def measure(lab: Lab, s: Settings) -> None:
             lab.record("model_size", trees=trees, kilobytes=file.stat().st_size / 1000)
 
 
+def power(table: pl.DataFrame, size: str, cost: str) -> Interval:
+    return over_seeds(exponents(table, size, cost), "exponent")
+
+
 def plot(t: Tables) -> Figures:
-    logs: Look = {"xscale": "log", "yscale": "log"}
+    def growth(table: pl.DataFrame, size: str, cost: str, what: str) -> Panel:
+        title = f"{what}: power {power(table, size, cost).mean:.2f}"
+        return lines(table, size, cost, title=title, xscale="log", yscale="log")
+
     panels = [
-        lines(part, "size", "seconds", xlabel=factor, title=f"Fit by {factor}", **logs)
+        growth(part.rename({"size": factor}), factor, "seconds", f"Fit by {factor}")
         for factor, part in by_level(t["timing_fit"], "factor").items()
     ]
-    memory: Look = {"title": "Memory", "xlabel": "peak MiB", "xlim": (0, None)}
+    memory: Look = {"title": "Memory", "xlabel": "peak MiB", "reference": 0}
     panels += [
-        lines(t["timing_predict"], "trees", "seconds", title="Prediction", **logs),
-        lines(t["model_size"], "trees", "kilobytes", title="Model file", **logs),
+        growth(t["timing_predict"], "trees", "seconds", "Prediction"),
+        growth(t["model_size"], "trees", "kilobytes", "Model file"),
         dots(t["timing_threads"], "speed_up", "job", "step", reference=1, title="All cores"),
         dots(t["timing_streaming"], "peak_mib", "way", **memory),
     ]
@@ -110,11 +123,11 @@ def plot(t: Tables) -> Figures:
 @claim("C27", "Prediction time and model size grow with the number of trees.")
 def more_trees_cost_more(t: Tables) -> Finding:
     """Both grow as the number of trees to a power above zero."""
-    size = over_seeds(exponents(t["model_size"], "trees", "kilobytes"), "exponent")
-    time = over_seeds(exponents(t["timing_predict"], "trees", "seconds"), "exponent")
-    return Finding(
-        above(0, size, time),
-        f"The model file grows as trees to the power {size:.2f}. On time: {above(0, time)}.",
+    size = power(t["model_size"], "trees", "kilobytes")
+    time = power(t["timing_predict"], "trees", "seconds")
+    return compound(
+        {"prediction time grows": above(0, time), "model size grows": above(0, size)},
+        f"The model file grows as trees to the power {size:.2f}.",
         f"Prediction time grows with the power {time:.2f}.",
     )
 
@@ -124,7 +137,7 @@ def exponents_of_training(t: Tables) -> Finding:
     """The slope of log time on log size: 1 is linear."""
     slopes = exponents(t["timing_fit"], "size", "seconds", "factor")
     powers = per_level(slopes, "exponent", "factor")
-    steep = [factor for factor, power in powers.items() if power.mean > 1.5]
+    steep = [factor for factor in powers if powers[factor].mean > 1.5]
     others = [factor for factor in powers if factor not in steep]
     return answer(
         f"Time is at most about linear (an exponent up to 1.5) in {', '.join(others) or 'nothing'}"
@@ -154,6 +167,7 @@ def streaming(t: Tables) -> Finding:
     streamed, loaded = t["timing_streaming"].to_dicts()
     costs = "{way} {seconds:.2f} s and {peak_mib:.0f} MiB"
     return answer(
-        f"Training loss, streamed: {streamed['loss']:g}; loaded: {loaded['loss']:g}.",
+        f"A file can be streamed in batches. The training loss is then {streamed['loss']:g}, "
+        f"against {loaded['loss']:g} when it is loaded whole.",
         f"Time and added peak memory: {costs.format(**streamed)}, {costs.format(**loaded)}.",
     )

@@ -18,10 +18,18 @@ from sklearn.impute import SimpleImputer
 
 from gbbench.data.dataset import Dataset
 from gbbench.registry import resolve
-from gbbench.report.plots import change_dots, dots, facets, lines
-from gbbench.report.statistics import by_level, changes, relative
+from gbbench.report.plots import change_dots, facets, lines
+from gbbench.report.statistics import (
+    against,
+    by_level,
+    changes,
+    per_level,
+    per_seed,
+    relative,
+    summarise,
+)
 from gbbench.report.style import Figures, figure
-from gbbench.studies.claims import Finding, Tables, answer, below, claim, listed, question
+from gbbench.studies.claims import Finding, Tables, answer, below, claim, compound, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, Source, score, transformed
 from gbbench.studies.stopwatch import seconds
 
@@ -56,16 +64,19 @@ def compare_orders(lab: Lab, s: Settings) -> None:
 
 
 def step_one_leaf(lab: Lab, s: Settings) -> None:
-    noise = lab.rng.normal(size=s.train_rows)
+    """The leaf has a mirror image, so that no common start value can take its step for it."""
+    side = np.repeat([1.0, -1.0], s.train_rows)
+    noise = side * np.tile(lab.rng.normal(size=s.train_rows), 2)
     for name in s.losses:
         loss = resolve("loss", name)
-        y = (noise > 0).astype(float) if loss.task == "binary" else noise
-        leaf = lab.note(Dataset(np.zeros((len(y), 1)), y, loss.task))
+        labels = (noise > 0).astype(float) if loss.task == "binary" else noise
+        leaves = lab.note(Dataset(side[:, None], labels, loss.task))
         for distance in s.distances:
-            raw = np.full(len(y), distance)
+            margin = side * distance
+            model = lab.fit(leaves, base_margins=[margin], loss=name, **s.leaf)
+            ends = {"gbbench": model.predict_raw(leaves.X, base_margin=margin)[side > 0]}
+            y, raw = labels[side > 0], margin[side > 0]
             g, h = np.broadcast_arrays(*loss.gradient_hessian(y, raw))
-            model = lab.fit(leaf, base_margins=[raw], loss=name, **s.leaf)
-            ends = {"gbbench": model.predict_raw(leaf.X, base_margin=raw)}
             ends["bare Newton"] = raw - g.sum() / h.sum() if h.sum() > 0 else raw + np.inf
             for step, end in ends.items():
                 ratio = loss.value(y, end).mean() / loss.value(y, raw).mean()
@@ -94,6 +105,21 @@ def clock(lab: Lab, s: Settings) -> None:
         lab.record("timing_additions", dataset=data.name, addition=name, seconds=taken)
 
 
+def newton_against_first_order(t: Tables) -> pl.DataFrame:
+    loss, split = pl.col("training_loss"), ("seed", "dataset")
+    ends = t["curves"].with_columns(last=loss.last().over(*split, "order"))
+    fall = -loss.log().diff()
+    fits = per_seed(
+        ends.with_columns(goal=pl.max("last").over(split)),
+        "dataset",
+        "order",
+        rounds=(loss > pl.col("goal")).sum() + 1,
+        unsteadiness=fall.diff().abs().sum() / fall.sum(),
+    )
+    values = fits.unpivot(index=[*split, "order"])
+    return against(values, "value", "order", 1, within=["dataset", "variable"])
+
+
 def plot(t: Tables) -> Figures:
     curves = facets(t["curves"], "dataset", lines, "round", "training_loss", "order", yscale="log")
     finite = t["steps"].filter(pl.col("loss_ratio").is_finite())
@@ -101,9 +127,11 @@ def plot(t: Tables) -> Figures:
     steps = facets(finite, "loss", lines, "distance", "loss_ratio", "step", **axes)
     gains = relative(t["additions"], "loss", "addition", CLASSIC)
     accuracy = change_dots(gains, "addition", xlabel="test loss against classic")
-    times = dots(t["timing_additions"], "seconds", "addition", xscale="log")
+    savings = relative(t["timing_additions"], "seconds", "addition", CLASSIC)
+    times = change_dots(savings, "addition", xlabel="time against classic")
+    newton = change_dots(newton_against_first_order(t), "variable", title="Order 2 against order 1")
     return {
-        "convergence": figure(*curves),
+        "convergence": figure(*curves, newton, columns=4, size=(3, 2.8)),
         "newton_step": figure(*steps, columns=4, size=(3, 2.8)),
         "timing_additions": figure(accuracy, times),
     }
@@ -116,18 +144,13 @@ def plot(t: Tables) -> Figures:
 def newton_is_quicker_and_steadier(t: Tables) -> Finding:
     """Newton needs fewer rounds to reach the higher of the two final training losses, and the
     share of the loss that a round removes varies less from one round to the next."""
-    loss, split = pl.col("training_loss"), ("seed", "dataset")
-    ends = t["curves"].with_columns(last=loss.last().over(*split, "order"))
-    fall = -loss.log().diff()
-    fits = (
-        ends.with_columns(goal=pl.max("last").over(split))
-        .group_by(*split, "order", maintain_order=True)
-        .agg(rounds=(loss > pl.col("goal")).sum() + 1, jitter=fall.diff().abs().sum() / fall.sum())
-    )
-    rounds, jitter = (changes(fits, value, "order", 1)[2] for value in ("rounds", "jitter"))
-    return Finding(
-        below(0, rounds, jitter),
-        f"Newton against first order: rounds {rounds:+.1%}, unsteadiness {jitter:+.1%}.",
+    found = per_level(newton_against_first_order(t), "change", "variable")
+    return compound(
+        {
+            "in fewer rounds": below(0, found["rounds"]),
+            "more steadily": below(0, found["unsteadiness"]),
+        },
+        f"Newton against first order: {listed(found, '+.1%')}.",
     )
 
 
@@ -136,10 +159,9 @@ def additions_pay(t: Tables) -> Finding:
     """With every addition, both the test loss and the time are lower than classic boosting's."""
     loss = changes(t["additions"], "loss", "addition", CLASSIC)
     time = changes(t["timing_additions"], "seconds", "addition", CLASSIC)
-    faster = below(0, time[COMPLETE])
-    return Finding(
-        below(0, loss[COMPLETE]) & faster,
-        f"Test loss against classic, adding in turn: {listed(loss, '+.1%')}. On time: {faster}.",
+    return compound(
+        {"in accuracy": below(0, loss[COMPLETE]), "in time": below(0, time[COMPLETE])},
+        f"Test loss against classic, adding in turn: {listed(loss, '+.1%')}.",
         f"Time against classic: {listed(time, '+.0%')}.",
     )
 
@@ -157,7 +179,9 @@ def where_the_step_fails(t: Tables) -> Finding:
             told.append(f"raises {name} loss from a distance of {harmful[0]:g}")
         else:
             told.append(f"never raises {name} loss")
-    worst = t["steps"].filter(step="gbbench")["loss_ratio"].to_numpy().max()
+    ours = summarise(t["steps"].filter(step="gbbench"), "loss_ratio", ["loss", "distance"])
+    worst = ours["loss_ratio"].to_numpy().max()
     return answer(
-        f"The bare step {'; '.join(told)}. gbbench's step leaves at most {worst:.1%} of the loss."
+        f"A leaf's bare Newton step {'; '.join(told)}. gbbench's step leaves at most "
+        f"{worst:.1%} of the loss."
     )

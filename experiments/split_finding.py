@@ -14,9 +14,26 @@ import polars as pl
 
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import lines
-from gbbench.report.statistics import by_level, exponents, gap, means, over_seeds, per_level
+from gbbench.report.statistics import (
+    by_level,
+    exponents,
+    gap,
+    means,
+    over_seeds,
+    per_level,
+)
 from gbbench.report.style import Figures, Look, figure
-from gbbench.studies.claims import Finding, Tables, above, answer, below, claim, listed, question
+from gbbench.studies.claims import (
+    Finding,
+    Tables,
+    above,
+    answer,
+    below,
+    claim,
+    compound,
+    listed,
+    question,
+)
 from gbbench.studies.lab import Lab, Parameters, Setup, score
 from gbbench.studies.stopwatch import seconds
 
@@ -104,7 +121,10 @@ def plot(t: Tables) -> Figures:
     ]
     per_row = t["timing_rows"].with_columns(ns=1e9 * pl.col("seconds") / pl.col("rows"))
     axes: Look = {"xscale": "log", "ylabel": "nanoseconds a row", "ylim": (0, None)}
-    times = lines(per_row, "rows", "ns", "splitter", **axes)
+    powers = means(exponents(per_row, "rows", "seconds", "splitter"), "exponent", "splitter")
+    times = lines(
+        per_row, "rows", "ns", "splitter", title=f"Exponents: {listed(powers, '.2f')}", **axes
+    )
     return {"split_finding": figure(*panels), "timing_rows": figure(times)}
 
 
@@ -117,10 +137,9 @@ def histograms_are_linear(t: Tables) -> Finding:
     linear = below(1.15, by_splitter["hist"])
     steeper = above(0, gap(powers, "exponent", "splitter", "exact", "hist"))
     rows = t["timing_rows"]["rows"].to_numpy()
-    return Finding(
-        linear & steeper,
-        f"From {rows.min():,} to {rows.max():,} rows, histograms at most linear: {linear}; "
-        f"exact search steeper: {steeper}.",
+    return compound(
+        {"histograms cost at most n": linear, "exact search grows faster": steeper},
+        f"Fits were timed on {rows.min():,} to {rows.max():,} rows.",
         f"Exponents: {listed(by_splitter, '.2f')}.",
     )
 
@@ -131,7 +150,7 @@ def cost_of_bins(t: Tables) -> Finding:
     told = []
     for name, part in by_level(t["bins"], "splitter").items():
         costs = means(part, "cost", "bins")
-        told.append(f"{name} {', '.join(f'{cost:+.1%}' for cost in costs.values())}")
+        told.append(f"{name} {', '.join(f'{cost:+z.1%}' for cost in costs.values())}")
     return answer(
         f"Test loss against exact at {', '.join(map(str, costs))} bins: {'; '.join(told)}."
     )

@@ -7,7 +7,10 @@ likelier class is its label, and its pull on the next tree is the size of its gr
 import numpy as np
 
 from gbbench.report.plots import lines
-from gbbench.report.statistics import central_range, over_seeds
+from gbbench.report.statistics import (
+    central_range,
+    over_seeds,
+)
 from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, claim, holds_if, question
 from gbbench.studies.lab import Lab, Setup
@@ -33,7 +36,8 @@ def measure(lab: Lab, s: Setup) -> None:
 
 def plot(t: Tables) -> Figures:
     quoted = {f"round {QUOTED_ROUND}": QUOTED_ROUND}
-    error = lines(t["curves"], "round", "training_error", marks=quoted, title="Training error")
+    spread: Look = {"interval": central_range, "title": "Median and central 90% of the seeds"}
+    error = lines(t["curves"], "round", "training_error", marks=quoted, **spread)
     kinds = {"already right": "right_rows", "hardest tenth": "hardest_tenth"}
     shares = t["curves"].select("round", **kinds).unpivot(index="round", variable_name="rows")
     look: Look = {"title": "Who pulls", "ylabel": "share of the gradient", "percent": True}
@@ -48,7 +52,7 @@ def training_error_reaches_zero(t: Tables) -> Finding:
     spread = central_range(errors)
     return Finding(
         holds_if(spread.low < 0.0005),
-        f"At round {QUOTED_ROUND} the median and central 90% are {spread:.4f}; "
+        f"At round {QUOTED_ROUND} the error's median and central 90% are {spread:.4f}; "
         f"{(errors == 0).sum()} of {len(errors)} seeds are at zero.",
     )
 

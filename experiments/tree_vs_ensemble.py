@@ -11,9 +11,12 @@ import numpy as np
 
 from gbbench.report.diagrams import boundary
 from gbbench.report.plots import dots
-from gbbench.report.statistics import gap, over_seeds
+from gbbench.report.statistics import (
+    gap,
+    over_seeds,
+)
 from gbbench.report.style import Figures, figure
-from gbbench.studies.claims import Finding, Tables, above, below, claim
+from gbbench.studies.claims import Finding, Tables, above, below, claim, compound
 from gbbench.studies.lab import Lab, Parameters, Setup
 
 
@@ -71,8 +74,12 @@ def ensemble_is_smoother_and_better(t: Tables) -> Finding:
     fit = over_seeds(t["scores"].filter(model="tree"), "training_error")
     longer = gap(t["scores"], "boundary_length", "model", "tree", "ensemble")
     worse = gap(t["scores"], "test_error", "model", "tree", "ensemble")
-    return Finding(
-        below(0.02, fit) & above(0, longer, worse),
+    return compound(
+        {
+            "the tree fits nearly perfectly": below(0.02, fit),
+            "the ensemble is smoother": above(0, longer),
+            "it generalises better": above(0, worse),
+        },
         f"The tree's training error is {fit:.2%}. Against the ensemble, its boundary length is "
         f"{longer:+.1f} and its test error {worse:+.2%}.",
     )

@@ -10,7 +10,10 @@ from itertools import combinations
 import polars as pl
 
 from gbbench.report.plots import dots, heatmap
-from gbbench.report.statistics import per_level
+from gbbench.report.statistics import (
+    per_level,
+    with_mean,
+)
 from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, listed, question, ranked
 from gbbench.studies.lab import Lab, Parameters, Setup
@@ -51,14 +54,14 @@ def effects(t: Tables) -> pl.DataFrame:
 
 def plot(t: Tables) -> Figures:
     trials = t["trials"].with_columns(excess=pl.col("loss") / pl.min("loss").over(SPLIT) - 1)
-    look: Look = {"title": "Variance explained", "percent": True, "xlim": (0, 1)}
+    look: Look = {"title": "Variance explained", "percent": True, "reference": 0}
     cells = {"title": "Loss above the best trial's", "spec": ".1%"}
     panels = [
-        dots(effects(t), "share", "effect", "dataset", **look),
+        dots(with_mean(effects(t)), "share", "effect", "dataset", **look),
         heatmap(trials, "depth", "η", "excess", **cells),
         heatmap(trials, "subsample", "colsample", "excess", **cells),
     ]
-    return {"tuning": figure(*panels, size=(3.9, 3.8))}
+    return {"tuning": figure(*panels, size=(3.9, 4.2))}
 
 
 @question(
@@ -70,6 +73,6 @@ def what_matters(t: Tables) -> Finding:
     alone = {name: share for name, share in shares.items() if name in NAMES.values()}
     pairs = [(name, share) for name, share in shares.items() if name not in alone]
     return answer(
-        f"Variance explained: {listed(alone, '.0%')}. "
+        f"Mean share of the validation loss's variance: {listed(alone, '.0%')}. "
         f"The largest interactions: {listed(dict(pairs[:2]), '.0%')}."
     )

@@ -10,7 +10,7 @@ import polars as pl
 from gbbench.data.dataset import Dataset
 from gbbench.report.diagrams import loop, steps
 from gbbench.report.style import Figures, figure
-from gbbench.studies.claims import Finding, Tables, claim, holds_if
+from gbbench.studies.claims import Finding, Tables, claim, compound, holds_if
 from gbbench.studies.lab import Lab, Setup
 
 STAGES = ["Start from the mean", "Take the residuals", "Fit a stump to them", "Add η times it"]
@@ -29,8 +29,7 @@ def measure(lab: Lab, s: Settings) -> None:
     x, y = np.array(s.x), np.array(s.y)
     data = lab.note(Dataset(x[:, None], y, "regression"))
     model = lab.fit(data)
-    # With a gain that no split can reach, the model stays at its start value.
-    before = lab.fit(data, n_estimators=1, gamma=y.var() * len(y)).predict(data.X)
+    before = np.full(len(y), model.model_.start.item())
     lab.record("points", round=0, x=x, y=y, prediction=before)
     lab.record("trees", round=0, mse=np.mean((y - before) ** 2))
     cuts = model.nodes().filter(depth=0)["threshold"]
@@ -59,8 +58,9 @@ def plot(t: Tables) -> Figures:
 
 @claim(
     "C02",
-    "From a start of 78, tree 1 cuts at 2.5 (-23, 15.33) for an MSE of 191.5, and tree 2 at 4.5 "
-    "(-6.08, 24.33) for 80.48, predicting 63.46, 63.46, 82.62, 82.62, 97.83.",
+    "Stumps at η = 0.5 on x = 1..5, y = 50, 60, 80, 90, 110 start from 78. Tree 1 cuts at 2.5 "
+    "(-23, 15.33) for an MSE of 191.5, and tree 2 at 4.5 (-6.08, 24.33) for 80.48, predicting "
+    "63.46, 63.46, 82.62, 82.62, 97.83.",
 )
 def rounds_are_as_quoted(t: Tables) -> Finding:
     """Every quoted figure is within 0.01 of the computed one."""
@@ -69,17 +69,19 @@ def rounds_are_as_quoted(t: Tables) -> Finding:
         t["trees"].filter(pl.col("round").is_between(1, 2)).select("cut", "left", "right", "mse")
     )
     fit = t["points"].filter(round=2)["prediction"].to_numpy()
-    computed = np.hstack([start, trees.to_numpy().ravel(), fit])
-    worst = np.abs(computed - np.hstack([QUOTED_START, *QUOTED_TREES, QUOTED_FIT])).max()
+    parts = ["the start", "tree 1", "tree 2", "the predictions"]
+    computed = [start, *trees.rows(), fit]
+    quoted = [np.array(each) for each in (QUOTED_START, *QUOTED_TREES, QUOTED_FIT)]
+    apart = [np.abs(theirs - ours).max() for ours, theirs in zip(computed, quoted, strict=True)]
     told = "; ".join("cut {:g} ({:.2f}, {:.2f}), MSE {:.2f}".format(*row) for row in trees.rows())
-    return Finding(
-        holds_if(worst <= 0.01),
+    return compound(
+        {part: holds_if(distance <= 0.01) for part, distance in zip(parts, apart, strict=True)},
         f"Start {start:g}; {told}; predictions {', '.join(f'{value:.2f}' for value in fit)}. "
-        f"The largest difference from a quoted figure is {worst:.3f}.",
+        f"The largest difference from a quoted figure is {max(apart):.3f}.",
     )
 
 
-@claim("C03", "The MSE before the first tree is 375.")
+@claim("C03", "For y = 50, 60, 80, 90, 110, the MSE before the first tree is 375.")
 def first_mse_is_as_quoted(t: Tables) -> Finding:
     """The MSE of the start value rounds to the quoted figure."""
     mse = t["trees"].filter(round=0)["mse"].item()

@@ -6,7 +6,7 @@ rounds: 100
 
 losses: [squared, absolute, pseudo_huber, logistic]
 distances: [0.5, 1, 2, 3, 4, 6, 8]
-leaf: {n_estimators: 1, learning_rate: 1}
+leaf: {n_estimators: 1, learning_rate: 1, max_depth: 1}
 
 tables: [concrete, diamonds, credit, cells, hpc_jobs]
 stopping: {n_estimators: 500, early_stopping_rounds: 20, validation_fraction: 0.2}

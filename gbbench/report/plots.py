@@ -14,8 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
+from numpy.typing import ArrayLike
 
-from gbbench.report.statistics import by_level, rounded, summarise
+from gbbench.report.statistics import Interval, by_level, mean_interval, rounded, summarise
 from gbbench.report.style import COLOURS, DASHES, GREY, MARKERS, Panel
 
 
@@ -26,6 +27,7 @@ def lines(
     by: str | None = None,
     *,
     marks: Mapping[str, float] | None = None,
+    interval: Callable[[ArrayLike], Interval] = mean_interval,
     percent: bool = False,
     **settings: Any,
 ) -> Panel:
@@ -34,7 +36,7 @@ def lines(
     def draw(axes: Axes) -> None:
         handles: dict[str, Artist] = {}
         for index, label, part in _series(table, by):
-            curve = summarise(part, y, [x]).sort(x)
+            curve = summarise(part, y, [x], interval).sort(x)
             colour = COLOURS[index % len(COLOURS)]
             (handles[label],) = axes.plot(
                 curve[x],
@@ -43,7 +45,7 @@ def lines(
                 linestyle=DASHES[index % len(DASHES)],
                 marker=MARKERS[index % len(MARKERS)] if len(curve) <= 12 else "",
             )
-            low, high = _bounds(curve, y, part[y], settings.get("yscale"))
+            low, high = _bounds(curve, y, settings.get("yscale"))
             axes.fill_between(curve[x], low, high, color=colour, alpha=0.15, linewidth=0)
         for label, place in (marks or {}).items():
             handles[label] = axes.axvline(place, color=GREY, linewidth=1, linestyle=":")
@@ -77,7 +79,7 @@ def dots(
             shift = 0.7 * (index - (len(series) - 1) / 2) / len(series)
             places = [categories.index(category) + shift for category in means[y]]
             colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
-            axes.hlines(places, *_bounds(means, x, part[x], settings.get("xscale")), colors=colour)
+            axes.hlines(places, *_bounds(means, x, settings.get("xscale")), colors=colour)
             (handles[label],) = axes.plot(means[x], places, marker, color=colour)
         if reference is not None:
             axes.axvline(reference, color=GREY, linewidth=0.8, zorder=1)
@@ -166,15 +168,11 @@ def _labels(**columns: str) -> dict[str, Any]:
     return {place: column.replace("_", " ") for place, column in columns.items()}
 
 
-def _bounds(
-    means: pl.DataFrame, value: str, observed: pl.Series, scale: str | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The intervals, collapsed where unknown, and cut where the quantity cannot go."""
+def _bounds(means: pl.DataFrame, value: str, scale: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """The intervals, collapsed where unknown, and cut only where a log axis cannot go."""
     mean = means[value].to_numpy()
     low, high = (np.where(means[end].is_finite(), means[end], mean) for end in ("low", "high"))
-    if scale == "log":
-        return np.maximum(low, mean / 10), high
-    return (np.maximum(low, 0) if (observed >= 0).all() else low), high
+    return (np.where(low > 0, low, mean / 10) if scale == "log" else low), high
 
 
 def _finish(

@@ -17,6 +17,8 @@ TITLE = "Claims about gradient boosting, measured"
 OUTCOME_FILE = "outcome.json"
 CLAIM_COLUMNS = ("id", "experiment", "verdict", "evidence")
 TIMING_COLUMNS = ("id", "experiment", "timings")
+_BRACKETS = "Brackets and bands are 95% intervals over seeds, unless stated otherwise."
+_QUICK = "Results of a quick run, on few seeds and small data, only show it works."
 # What tells a file of ours from a user's file of the same name.
 _MARKS = {
     "README.md": TITLE,
@@ -56,6 +58,16 @@ class Outcome(BaseModel):
     def files(self) -> list[str]:
         drawings = [f"{name}.{kind}" for name in self.figures for kind in ("png", "pdf")]
         return [*drawings, *(f"{name}.csv" for name in self.tables + self.timing_tables)]
+
+    def description(self) -> str:
+        """For its run in MLflow, as Markdown."""
+        page = Page(self.title)
+        page.text(bold(_QUICK) if self.quick else "")
+        for judgement in self.judgements:
+            page.text(bold(f"{judgement.id}, {judgement.verdict}:"), judgement.statement)
+            page.text(judgement.evidence, judgement.timings)
+        page.text(_BRACKETS, "The figures and tables are among the artifacts.")
+        return page.markdown()
 
 
 class Results:
@@ -147,13 +159,13 @@ def _summary(page: Page, outcomes: Sequence[Outcome], failed: Sequence[str]) -> 
     page.text(
         f"Verdicts: {', '.join(f'{verdict} {count}' for verdict, count in counts.most_common())}.",
         "Each is computed from its experiment's tables, by the rule stated with it.",
-        "Brackets and bands are 95% intervals over seeds, unless stated otherwise.",
+        _BRACKETS,
         "Loss is RMSE for regression and log loss for classification; a change in it is relative,",
         "and a change in an error rate is in percentage points. The table is also in",
         link("claims.csv", "claims.csv"),
     )
     if any(outcome.quick for outcome in outcomes):
-        page.text(bold("Results of a quick run, on few seeds and small data, only show it works."))
+        page.text(bold(_QUICK))
     if failed:
         page.text(
             bold(f"Failed in the last run: {', '.join(failed)}."), "Earlier results are kept."
@@ -175,7 +187,7 @@ def _section(page: Page, outcome: Outcome) -> None:
 
     page.heading(outcome.title)
     for name in outcome.figures:
-        page.figure(f"{outcome.name}/{name}.png", name.replace("_", " ").capitalize())
+        page.figure(f"{outcome.name}/{name}.png", outcome.title, f"({name}.png)")
     for paragraph in outcome.method:
         page.text(paragraph)
     for judgement in outcome.judgements:

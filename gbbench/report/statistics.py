@@ -1,7 +1,8 @@
 """Means with their uncertainty."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,12 +27,22 @@ class Interval:
         return self.low <= value <= self.high
 
     def __format__(self, spec: str) -> str:
-        spec = spec.replace(".", "z.")  # no "-0.0"
+        spec = self._showing_sides(spec).replace(".", "z.")  # no "-0.0"
         mean, low, high = (
             format(value, spec) if spec else rounded(value)
             for value in (self.mean, self.low, self.high)
         )
         return f"{mean} [{low}, {high}]" if math.isfinite(self.high - self.low) else mean
+
+    def _showing_sides(self, spec: str) -> str:
+        """With up to two more decimals, if a bound would round to 0 and so hide its side."""
+        if not (fixed := re.fullmatch(r"(.*\.)(\d)([f%])", spec)):
+            return spec
+        for decimals in range(int(fixed[2]), int(fixed[2]) + 3):
+            finer = f"{fixed[1]}{decimals}{fixed[3]}"
+            if all(re.search("[1-9]", format(end, finer)) for end in (self.low, self.high) if end):
+                return finer
+        return spec
 
 
 def rounded(value: float, digits: int = 3) -> str:
@@ -98,7 +109,17 @@ def exponents(table: pl.DataFrame, size: str, cost: str, *by: str) -> pl.DataFra
     return per_seed(table, *by, exponent=pl.cov(x, y) / x.var())
 
 
-def summarise(table: pl.DataFrame, value: str, by: Sequence[str]) -> pl.DataFrame:
+def with_mean(table: pl.DataFrame) -> pl.DataFrame:
+    """Add every row again as the dataset "mean of all", so that a figure shows the mean too."""
+    return pl.concat([table, table.with_columns(dataset=pl.lit("mean of all"))])
+
+
+def summarise(
+    table: pl.DataFrame,
+    value: str,
+    by: Sequence[str],
+    interval: Callable[[ArrayLike], Interval] = mean_interval,
+) -> pl.DataFrame:
     """One row a group, in order of appearance: the `by` columns, `value` (its mean), low, high.
 
     Rows of one `seed` are not independent, so they count as one.
@@ -106,9 +127,9 @@ def summarise(table: pl.DataFrame, value: str, by: Sequence[str]) -> pl.DataFram
     if "seed" in table.columns and "seed" not in by:
         table = per_seed(table, *by, **{value: pl.mean(value)})
     groups = table.drop_nulls(value).group_by(by, maintain_order=True).agg(value)
-    intervals = [mean_interval(sample) for sample in groups[value].to_list()]
+    intervals = [interval(sample) for sample in groups[value].to_list()]
     return groups.with_columns(
-        pl.Series(name, [getattr(interval, part) for interval in intervals], dtype=pl.Float64)
+        pl.Series(name, [getattr(each, part) for each in intervals], dtype=pl.Float64)
         for name, part in ((value, "mean"), ("low", "low"), ("high", "high"))
     )
 

@@ -84,7 +84,7 @@ def save_png(drawing: Figure, path: Path) -> Path:
     """In 256 colours, which takes a third of the space: pages hold a copy of their figures."""
     with styled():
         drawing.savefig(pixels := io.BytesIO(), format="tiff")
-    image = Image.open(pixels).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    image = Image.open(pixels).convert("RGB").quantize(method=Image.Quantize.MEDIANCUT)
     with replacing(path) as draft:
         image.save(draft, "png")
     return path

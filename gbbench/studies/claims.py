@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import reduce
+from operator import and_
 from typing import Any
 
 import polars as pl
@@ -45,6 +47,15 @@ class Finding:
     verdict: Verdict
     evidence: str  # the same on every run
     timings: str = ""  # figures that depend on the machine, which claims.csv leaves out
+
+
+def compound(parts: Mapping[str, Verdict], evidence: str, timings: str = "") -> Finding:
+    """A claim of several parts, by their words. Its evidence begins with how each one fared."""
+    fared = {verdict: [part for part in parts if parts[part] == verdict] for verdict in Verdict}
+    told = [
+        f"{verdict.capitalize()}: {'; '.join(names)}." for verdict, names in fared.items() if names
+    ]
+    return Finding(reduce(and_, parts.values()), " ".join([*told, evidence]), timings)
 
 
 def answer(evidence: str, timings: str = "") -> Finding:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gbbench.errors import InputError
+from gbbench.report.pages import escaped
 from gbbench.report.reproduction import Results
 from gbbench.studies.claims import Verdict
 from gbbench.studies.executor import Executor, Job, open_executor
@@ -121,6 +122,7 @@ class _Runner:
                 artifacts=files,
                 view=View(list(Verdict), sort_by=Verdict.REFUTED, ascending=False),
                 started=work.started or time.time(),
+                description=outcome.description(),
             )
         )
 
@@ -138,7 +140,8 @@ class _Runner:
             # Anything else is a fault in code, whose author needs to see where.
             detail = cause if expected else "\n" + "".join(traceback.format_exception(error))
             self.meter.say(f"{name} FAILED: {detail}")
-            self._log(Run(name, tags={"error": cause}, status="FAILED"))
+            told = f"The experiment failed: {escaped(cause)}"
+            self._log(Run(name, tags={"error": cause}, status="FAILED", description=told))
 
     def _log(self, run: Run) -> None:
         try:

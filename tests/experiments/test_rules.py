@@ -53,7 +53,7 @@ def _(mse=375):
 @world("C04", {"formula": -0.5}, {"differences": 1})
 def _(formula=0.5, differences=0.5):
     columns = {"negative_gradient": [formula], "by_differences": [differences]}
-    return {"gradients": table(residual=[0.5], **columns)}
+    return {"gradients": table(case=["squared"], residual=[0.5], **columns)}
 
 
 @world("C05", {"error": 0.0025})
@@ -247,6 +247,24 @@ def test_a_rule_follows_its_tables(id):
         denied = CLAIMS[id].judge(make(**denial))
         assert denied.verdict == "refuted", (denial, denied)
         assert (denied.evidence, denied.timings) != (agreed.evidence, agreed.timings)
+
+
+@pytest.mark.parametrize("id", [id for id, (_, denials) in WORLDS.items() if len(denials) > 1])
+def test_a_claim_of_several_parts_names_the_one_that_failed(id):
+    make, denials = WORLDS[id]
+    told = [CLAIMS[id].judge(make(**denial)).evidence for denial in denials]
+    assert all(evidence.startswith("Refuted: ") for evidence in told)
+    # These two have one part for each dataset or case, and their made-up tables hold one.
+    assert id in ("C04", "C08") or len({evidence.partition(". ")[0] for evidence in told}) > 1
+
+
+def test_a_booster_wins_only_where_the_figure_sets_it_apart():
+    swing = (pl.col("method") == "gblinear") * (pl.col("seed") - 1.5) / 10
+    close = booster_scores("close", "real", dart=1.2, gblinear=0.99)
+    clear = booster_scores("clear", "real", dart=1.2, gblinear=0.5)
+    scores = pl.concat([close, clear]).with_columns(pl.col("rmse") + swing)
+    told = CLAIMS["Q04"].judge({"scores": scores}).evidence
+    assert told.startswith("gblinear wins on clear; gbtree and gblinear tie on close.")
 
 
 def test_seeds_that_disagree_leave_a_claim_open():

@@ -1,6 +1,8 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 from gbbench.report import statistics
@@ -28,6 +30,13 @@ def test_one_value_claims_no_certainty():
 
 def test_intervals_read_well():
     assert f"{statistics.Interval(12345.6, 0.012345, 999.7)}" == "12,346 [0.0123, 1,000]"
+
+
+@settings(max_examples=50, derandomize=True, deadline=None)
+@given(st.floats(1e-4, 0.1), st.sampled_from([-1, 1]), st.sampled_from(["+.0%", ".1%", ".2f"]))
+def test_a_printed_bound_shows_its_side_of_zero(size, sign, spec):
+    text = format(statistics.Interval(-0.2, -0.4, sign * size), spec)
+    assert sign * float(text.split()[-1].strip("%]")) > 0
 
 
 def test_central_range_and_exponent():

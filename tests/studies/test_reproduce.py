@@ -87,6 +87,8 @@ def test_the_worked_example_is_judged_drawn_and_logged():
     client, logged = latest_run("worked_example")
     assert logged.data.params["model.learning_rate"] == "0.5"
     assert {"code_version", "data_hash"} < set(logged.data.tags)
+    description = logged.data.tags["mlflow.note.content"]
+    assert "**C03, refuted:** For y = 50, 60, 80, 90, 110, the MSE before" in description
     curve = [point.value for point in client.get_metric_history(logged.info.run_id, "mse")]
     assert curve == pytest.approx([456, 191.5, 80.48], abs=0.01)
     artifacts = {each.path for each in client.list_artifacts(logged.info.run_id)}
