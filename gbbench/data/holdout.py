@@ -1,4 +1,4 @@
-"""A random part of the rows to validate on."""
+"""Random parts of the rows to validate on."""
 
 import numpy as np
 
@@ -15,20 +15,41 @@ def held_out(
         count = min(max(1, round(share * len(units))), len(units) - 1)
         return rng.choice(units, count, replace=False)
 
-    strata = _rows_by_label(y) if has_classes else [np.arange(len(y))]
+    strata = _strata(y, has_classes)
     if groups is None:
         held = np.zeros(len(y), bool)
         for rows in strata:
             held[some(rows)] = True
         return held
-    held = np.isin(groups, some(np.unique(groups)))
+    return _sparing(strata, np.isin(groups, some(np.unique(groups))), groups)
+
+
+def folds(
+    y: np.ndarray, has_classes: bool, groups: np.ndarray | None, count: int, seed: int
+) -> list[np.ndarray]:
+    """Up to `count` masks like that of `held_out`, which share no row."""
+    rng, strata = np.random.default_rng(seed), _strata(y, has_classes)
+    if groups is None:
+        groups, turn = np.arange(len(y)), np.empty(len(y), np.intp)
+        turn[np.concatenate([rng.permutation(rows) for rows in strata])] = groups
+    else:
+        distinct, codes = np.unique(groups, return_inverse=True)
+        turn = rng.permutation(len(distinct))[codes]
+    masks = (_sparing(strata, turn % count == fold, groups) for fold in range(count))
+    return [held for held in masks if held.any()]
+
+
+def _sparing(strata: list[np.ndarray], held: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """`held` without the groups of any class that it would take whole."""
     for rows in strata:
         if held[rows].all():
             held &= ~np.isin(groups, groups[rows])
     return held
 
 
-def _rows_by_label(y: np.ndarray) -> list[np.ndarray]:
+def _strata(y: np.ndarray, has_classes: bool) -> list[np.ndarray]:
+    if not has_classes:
+        return [np.arange(len(y))]
     codes = np.searchsorted(sorted_labels(y), y)
     # NumPy sorts integers of one or two bytes by radix, in linear time.
     order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")

@@ -20,7 +20,7 @@ from gbbench.data.readers.text import TextFile
 from gbbench.data.schema import Schema, missing_columns
 from gbbench.data.sources import open_source
 from gbbench.data.spec import DataSpec, Layout, Role
-from gbbench.data.tabular import spooled
+from gbbench.data.spool import spooled
 from gbbench.data.values import sorted_labels
 from gbbench.errors import InputError
 

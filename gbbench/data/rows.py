@@ -1,5 +1,7 @@
 """Encoded rows with their targets, as the engine takes them."""
 
+import math
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gbbench.data.matrix import Stream
+from gbbench.files import filling_temporary_folder
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,13 @@ def on_disk(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An array in a temporary file, which the system pages in and out."""
     if 0 in shape:
         return np.empty(shape, dtype)
-    with TemporaryFile(prefix="gbbench-") as file:
+    with filling_temporary_folder(), TemporaryFile(prefix="gbbench-") as file:
+        # Room is claimed now: a mapped page that finds none kills the process with a bus error.
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, size)
+        else:
+            file.writelines(bytes(2**20) for _ in range(0, size, 2**20))
         return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 

@@ -2,12 +2,8 @@
 
 import math
 import re
-import shutil
-import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain
-from pathlib import Path
-from tempfile import mkdtemp
 
 import polars as pl
 
@@ -16,8 +12,9 @@ from gbbench.data.dataset import Dataset
 from gbbench.data.features import MAX_ONE_OFFS, MOSTLY, NEVER_REPEATS
 from gbbench.data.matrix import Batches
 from gbbench.data.outcomes import find_roles, join_outcomes, numeric_roles, read_outcomes
-from gbbench.data.readers.table import BATCH_CELLS, PLACE, Table
+from gbbench.data.readers.table import PLACE, Table
 from gbbench.data.spec import DataSpec, Layout, Role
+from gbbench.data.spool import spooled
 from gbbench.data.values import Kind
 from gbbench.errors import InputError
 
@@ -84,24 +81,6 @@ def _unwanted(table: Table, spec: DataSpec, roles: set[str], declared: set[str])
     reasons = {name: "the index" for name in index if name not in declared}
     reasons |= dict.fromkeys(sorted(map(table.find, spec.drop)), "dropped")
     return {name: why for name, why in reasons.items() if name not in roles}
-
-
-def spooled(frames: Iterable[pl.DataFrame]) -> Batches:
-    """The frames, kept in temporary files for as long as the result is in use."""
-    folder = Path(mkdtemp(prefix="gbbench-"))
-    files: list[Path] = []
-
-    def read() -> Iterator[pl.DataFrame]:
-        for file in files:
-            yield from pl.read_ipc(file.read_bytes()).iter_slices(max(1, BATCH_CELLS // width))
-
-    weakref.finalize(read, shutil.rmtree, folder, ignore_errors=True)
-    n_rows = width = 0
-    for frame in frames:
-        files.append(folder / f"{len(files)}.arrow")
-        frame.write_ipc(files[-1])
-        n_rows, width = n_rows + frame.height, frame.width
-    return Batches((n_rows, width), read)
 
 
 def _sample(

@@ -1,10 +1,13 @@
 """`gbbench predict`: a row of output for each row of a file, a batch at a time."""
 
+import csv
+import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -12,36 +15,48 @@ import polars as pl
 from gbbench.data.matching import LaterFile
 from gbbench.data.spec import DataSpec
 from gbbench.errors import InputError
-from gbbench.files import replacing
+from gbbench.files import replacing_slowly
 from gbbench.model.ensemble import Model
 from gbbench.model.file import load_model
+from gbbench.studies.outputs import check_output
 from gbbench.threads import CORES
 
 # A spreadsheet would run these. Labels such as "+", "-1" or "-ve" are harmless, and are kept.
 _FORMULA = r"(?s)^([=@].|[+-].*[(|!])"
+_FURTHER_COLUMN = re.compile(r"(?s)probability_.*|output_\d+")
 
 
-def predict_file(model_file: Path, data: DataSpec, out: Path) -> tuple[int, Counter[str]]:
+def predict_file(
+    model_file: Path, data: DataSpec, out: Path, force: bool = False
+) -> tuple[int, Counter[str]]:
     """Write CSV, or Parquet if `out` ends so. An earlier `out` survives any failure.
 
     Returns the number of rows and, by feature, of those whose category the model had not met.
     """
-    refuse_overwriting(out, model_file, data.path)
-    with replacing(out) as draft:
-        model, _ = load_model(model_file)  # an estimator would need scikit-learn, a slow import
-        file = LaterFile(data, model.schema)
-        tables = (_predictions(model, X) for X in file.batches() if X.shape[0])
-        write = _write_parquet if out.suffix.lower() == ".parquet" else _write_csv
-        if (first := next(tables, None)) is None:
-            raise InputError(f"{data.path} has column names but no rows.")
+    check_output(out, [model_file, data.path], "a file of predictions", _holds_predictions, force)
+    model, _ = load_model(model_file)  # an estimator would need scikit-learn, a slow import
+    file = LaterFile(data, model.schema)
+    tables = (_predictions(model, X) for X in file.batches() if X.shape[0])
+    write = _write_parquet if out.suffix.lower() == ".parquet" else _write_csv
+    if (first := next(tables, None)) is None:
+        raise InputError(f"{data.path} has column names but no rows.")
+    with replacing_slowly(out) as draft:
         rows = write(first, tables, draft)
     return rows, +file.unseen
 
 
-def refuse_overwriting(out: Path, *inputs: str | Path | None) -> None:
-    for path in (Path(given).expanduser() for given in inputs if given):
-        if out.exists() and path.exists() and out.samefile(path):
-            raise InputError(f"The output {out} is one of the inputs. Choose another name.")
+def _holds_predictions(path: Path) -> bool:
+    """Whether the file has the columns that are written here, and no others."""
+    with path.open("rb") as file:
+        head = file.read(csv.field_size_limit())
+    try:
+        if head.startswith(b"PAR1"):
+            names = pl.scan_parquet(path, glob=False).collect_schema().names()
+        else:
+            names = next(csv.reader(io.StringIO(head.decode(errors="replace"), newline="")))
+    except (pl.exceptions.PolarsError, csv.Error):
+        return False
+    return names[:1] == ["prediction"] and all(map(_FURTHER_COLUMN.fullmatch, names[1:]))
 
 
 def _predictions(model: Model, X: Any) -> pl.DataFrame:
@@ -56,21 +71,20 @@ def _predictions(model: Model, X: Any) -> pl.DataFrame:
     return pl.DataFrame(list(map(pl.Series, names, outputs)))
 
 
-def _write_csv(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> int:
+def _write_csv(first: pl.DataFrame, rest: Iterator[pl.DataFrame], file: IO[bytes]) -> int:
     rows = 0
-    with path.open("wb") as file:
-        for table in chain([first], rest):
-            as_text = table.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
-            as_text.write_csv(file, include_header=not rows)
-            rows += len(table)
+    for table in chain([first], rest):
+        as_text = table.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
+        file.write(as_text.write_csv(include_header=not rows).encode())
+        rows += len(table)
     return rows
 
 
-def _write_parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> int:
+def _write_parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], file: IO[bytes]) -> int:
     from pyarrow.parquet import ParquetWriter
 
     rows = 0
-    with ParquetWriter(path, first.to_arrow().schema) as writer:
+    with ParquetWriter(file, first.to_arrow().schema) as writer:
         for table in chain([first], rest):
             writer.write_table(table.to_arrow())
             rows += len(table)

@@ -1,35 +1,35 @@
 """`gbbench train`: validate a model on a table, fit it on every row and save it."""
 
 import time
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile, is_zipfile
-
-import numpy as np
+from zipfile import BadZipFile, ZipFile
 
 from gbbench.data.dataset import Dataset
-from gbbench.data.holdout import held_out
 from gbbench.data.matching import LaterFile
 from gbbench.data.schema import Schema
 from gbbench.data.spec import DataSpec
 from gbbench.data.summary import describe
-from gbbench.errors import InputError
 from gbbench.estimators import estimator_for
-from gbbench.files import replacing
-from gbbench.metrics import CLASSIFICATION
 from gbbench.registry import resolve
-from gbbench.studies.models import fit_arguments, load_for_loss, refit_parameters
-from gbbench.studies.predict import refuse_overwriting
-from gbbench.studies.progress import Meter
-from gbbench.training import Progress
+from gbbench.studies.models import load_for_loss, refit_parameters
+from gbbench.studies.outputs import check_output
+from gbbench.studies.validation import (
+    Split,
+    Validated,
+    constant_parameters,
+    fit,
+    fit_constant,
+    in_words,
+    leaves_rounds_open,
+    splits_of,
+    validate,
+    with_stopping,
+)
 
-# Unless told how many rounds to run, gbtree stops early, if it has enough rows or queries to judge.
-EARLY_STOPPING = {"n_estimators": 1000, "early_stopping_rounds": 50}
-FEWEST_TO_STOP_ON = 200
-FEWEST_TO_SPLIT = 20
-MOST_HELD_OUT = 100_000
 # A second fit is not worth its time for a smaller share of the rows than this.
 REFIT_SHARE = 0.05
 
@@ -42,6 +42,7 @@ class Trained:
     parameters: dict[str, Any]
     history: dict[str, list[float]]  # validation scores, by metric and round
     scores: dict[str, float]  # those of the round that was kept
+    constant_scores: dict[str, float]  # those of the loss's best constant, on the same rows
     started: float
     seconds: float
 
@@ -51,93 +52,63 @@ def train(
     out: Path,
     settings: Mapping[str, Any],
     valid: str | None = None,
-    holdout: float = 0.2,
+    holdout: float | None = None,
     stream: bool | None = None,
+    force: bool = False,
 ) -> Trained:
-    """Score on `valid` if it is given, and otherwise on a `holdout` share of the rows."""
+    """Score on `valid` if it is given, and otherwise on held-out rows: a `holdout` share."""
     started = time.time()
-    refuse_overwriting(out, data.path, valid)
-    if out.suffix != ".gbb" and out.is_file() and out.stat().st_size and not _is_model(out):
-        raise InputError(f"{out} exists and is not a model. Choose another name for --out.")
-    with replacing(out) as draft:
-        if _name(settings, "splitter") not in (None, "hist"):
-            stream = bool(stream)  # only the bins of hist can stay on disk
-        dataset = load_for_loss(data, settings.get("loss"), stream)
-        estimator_for(dataset.task, **settings).check_parameters()
-        schema = replace(Schema.infer(dataset.X), layout=dataset.layout)
-        print(*describe(dataset, schema), sep="\n", flush=True)
-        if valid is None:
-            share = settings.get("validation_fraction", holdout)
-            fitting, validation = _hold_out(dataset, share, settings.get("random_state") or 0)
-        else:
-            file = LaterFile(DataSpec.of(valid, **data.format_options), schema)
-            fitting, validation = dataset, file.labelled_like(dataset)
+    check_output(out, [data.path, valid], "a model", _is_model, force)
+    if resolve("splitter", settings.get("splitter") or "hist").label != "hist":
+        stream = bool(stream)  # only the bins of hist can stay on disk
+    dataset = load_for_loss(data, settings.get("loss"), stream)
+    estimator_for(dataset.task, **settings).check_parameters()
+    schema = replace(Schema.infer(dataset.X), layout=dataset.layout)
+    print(*describe(dataset, schema), sep="\n", flush=True)
+    if valid is None:
+        splits = splits_of(dataset, settings, holdout)
+    else:
+        file = LaterFile(DataSpec.of(valid, **data.format_options), schema)
+        splits = [Split(dataset, file.labelled_like(dataset))]
 
-        parameters = _with_default_stopping(settings, validation)
-        model = _fit(fitting, validation, parameters, "Training")
-        history = model.history_.get("valid", {}) if validation else {}
-        scores = {metric: curve[model.n_rounds_ - 1] for metric, curve in history.items()}
-        if validation:
-            rows = f"{len(validation.y):,} rows"
-            print(f"Validation: {_in_words(scores)} on {rows}, after {model.n_rounds_} rounds")
-        if valid is None and validation and len(validation.y) > REFIT_SHARE * len(dataset.y):
-            parameters = refit_parameters(parameters, model.n_rounds_)
-            fitting, model = dataset, _fit(dataset, None, parameters, "Refitting")
-        model.schema_.layout = dataset.layout
-        model.save(draft)
+    parameters, fitting = with_stopping(settings, splits), dataset
+    chooses_rounds = leaves_rounds_open(settings) and "early_stopping_rounds" in parameters
+    found = validate(splits, parameters) if splits else None
+    if found is None:
+        model, scores = fit(dataset, None, parameters, "Training"), {}
+    elif not found.beats_constant and chooses_rounds:
+        scores, parameters = found.constant_scores, constant_parameters(parameters)
+        _report(found, scores, "with the start value alone", len(splits))
+        warnings.warn("No number of rounds beat a constant, so the model is one.", stacklevel=2)
+        model = fit_constant(dataset, None, parameters)
+    else:
+        model, scores = found.model, found.scores
+        _report(found, scores, f"after {found.rounds} rounds", len(splits))
+        if not found.beats_constant:
+            warnings.warn("With these settings the model does not beat a constant.", stacklevel=2)
+        if valid is None and (model is None or found.rows > REFIT_SHARE * len(dataset.y)):
+            parameters = refit_parameters(parameters, found.rounds)
+            model = fit(dataset, None, parameters, "Refitting")
+        else:
+            fitting = splits[0].fitting
+    model.schema_.layout = dataset.layout
+    model.save(out)
+    history, constant = (found.history, found.constant_scores) if found else ({}, {})
     seconds = time.time() - started
-    return Trained(model, dataset, len(fitting.y), parameters, history, scores, started, seconds)
+    return Trained(
+        model, dataset, len(fitting.y), parameters, history, scores, constant, started, seconds
+    )
+
+
+def _report(found: Validated, scores: Mapping[str, float], when: str, n_splits: int) -> None:
+    rows = f"{found.rows:,} rows" + (f" in {n_splits} folds" if n_splits > 1 else "")
+    constant = f"; a constant scores {in_words(found.constant_scores)}"
+    print(f"Validation: {in_words(scores)} on {rows}, {when}{constant}", flush=True)
 
 
 def _is_model(path: Path) -> bool:
-    if not is_zipfile(path):
+    try:
+        with ZipFile(path) as archive:
+            return {"model.json", "threshold"} <= set(archive.namelist())
+    except BadZipFile:
         return False
-    with ZipFile(path) as archive:
-        return "model.json" in archive.namelist()
-
-
-def _name(settings: Mapping[str, Any], kind: str) -> str | None:
-    return None if settings.get(kind) is None else resolve(kind, settings[kind]).label
-
-
-def _hold_out(dataset: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset | None]:
-    """Rows to fit and rows to validate on, if there are enough for both."""
-    if dataset.weight is not None and not dataset.weight.all():
-        dataset = dataset.take(dataset.weight > 0)
-    if not share or len(dataset.y) < FEWEST_TO_SPLIT:
-        return dataset, None
-    share = min(share, MOST_HELD_OUT / len(dataset.y))
-    held = held_out(dataset.y, dataset.task in CLASSIFICATION, dataset.groups, share, seed)
-    return (dataset.take(~held), dataset.take(held)) if held.any() else (dataset, None)
-
-
-def _with_default_stopping(
-    settings: Mapping[str, Any], validation: Dataset | None
-) -> dict[str, Any]:
-    if (
-        validation is None
-        or "n_estimators" in settings
-        or _name(settings, "booster") not in (None, "gbtree")
-    ):
-        return dict(settings)
-    queries = validation.groups if validation.task == "ranking" else None
-    units = len(validation.y if queries is None else np.unique(queries))
-    is_asked = settings.get("early_stopping_rounds") is not None
-    is_default = units >= FEWEST_TO_STOP_ON and "early_stopping_rounds" not in settings
-    return {**EARLY_STOPPING, **settings} if is_asked or is_default else dict(settings)
-
-
-def _fit(
-    dataset: Dataset, validation: Dataset | None, parameters: Mapping[str, Any], title: str
-) -> Any:
-    def show(progress: Progress) -> None:
-        meter.advance(status=_in_words(progress.scores.get("valid", {})), total=progress.n_rounds)
-
-    model = estimator_for(dataset.task, **parameters).set_params(callbacks=[show])
-    with Meter(title) as meter:
-        model.fit(**fit_arguments(dataset), eval_set=validation and [fit_arguments(validation)])
-    return model.set_params(callbacks=None)
-
-
-def _in_words(scores: Mapping[str, float]) -> str:
-    return ", ".join(f"{metric} {score:.5g}" for metric, score in scores.items())

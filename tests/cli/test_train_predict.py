@@ -149,15 +149,16 @@ def test_labels_come_back_as_written_but_never_as_formulae(gbbench):
         ("train credit.csv --target risk --out absent/m.gbb", "does not exist"),
         ("predict m.gbb credit.csv --out credit.csv", "one of the inputs"),
         ("predict m.gbb credit.csv --out m.gbb", "one of the inputs"),
-        ("predict m.gbb late.csv --out old.gbb", "line 4456"),
-        ("predict credit.csv late.csv --out old.gbb", "not a gbbench model"),
+        ("predict m.gbb late.csv --out old.csv", "line 4456"),
+        ("predict credit.csv late.csv --out old.csv", "not a gbbench model"),
     ],
 )
 def test_a_mistake_gets_one_line_and_loses_nothing(gbbench, monkeypatch, line, cause):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 100_000)
     GBClassifier(n_estimators=1).fit(CREDIT.X, CREDIT.y).save("m.gbb")
     Path("late.csv").write_text(TABLE.write_csv() + "1,2\n")
-    Path("old.gbb").write_text("old")
+    Path("old.gbb").write_bytes(Path("m.gbb").read_bytes())
+    Path("old.csv").write_text("prediction\n1\n")
     before = {file: file.read_bytes() for file in Path().iterdir()}
     message = gbbench(line, fails=True)
     assert cause in message

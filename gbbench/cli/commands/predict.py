@@ -5,6 +5,7 @@ import typer
 
 from gbbench.cli.data_options import with_format_options
 from gbbench.cli.options import Plugins
+from gbbench.files import is_stream
 
 
 @with_format_options
@@ -13,13 +14,16 @@ def command(
     model: Annotated[Path, typer.Argument(help="A saved model.")],
     data: Annotated[str, typer.Argument(help="CSV, TSV, Parquet, LibSVM or a built-in table.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="CSV, or Parquet if it ends so.")],
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace FILE even if it holds no predictions.")
+    ] = False,
     plugin: Plugins = None,
 ) -> None:
     """Write a prediction, and any probabilities, for each row of a table."""
     from gbbench.data.spec import DataSpec
     from gbbench.studies.predict import predict_file
 
-    written, unseen = predict_file(model, DataSpec.of(data, **data_options), out)
+    written, unseen = predict_file(model, DataSpec.of(data, **data_options), out, force)
     for name, rows in unseen.items():
         typer.echo(f"{name!r}: {rows:,} rows have a new category, taken as missing.", err=True)
-    typer.echo(f"Wrote {written:,} predictions to {out}")
+    typer.echo(f"Wrote {written:,} predictions to {out}", err=is_stream(out))

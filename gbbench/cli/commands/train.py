@@ -1,10 +1,16 @@
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import typer
 
 from gbbench.cli.data_options import with_data_options
 from gbbench.cli.options import Assignments, Plugins, parse_settings
+from gbbench.files import is_stream
 
 
 @with_data_options
@@ -19,12 +25,21 @@ def command(
         str | None, typer.Option(metavar="DATA", help="Validate on this, not on held-out rows.")
     ] = None,
     holdout: Annotated[
-        float, typer.Option(min=0, max=0.9, help="The share of rows to validate on. 0 for none.")
-    ] = 0.2,
+        float | None,
+        typer.Option(
+            min=0,
+            max=0.9,
+            help="The share of rows to validate on. 0 for none.",
+            show_default="0.2, or five folds of a small table",
+        ),
+    ] = None,
     stream: Annotated[
         bool | None, typer.Option(help="Read the file in batches.", show_default="if it is large")
     ] = None,
     track: Annotated[bool, typer.Option(help="Log the run to MLflow.")] = True,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace MODEL even if it is not a model.")
+    ] = False,
     plugin: Plugins = None,
 ) -> None:
     """Fit a model to a table, score it and save it."""
@@ -34,12 +49,38 @@ def command(
     from gbbench.tracking import TrackingError
 
     spec = DataSpec.of(data, **data_options)
-    trained = train(spec, out, parse_settings(settings), valid, holdout, stream)
+    with _plain_warnings():
+        trained = train(spec, out, parse_settings(settings), valid, holdout, stream, force)
     typer.echo(f"Saved {out}: {trained.model.n_rounds_:,} rounds on {trained.rows:,} rows")
     if track:
         try:
-            log_training(trained, out, plugin or [])
+            with _readable(out, trained.model) as model_file:
+                log_training(trained, model_file, plugin or [])
         except TrackingError as error:
             typer.echo(f"The model is saved, but the run is not logged. {error}", err=True)
         else:
             typer.echo("Browse the run with: gbbench ui")
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Each warning is one line, said once however many fits raise it."""
+
+    @cache
+    def say(text: str) -> None:
+        typer.echo(f"Warning: {' '.join(text.split())}", err=True)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(str(message))
+        yield
+
+
+@contextmanager
+def _readable(out: Path, model: Any) -> Iterator[Path]:
+    """The saved model's file, or a copy if it went down a pipe."""
+    if not is_stream(out):
+        yield out
+        return
+    with TemporaryDirectory() as folder:
+        model.save(copy := Path(folder, "model.gbb"))
+        yield copy

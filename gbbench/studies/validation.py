@@ -1,0 +1,183 @@
+"""How `gbbench train` scores a model and a constant, and chooses the number of rounds."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gbbench.data.dataset import Dataset
+from gbbench.data.holdout import folds, held_out
+from gbbench.estimators import estimator_for
+from gbbench.metrics import CLASSIFICATION
+from gbbench.registry import resolve
+from gbbench.studies.models import fit_arguments
+from gbbench.studies.progress import Meter
+from gbbench.training import Progress
+
+Parameters = Mapping[str, Any]
+Curves = dict[str, list[float]]  # validation scores, by metric and round
+
+MOST_ROUNDS, PATIENCE = 1000, 50
+HOLDOUT, FOLDS = 0.2, 5
+FEWEST_TO_SPLIT = 20
+MOST_HELD_OUT = 100_000
+# Up to this many rows, one fifth is too noisy to stop on and five fits are cheap.
+MOST_FOR_FOLDS = 5_000
+# NDCG on fewer queries is too noisy to stop on.
+FEWEST_QUERIES = 200
+
+
+class Split(NamedTuple):
+    fitting: Dataset
+    validation: Dataset
+
+
+@dataclass(frozen=True)
+class Validated:
+    history: Curves
+    rounds: int  # that were kept
+    constant_scores: dict[str, float]
+    beats_constant: bool
+    rows: int  # that were scored
+    model: Any  # fitted on the only split; None if there were several
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return {metric: curve[self.rounds - 1] for metric, curve in self.history.items()}
+
+
+def leaves_rounds_open(settings: Parameters) -> bool:
+    """Whether it is for `train` to choose how many rounds to run."""
+    booster = resolve("booster", settings.get("booster") or "gbtree")
+    return booster.label == "gbtree" and not {"n_estimators", "early_stopping_rounds"} & {*settings}
+
+
+def splits_of(dataset: Dataset, settings: Parameters, holdout: float | None) -> list[Split]:
+    """Folds of a small table, or else one hold-out. Empty if there are too few rows."""
+    if dataset.weight is not None and not dataset.weight.all():
+        dataset = dataset.take(dataset.weight > 0)
+    share, n_rows = settings.get("validation_fraction", holdout), len(dataset.y)
+    if share == 0 or n_rows < FEWEST_TO_SPLIT:
+        return []
+    rows = dataset.y, dataset.task in CLASSIFICATION, dataset.groups
+    seed, masks = settings.get("random_state") or 0, []
+    is_small = n_rows <= MOST_FOR_FOLDS and dataset.task != "ranking"
+    if share is None and is_small and leaves_rounds_open(settings):
+        masks = folds(*rows, _fold_count(dataset), seed)
+    masks = masks or [held_out(*rows, min(share or HOLDOUT, MOST_HELD_OUT / n_rows), seed)]
+    return [Split(dataset.take(~held), dataset.take(held)) for held in masks if held.any()]
+
+
+def _fold_count(dataset: Dataset) -> int:
+    """Fewer than usual if some would hold a single class, on which AUC has no value."""
+    if dataset.task not in CLASSIFICATION:
+        return FOLDS
+    counts = sorted(np.unique(dataset.y, return_counts=True)[1].tolist())
+    return min(FOLDS, max(2, sum(counts[:-1])))
+
+
+def with_stopping(settings: Parameters, splits: Sequence[Split]) -> dict[str, Any]:
+    """The settings, with early stopping unless they say how many rounds to run."""
+    patience = settings.get("early_stopping_rounds")
+    others = {key: value for key, value in settings.items() if key != "early_stopping_rounds"}
+    if not splits or not leaves_rounds_open(others):
+        return dict(settings)
+    rows = splits[0].validation
+    queries = rows.groups if rows.task == "ranking" else None
+    has_enough = queries is None or len(np.unique(queries)) >= FEWEST_QUERIES
+    if patience or (has_enough and leaves_rounds_open(settings)):
+        return {"n_estimators": MOST_ROUNDS, "early_stopping_rounds": PATIENCE, **settings}
+    return dict(settings)
+
+
+def validate(splits: Sequence[Split], parameters: Parameters) -> Validated:
+    constant = _pooled([_constant_fit(split, parameters) for split in splits], splits)
+    sign = _sign(parameters, constant)
+    if len(splits) == 1:
+        model = fit(*splits[0], parameters, "Training")
+        history, rounds = model.history_["valid"], model.n_rounds_
+    else:
+        model, (history, rounds) = None, _stopped_together(splits, parameters, sign)
+    scores = {metric: constant[metric][0] for metric in history if metric in constant}
+    watched = next(iter(history))
+    gain = sign * (scores.get(watched, np.nan) - history[watched][rounds - 1])
+    rows = sum(len(split.validation.y) for split in splits)
+    return Validated(history, rounds, scores, not gain <= 0, rows, model)
+
+
+def fit(dataset: Dataset, validation: Dataset | None, parameters: Parameters, title: str) -> Any:
+    def show(progress: Progress) -> None:
+        meter.advance(status=in_words(progress.scores.get("valid", {})), total=progress.n_rounds)
+
+    model = estimator_for(dataset.task, **parameters).set_params(callbacks=[show])
+    with Meter(title) as meter:
+        model.fit(**fit_arguments(dataset), eval_set=validation and [fit_arguments(validation)])
+    return model.set_params(callbacks=None)
+
+
+def constant_parameters(parameters: Parameters) -> dict[str, Any]:
+    """Those of a model that is its loss's start value: one round, whose tree cannot split."""
+    kept = ("loss", "eval_metric", "class_weight", "n_jobs")
+    shared = {key: value for key, value in parameters.items() if key.partition(".")[0] in kept}
+    return shared | {"n_estimators": 1, "min_samples_leaf": 2**30, "learning_rate": 1e-12}
+
+
+def fit_constant(dataset: Dataset, validation: Dataset | None, parameters: Parameters) -> Any:
+    model = estimator_for(dataset.task, **constant_parameters(parameters))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # that no tree splits
+        return model.fit(
+            **fit_arguments(dataset), eval_set=validation and [fit_arguments(validation)]
+        )
+
+
+def in_words(scores: Mapping[str, float]) -> str:
+    return ", ".join(f"{metric} {score:.5g}" for metric, score in scores.items())
+
+
+def _constant_fit(split: Split, parameters: Parameters) -> Any:
+    """Fitted to a blank column, so that the features need not be read."""
+    fitting, validation = (replace(part, X=np.zeros((len(part.y), 1))) for part in split)
+    return fit_constant(fitting, validation, parameters)
+
+
+def _stopped_together(
+    splits: Sequence[Split], parameters: Parameters, sign: int
+) -> tuple[Curves, int]:
+    """The folds' mean curves and their best round. All go on until that is PATIENCE behind."""
+    parameters = {**parameters, "early_stopping_rounds": None, "warm_start": True}
+    models = [estimator_for(split.fitting.task, **parameters) for split in splits]
+    prepared = [
+        model.prepare(**fit_arguments(fitting), eval_set=[fit_arguments(validation)])
+        for model, (fitting, validation) in zip(models, splits, strict=True)
+    ]
+    done = best = 0
+    with Meter("Training", MOST_ROUNDS) as meter:
+        while done < min(best + PATIENCE, MOST_ROUNDS):
+            total = min(best + PATIENCE + max(10, done // 4), MOST_ROUNDS)
+            for model, data in zip(models, prepared, strict=True):
+                model.set_params(n_estimators=total).fit_prepared(data)
+            history = _pooled(models, splits)
+            watched = np.nan_to_num(sign * np.array(next(iter(history.values()))), nan=np.inf)
+            best = int(watched.argmin()) + 1
+            meter.advance(total - done, in_words({key: history[key][-1] for key in history}))
+            done = total
+    return history, best
+
+
+def _pooled(models: Sequence[Any], splits: Sequence[Split]) -> Curves:
+    """The mean of the models' curves, by the weight of the rows that each was scored on."""
+    sizes = [len(rows.y) if rows.weight is None else rows.weight.sum() for _, rows in splits]
+    histories = [model.history_["valid"] for model in models]
+    return {
+        metric: np.average([history[metric] for history in histories], 0, sizes).tolist()
+        for metric in histories[0]
+    }
+
+
+def _sign(parameters: Parameters, history: Curves) -> int:
+    """1 if the first metric, which is the one watched, is better when smaller; otherwise -1."""
+    asked = parameters.get("eval_metric") or list(history)
+    metric = resolve("metric", asked[0] if isinstance(asked, list | tuple) else asked)
+    return -1 if metric.greater_is_better else 1
