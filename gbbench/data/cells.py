@@ -1,7 +1,7 @@
 """What the text in a file's cells means: the type of each column, and the file's conventions."""
 
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, TypeVar
 
 import polars as pl
@@ -15,7 +15,9 @@ from gbbench.data.values import MISSING_WORDS, Kind, plain_name
 Choice = TypeVar("Choice")
 
 # Among words, "none" or "-" is a value like any other. These never are.
-_ALWAYS_MISSING = {"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"}
+_GAPS = {"?", "#N/A", "<NA>", "\\N"}
+# These mark gaps too, unless the column has another way to do so: then NA is Namibia.
+_GAPS_OR_CODES = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null"}
 _NOUNS = {"number": "a number", "boolean": "true or false", "date": "a date", "duration": "a time"}
 _WITNESSES = 5_000
 
@@ -71,7 +73,8 @@ class Cells:
         if kind == "date":
             values = spelling.read_dates(text, bool(self.day_first))
         elif kind == "duration":
-            values = spelling.read_clock(text)
+            values = spelling.read_durations(text)
+            self._check_hours(batch, name)
         else:
             values = spelling.read_numbers(text, self.decimal or ".")
             self._check_percent(batch, name, (values != 0) & values.is_not_nan())
@@ -83,6 +86,15 @@ class Cells:
         if kind == "boolean" and values.is_in([0.0, 1.0]).all():
             return values.cast(pl.Boolean)
         return values
+
+    def _check_hours(self, batch: pl.DataFrame, name: str) -> None:
+        """Beside 1:02:10, a stopwatch means minutes by 59:30, and a timesheet hours."""
+        text = batch[name].filter(_is_present(batch[name]))
+        short = r"^-?\d+:\d\d$"
+        is_clock = text.str.contains(r"(?i)^([01]?\d|2[0-3]):\d\d(:[\d.,]+)?( ?[ap]m)?$").all()
+        if not (is_clock or text.str.contains(short).all()):
+            problem = ", which could be hours or minutes. Write every cell as h:mm:ss."
+            self.table.refuse_first(batch, name, batch[name].str.contains(short), problem)
 
     def _check_percent(self, batch: pl.DataFrame, name: str, is_amount: pl.Series) -> None:
         """Among plain numbers 12% could be 12 or 0.12, so the sign is there always or never."""
@@ -110,11 +122,18 @@ def _vote(
     return None, next(((c.name, cell) for cell in doubtful for c in columns if cell in c), None)
 
 
-def read_words(text: pl.Series, levels: Sequence[str] = ()) -> pl.Series:
+def codes_of(text: pl.Series) -> set[str]:
+    """The words that elsewhere mean missing, but in this column are values."""
+    return _GAPS_OR_CODES if text.has_nulls() or text.is_in(_GAPS).any() else set()
+
+
+def read_words(
+    text: pl.Series, levels: Sequence[str] = (), codes: Set[str] = frozenset()
+) -> pl.Series:
     """Text with its missing values null. Another spelling of one of `levels` becomes that level."""
     words = text.str.normalize("NFC")
     known = set(levels)
-    changes: dict[str, str | None] = dict.fromkeys(_ALWAYS_MISSING - known)
+    changes: dict[str, str | None] = dict.fromkeys((_GAPS | _GAPS_OR_CODES) - known - codes)
     if levels:
         new = [word for word in words.drop_nulls().unique() if word not in known]
         spellings: dict[str, list[str]] = {}
@@ -141,7 +160,10 @@ def kind_of(text: pl.Series) -> Kind:
             return "category" if spelling.read_booleans(text).has_nulls() else "boolean"
         if _is_meant(text, text.str.contains(spelling.STAMP)):
             return "date"
-        if text.str.contains(spelling.CLOCK).all() and not spelling.read_clock(text).has_nulls():
+        if _is_plainly(text, text.str.contains(spelling.PERIOD)):
+            return "date"
+        may_be_times = text.str.contains(r"\d:\d|^-?P.*T").any()
+        if may_be_times and _is_plainly(text, spelling.read_durations(text).is_not_null()):
             return "duration"
         with_point, with_comma = (spelling.read_numbers(text, mark) for mark in ".,")
         if not (
@@ -160,6 +182,11 @@ def _is_meant(text: pl.Series, fits: pl.Series) -> bool:
     """Whether the cells that do not fit are too few, or too alike, to make this a category."""
     fitting, others = text.filter(fits), text.filter(~fits)
     return len(fitting) > MOSTLY * len(text) or fitting.n_unique() >= 4 * others.n_unique()
+
+
+def _is_plainly(text: pl.Series, fits: pl.Series) -> bool:
+    """`_is_meant` for forms that codes have too, such as the season 2010-11 or the score 3:10."""
+    return fits.all() or (text.filter(fits).n_unique() > MAX_ONE_OFFS and _is_meant(text, fits))
 
 
 def _has_units(text: pl.Series) -> bool:

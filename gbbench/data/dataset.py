@@ -71,7 +71,7 @@ class DatasetSource(Component):
 
 
 def task_of(y: np.ndarray) -> Task:
-    """Classes for text, for two values, and for the codes 0..K-1 or 1..K. Else regression."""
+    """Classes for text, two values, or codes that count from -1, 0 or 1 or centre on 0."""
     is_numeric = y.dtype.kind in "iuf"
     values = np.unique(y) if is_numeric else set(y.tolist())
     if len(values) <= 2:
@@ -79,7 +79,8 @@ def task_of(y: np.ndarray) -> Task:
     if not is_numeric:
         return "multiclass"
     codes = np.arange(len(values))
-    are_codes = any(np.array_equal(np.array(values), codes + first) for first in (0, 1))
+    firsts = (-1, 0, 1, -((len(values) - 1) // 2))
+    are_codes = any(np.array_equal(np.array(values), codes + first) for first in firsts)
     is_few = len(values) <= min(MAX_CODES, len(y) / 2)
     return "multiclass" if are_codes and is_few else "regression"
 

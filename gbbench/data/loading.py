@@ -12,7 +12,7 @@ from gbbench.data.dataset import Dataset, DatasetSource
 from gbbench.data.matrix import is_sparse
 from gbbench.data.outcomes import with_task
 from gbbench.data.readers.libsvm import query_ids, read_libsvm
-from gbbench.data.readers.table import FrameTable, is_position, position_name
+from gbbench.data.readers.table import Expected, FrameTable, is_position, position_name
 from gbbench.data.readers.text import TextFile
 from gbbench.data.sources import open_source
 from gbbench.data.spec import DataSpec, Layout
@@ -39,7 +39,7 @@ def load_dataset(
     spec = DataSpec.of(source, target=target, **options)
     named = [spec.target, spec.weight, spec.query, spec.group, *spec.drop, *spec.categorical]
     names = [str(column) for column in named if column is not None and not is_position(column)]
-    opened = open_source(spec, names)
+    opened = open_source(spec, Expected(names))
     if isinstance(opened, Dataset):
         return _adapt(opened, spec)
     if isinstance(opened, TextFile):

@@ -15,7 +15,7 @@ from gbbench.data.features import Feature
 from gbbench.data.matrix import Batches
 from gbbench.data.outcomes import join_outcomes, numeric_roles, read_outcomes
 from gbbench.data.readers.libsvm import libsvm_batches, query_ids, read_libsvm
-from gbbench.data.readers.table import Table, match_names, position_name
+from gbbench.data.readers.table import Expected, Table, match_names, position_name
 from gbbench.data.readers.text import TextFile
 from gbbench.data.schema import Schema, missing_columns
 from gbbench.data.sources import open_source
@@ -33,7 +33,10 @@ class LaterFile:
         self.names = schema.names or list(map(position_name, range(schema.n_features)))
         self.is_named = schema.names is not None and self.layout.header
         self.unseen: Counter[str] = Counter()  # by feature, the rows whose category is new
-        if isinstance(source := open_source(spec, self.names, self.is_named), Table):
+        unused = sum(feature.kind == "unused" for feature in schema.typed.values())
+        habits = self.layout.separator, self.layout.code_page
+        expected = Expected(self.names, self.is_named, *habits, max(2, schema.n_features - unused))
+        if isinstance(source := open_source(spec, expected), Table):
             self.cells = Cells(source, spec, self.layout)
         self.source = source
 

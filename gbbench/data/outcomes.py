@@ -8,6 +8,7 @@ import polars as pl
 
 from gbbench.data.cells import Cells, read_words
 from gbbench.data.dataset import Dataset, task_of
+from gbbench.data.features import MAX_ONE_OFFS
 from gbbench.data.readers.table import Table
 from gbbench.data.spec import DataSpec, Role
 from gbbench.data.values import Kind, sorted_labels
@@ -114,6 +115,11 @@ def with_task(dataset: Dataset, spec: DataSpec, target: str, has_queries: bool) 
     if len(classes) > MAX_CLASSES or (task == "binary" and len(classes) > 2):
         most = 2 if task == "binary" else MAX_CLASSES
         raise InputError(f"{where} has {len(classes):,} different values; the limit is {most:,}.")
+    if spec.task is None and len(classes) > max(MAX_ONE_OFFS, len(y) / 2):
+        raise InputError(
+            f"{where} holds text that seldom repeats, such as {classes[0]!r:.60}. If that is "
+            "several cells, set --separator. If these are classes, pass --task classification."
+        )
     if y.dtype.kind == "f":
         y = y.astype(str).astype(object)  # scikit-learn takes fractions for a regression target
     elif spec.task is None:

@@ -2,13 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from gbbench.data.dataset import Dataset
 from gbbench.data.readers.libsvm import is_libsvm
-from gbbench.data.readers.table import Table
+from gbbench.data.readers.table import Expected, Table
 from gbbench.data.readers.text import TextFile
 from gbbench.data.spec import OPENML, DataSpec
 from gbbench.errors import InputError
@@ -24,13 +23,8 @@ _UNREADABLE = {
 }
 
 
-def open_source(
-    spec: DataSpec, names: Sequence[str] = (), assume_header: bool | None = None
-) -> Table | TextFile | Dataset:
-    """A table, a LibSVM file or a finished dataset. Files are known by content, not by suffix.
-
-    `names` and `assume_header` help to find the header of a text file.
-    """
+def open_source(spec: DataSpec, expected: Expected) -> Table | TextFile | Dataset:
+    """A table, a LibSVM file or a finished dataset. Files are known by content, not by suffix."""
     if spec.path is None:
         dataset = resolve("dataset", {"name": spec.name, **spec.parameters}).load()
         if not isinstance(dataset, Dataset):
@@ -40,7 +34,7 @@ def open_source(
         from gbbench.data.readers.openml import fetch
 
         return fetch(spec.path)
-    source = _open_file(Path(spec.path).expanduser(), spec, names, assume_header)
+    source = _open_file(Path(spec.path).expanduser(), spec, expected)
     for name, count in Counter(source.columns if isinstance(source, Table) else ()).items():
         if count > 1:
             raise InputError(f"{spec.path} has {count} columns named {name!r}. Rename them.")
@@ -49,9 +43,7 @@ def open_source(
     return source
 
 
-def _open_file(
-    path: Path, spec: DataSpec, names: Sequence[str], assume_header: bool | None
-) -> Table | TextFile:
+def _open_file(path: Path, spec: DataSpec, expected: Expected) -> Table | TextFile:
     if not path.is_file():
         raise InputError(
             f"{path} {'is not a regular file' if path.exists() else 'does not exist'}."
@@ -68,9 +60,9 @@ def _open_file(
         from gbbench.data.readers.parquet import ParquetTable
 
         return ParquetTable(path)
-    text = TextFile(path, spec.encoding)
+    text = TextFile(path, spec.encoding, expected.code_page)
     if spec.separator is None and is_libsvm(text):
         return text
     from gbbench.data.readers.delimited import DelimitedTable
 
-    return DelimitedTable(text, spec.separator, spec.header, names, assume_header)
+    return DelimitedTable(text, spec.separator, spec.header, expected)

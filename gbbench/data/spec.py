@@ -101,6 +101,7 @@ class Layout(BaseModel):
     columns: list[str] = []
     roles: dict[Role, str] = {}
     separator: str | None = None
+    code_page: str | None = None  # the encoding, if it was not Unicode
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     percent: list[str] = []  # columns whose numbers end in %

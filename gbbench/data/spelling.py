@@ -16,7 +16,26 @@ STAMP = (
     rf"(?i)^(?<day>{_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED})"
     rf"(?:,?[ T](?<clock>{_CLOCK}) ?(?:Z|UTC|(?<hours>[-+]\d\d):?(?<minutes>\d\d)?)?)?$"
 )
-CLOCK = rf"(?i)^{_CLOCK}$"
+_YEAR, _MONTH_NUMBER = r"[12]\d{3}", r"(?:0[1-9]|1[0-2])"
+# Each spelling of a month or a quarter, and how to spell its first day, which stands for it.
+_PERIODS = {
+    rf"^({_YEAR})[-/M]({_MONTH_NUMBER})$": "$1-$2-1",
+    rf"^(0?[1-9]|1[0-2])[-/]({_YEAR})$": "$2-$1-1",
+    rf"(?i)^({_MONTH})[- ]({_YEAR})$": "1 $1 $2",
+    rf"(?i)^({_YEAR})[- ]({_MONTH})$": "1 $2 $1",
+    **{rf"^({_YEAR})[- ]?Q{n}$": f"$1-{3 * n - 2}-1" for n in (1, 2, 3, 4)},
+    **{rf"^Q{n}[- /]({_YEAR})$": f"$1-{3 * n - 2}-1" for n in (1, 2, 3, 4)},
+}
+PERIOD = "|".join(f"(?:{pattern})" for pattern in _PERIODS)
+_SIXTY, _FRACTION = r"[0-5]\d", r"[.,]\d+"
+# Lengths of time: 123:45 or 1 days 02:03:04 as pandas writes it, 12:34.5, and ISO's PT1H30M.
+_LENGTHS = (
+    rf"^(?:(?<d>-?\d+) days?,? \+?)?(?<minus>-)?(?<h>\d+):(?<m>{_SIXTY})"
+    rf"(?::(?<s>{_SIXTY}(?:{_FRACTION})?))?$",
+    rf"^(?<minus>-)?(?<m>\d+):(?<s>{_SIXTY}{_FRACTION})$",
+    rf"^(?<minus>-)?P(?:(?<d>\d+)D)?T(?:(?<h>\d+)H)?(?:(?<m>\d+)M)?(?:(?<s>\d+(?:{_FRACTION})?)S)?$",
+)
+_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _TRUTH = {"true": True, "false": False}
 
 
@@ -45,15 +64,35 @@ def read_booleans(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
 
 
-def read_clock(text: pl.Series) -> pl.Series:
-    """A time of day, as the time since midnight."""
-    return text.to_frame().select(_since_midnight(pl.first()).alias(text.name)).to_series()
+def read_durations(text: pl.Series) -> pl.Series:
+    """Lengths of time. A time of day is the time since midnight, and 12:34 is hours and minutes."""
+    times = text.to_frame().select(_since_midnight(pl.first()).alias(text.name)).to_series()
+    for pattern in _LENGTHS:
+        if times.null_count() > text.null_count():
+            times = times.fill_null(_length(text, pattern))
+    return times
+
+
+def _length(text: pl.Series, pattern: str) -> pl.Series:
+    parts = text.str.extract_groups(pattern).struct.unnest()
+    sign = pl.when(pl.col("minus").is_null()).then(1).otherwise(-1)
+    terms = [
+        pl.col(unit).str.replace(",", ".").cast(pl.Float64) * seconds * (1 if unit == "d" else sign)
+        for unit, seconds in _SECONDS.items()
+        if unit in parts
+    ]
+    total = pl.when(pl.coalesce(terms).is_not_null()).then(pl.sum_horizontal(terms))
+    length = (total * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Duration("us"))
+    return parts.select(length).to_series()
 
 
 def read_dates(text: pl.Series, day_first: bool) -> pl.Series:
     """In UTC where a cell has an offset. `day_first` settles 01/02/2024."""
-    distinct = text.drop_nulls().unique()
-    parts = distinct.str.extract_groups(STAMP).struct.unnest()
+    days = distinct = text.drop_nulls().unique()
+    if distinct.str.contains(PERIOD).any():
+        for pattern, first_day in _PERIODS.items():
+            days = days.str.replace(pattern, first_day)
+    parts = days.str.extract_groups(STAMP).struct.unnest()
     # "Sept. 3, 2024" becomes "Sep 3 2024", and "03/09/24" becomes "03 09 24".
     day = pl.col("day").str.replace(r"([A-Za-z]{3})[A-Za-z]*", "$1")
     day = day.str.replace_all(r"[-/., ]+", " ")

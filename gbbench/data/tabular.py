@@ -7,7 +7,7 @@ from itertools import chain
 
 import polars as pl
 
-from gbbench.data.cells import Cells, kind_of, read_words
+from gbbench.data.cells import Cells, codes_of, kind_of, read_words
 from gbbench.data.dataset import Dataset
 from gbbench.data.features import MAX_ONE_OFFS, MOSTLY, NEVER_REPEATS
 from gbbench.data.matrix import Batches
@@ -42,14 +42,22 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
     kinds, left_out = _choose_features(table, sample.drop(PLACE), roles, declared, is_whole)
     has_labels = _has_labels(sample[roles["target"]], spec, roles["target"] in declared)
     cells, outcomes = Cells(table, spec), []
+    words = (name for name, kind in kinds.items() if kind == "category" and table.separator)
+    codes = {name: codes_of(sample[name]) for name in words}
 
     def noted(batch: pl.DataFrame) -> pl.DataFrame:
         cells.settle(batch, kinds | numeric_roles(roles, has_labels))
         outcomes.append(read_outcomes(cells, batch, roles, has_labels))
         return batch
 
+    def feature(batch: pl.DataFrame, name: str, kind: Kind | None) -> pl.Series:
+        if kind != "category":
+            return cells.read(batch, name, kind, _ADVICE) if kind else batch[name]
+        text = batch[name].cast(pl.String)
+        return (read_words(text, codes=codes[name]) if name in codes else text).cast(pl.Categorical)
+
     def features(batch: pl.DataFrame) -> pl.DataFrame:
-        return pl.DataFrame([_feature(cells, batch, name, kind) for name, kind in kinds.items()])
+        return pl.DataFrame([feature(batch, name, kind) for name, kind in kinds.items()])
 
     X: pl.DataFrame | Batches
     if is_whole and not stream:
@@ -67,6 +75,7 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
         columns=table.columns[:-1] if has_spare else table.columns,
         roles=roles,
         separator=table.separator,
+        code_page=table.code_page,
         decimal=cells.decimal,
         day_first=cells.day_first,
         percent=cells.percent,
@@ -165,12 +174,3 @@ def _has_labels(target: pl.Series, spec: DataSpec, is_declared: bool) -> bool:
     is_mixed = spec.task is not None and target.cast(pl.Float64, strict=False).has_nulls()
     is_too_long = target.str.contains(r"^\d{16,}$").all()  # for a float to tell them apart
     return is_declared or is_mixed or is_too_long or kind_of(target) != "number"
-
-
-def _feature(cells: Cells, batch: pl.DataFrame, name: str, kind: Kind | None) -> pl.Series:
-    if kind is None:
-        return batch[name]
-    if kind != "category":
-        return cells.read(batch, name, kind, _ADVICE)
-    text = batch[name].cast(pl.String)
-    return (read_words(text) if cells.table.separator else text).cast(pl.Categorical)

@@ -166,6 +166,54 @@ def test_a_mistake_gets_one_line_and_loses_nothing(gbbench, monkeypatch, line, c
     assert {file: file.read_bytes() for file in Path().iterdir()} == before
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"Age,risk\n30,good\n",
+        b"prediction,checked by\n1,Ann\n",
+        b"\n\nnotes",
+        b"PAR1 cut short",
+        b"PK\x03\x04\xff\x00",
+    ],
+)
+@pytest.mark.parametrize("name", ["mine.csv", "mine.gbb"])
+def test_only_force_replaces_a_file_of_another_kind(gbbench, name, content):
+    Path("s.csv").write_text("x,target\n1,0\n2,1\n")
+    gbbench(f"train s.csv {QUICK} --out m.gbb")
+    for command in ("predict m.gbb s.csv", f"train s.csv {QUICK}"):
+        Path(name).write_bytes(content)
+        assert "--force" in gbbench(f"{command} --out {name}", fails=True)
+        assert Path(name).read_bytes() == content
+        gbbench(f"{command} --out {name} --force")
+        assert Path(name).read_bytes() != content
+
+
+def test_earlier_outputs_are_replaced_but_not_by_each_other(gbbench):
+    Path("s.csv").write_text('x,target\n1,"a,\nb"\n2,c\n')
+    pl.read_csv("s.csv").write_parquet("s.parquet")
+    for _ in range(2):
+        gbbench(f"train s.csv {QUICK} --out m.gbb")
+        gbbench(f"train s.csv {QUICK} --out other.gbb")
+        gbbench("predict m.gbb s.csv --out p.csv")
+        gbbench("predict m.gbb s.csv --out p.parquet")
+    for out in ("other.gbb", "s.parquet"):
+        assert "--force" in gbbench(f"predict m.gbb s.csv --out {out}", fails=True)
+    assert "--force" in gbbench("train s.csv --out p.csv", fails=True)
+    assert "one of the inputs" in gbbench("predict m.gbb s.csv --out s.csv --force", fails=True)
+
+
+@pytest.mark.parametrize("out", ["/proc/m.gbb", "m" * 300, "loop"])
+def test_an_unwritable_model_is_found_before_the_data_is_read(gbbench, out):
+    Path("loop").symlink_to("loop")
+    assert out in gbbench(f"train absent.csv --out {out}", fails=True)
+
+
+def test_a_model_trained_with_a_separator_predicts_without_it(gbbench):
+    Path("s.txt").write_text("a:1:0\nb:2:1\n")
+    gbbench(f"train s.txt --separator : --target -1 {QUICK} --out m.gbb")
+    assert "Wrote 2 predictions" in gbbench("predict m.gbb s.txt --out p.csv")
+
+
 def in_new_process(code):
     tree = str(Path(tabular.__file__).parents[2])
     environment = os.environ | {"PYTHONPATH": tree}

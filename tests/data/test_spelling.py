@@ -3,7 +3,7 @@ import datetime as dt
 import polars as pl
 import pytest
 
-from gbbench.data.spelling import read_clock, read_dates, read_numbers
+from gbbench.data.spelling import read_dates, read_durations, read_numbers
 
 
 @pytest.mark.parametrize(
@@ -42,5 +42,5 @@ def test_month_first_and_impossible_dates():
 
 
 def test_times_of_day():
-    times = read_clock(pl.Series(["0:01", "13:00:00.5", "1:00 pm"]))
+    times = read_durations(pl.Series(["0:01", "13:00:00.5", "1:00 pm"]))
     assert [time.total_seconds() for time in times] == [60, 46_800.5, 46_800]

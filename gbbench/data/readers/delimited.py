@@ -6,41 +6,37 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import polars as pl
-from clevercsv import Detector
 
 from gbbench.data.readers.header import Record, locate_header
-from gbbench.data.readers.table import MAX_COLUMNS, PLACE, Table, position_name
+from gbbench.data.readers.separator import SEPARATORS, detect_separator
+from gbbench.data.readers.table import MAX_COLUMNS, PLACE, Expected, Table, position_name
 from gbbench.data.readers.text import TextFile
 from gbbench.errors import InputError
 
-_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_WORDS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _HEAD_LINES = 100
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 class DelimitedTable(Table):
-    """`names` are expected in the header. `assume_header` decides when the cells cannot."""
-
     separator: str
 
     def __init__(
-        self,
-        file: TextFile,
-        separator: str | None = None,
-        header: bool | None = None,
-        names: Sequence[str] = (),
-        assume_header: bool | None = None,
+        self, file: TextFile, separator: str | None, header: bool | None, expected: Expected
     ) -> None:
         self.file, self.name = file, str(file.path)
+        self.code_page = file.code_page
         blocks = file.blocks()
         lines = next(blocks, [])
-        self.separator = separator or _detect_separator(lines[:_HEAD_LINES])
+        self.separator = separator or detect_separator(lines[:_HEAD_LINES], expected)
         records = islice(self._records(lines, blocks, 1), _HEAD_LINES)
         head = [record._replace(cells=[c.strip() for c in record.cells]) for record in records]
         head = [record for record in head if any(record.cells)]
         if not head:
             raise InputError(f"{self.name} is empty.")
-        top, self.has_header = locate_header(head, header, names, assume_header)
+        top, self.has_header = locate_header(head, header, expected.names, expected.header)
+        if self.has_header and _has_row_names(top, head, lines):
+            top = top._replace(cells=["row.names", *top.cells])
         self.columns = self._names(top, head)
         self.ends_in_separator = not (
             self.has_header or any(row.cells[-1] for row in head if row.line >= top.line)
@@ -49,15 +45,13 @@ class DelimitedTable(Table):
         start = (
             f"header on line {top.line}" if self.has_header else f"no header, from line {top.line}"
         )
-        self.form = (
-            f"{_SEPARATORS.get(self.separator, repr(self.separator))}, {file.encoding}, {start}"
-        )
+        self.form = f"{_WORDS.get(self.separator, repr(self.separator))}, {file.encoding}, {start}"
 
     def _names(self, top: Record, head: list[Record]) -> list[str]:
         cells = top.cells
         if len(cells) > MAX_COLUMNS:
             raise InputError(f"{self.name} has more than {MAX_COLUMNS:,} columns.")
-        if len(cells) == 1 and sum(cells[0].count(mark) for mark in _SEPARATORS) > 1:
+        if len(cells) == 1 and sum(cells[0].count(mark) for mark in SEPARATORS) > 1:
             raise self.fault(
                 top.line,
                 "the whole line is one cell, as when a spreadsheet opens a file with the wrong "
@@ -108,7 +102,7 @@ class DelimitedTable(Table):
         def feed() -> Iterator[str]:
             for number, text in enumerate(lines, 1):
                 tidy = padding.sub(r"\1", text) if '" ' in text else text
-                yield (text.rstrip() if self.separator == " " else tidy) + "\n"
+                yield (text.replace("\t", " ").rstrip() if self.separator == " " else tidy) + "\n"
                 if number == len(lines):
                     lines.extend(next(blocks, []))
 
@@ -148,11 +142,12 @@ class DelimitedTable(Table):
         return rows if self.keeps_empty_rows else filled
 
 
-def _detect_separator(lines: list[str]) -> str:
-    # Few lines, since some dialects that the detector tries take it long; NUL makes it give up.
-    sample = "\n".join(line[:5000] for line in lines[:40]).replace("\0", "")
-    dialect = Detector().detect(sample, delimiters=list(_SEPARATORS))
-    return (dialect and dialect.delimiter) or ","
+def _has_row_names(top: Record, head: list[Record], lines: list[str]) -> bool:
+    """R's write.table starts each row with its name, in quotes, and has no heading for those."""
+    rows = [row for row in head if row.line > top.line]
+    return len({row.cells[0] for row in rows}) == len(rows) > 0 and all(
+        len(row.cells) == len(top.cells) + 1 and lines[row.line - 1].startswith('"') for row in rows
+    )
 
 
 def _frame_of(records: list[Record]) -> pl.DataFrame:

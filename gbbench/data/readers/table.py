@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
@@ -14,11 +15,22 @@ MAX_COLUMNS = 100_000
 PLACE = " place "
 
 
+class Expected(NamedTuple):
+    """What is known of a text file before it is opened, to settle what its cells leave open."""
+
+    names: Sequence[str] = ()  # some of those in its header
+    header: bool | None = None
+    separator: str | None = None
+    code_page: str | None = None
+    fewest_columns: int = 2
+
+
 class Table:
     name: str
     columns: list[str]
     form = ""  # how it is stored, in words
     separator: str | None = None  # only text files have one, and their cells are all text
+    code_page: str | None = None  # a text file's encoding, if it is not Unicode
     has_header = True
     ends_in_separator = False  # without a header, an empty last column may be no column at all
     keeps_empty_rows = False  # whether a line of bare separators is a row of missing values

@@ -20,14 +20,24 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "c
 
 
 class TextFile:
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
+    """Text that is not Unicode is taken to be in `code_page`, or else in Windows-1252."""
+
+    def __init__(
+        self, path: Path, encoding: str | None = None, code_page: str | None = None
+    ) -> None:
         self.path = path
         with self._bytes() as file:
             head = file.read(_HEAD_BYTES)
         guess = chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)
         found = guess["encoding"]
+        if code_page and not _is_unicode(found or ""):
+            found = code_page
         # A file that begins in ASCII may go on in UTF-8.
         self.encoding = encoding or (found if found and found != "ascii" else "utf-8")
+
+    @property
+    def code_page(self) -> str | None:
+        return None if _is_unicode(self.encoding) else self.encoding
 
     def blocks(self, size: int = 0) -> Iterator[list[str]]:
         """Lists of whole lines of about `size` characters in all, without their line ends."""
@@ -57,3 +67,7 @@ class TextFile:
             raise InputError(
                 f"{self.path} is not {self.encoding} text throughout. Set --encoding."
             ) from None
+
+
+def _is_unicode(encoding: str) -> bool:
+    return encoding.lower().startswith(("utf", "ascii"))

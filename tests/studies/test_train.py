@@ -1,0 +1,93 @@
+"""`train` against a constant, and its folds."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.metrics import log_loss
+
+from gbbench import GBRegressor, load
+from gbbench.data.holdout import folds
+from gbbench.data.loading import DataSpec
+from gbbench.studies.train import train
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*constant")
+
+
+def table(rows, signal, seed, classes=True):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 5))
+    y = signal * X[:, 0] + rng.logistic(size=rows)
+    return pl.DataFrame(X).with_columns(target=(y > 0).astype(int) if classes else y)
+
+
+def trained(folder, rows, settings=None, **options):
+    rows.write_parquet(folder / "t.parquet")
+    return train(DataSpec.of(folder / "t.parquet"), folder / "m.gbb", settings or {}, **options)
+
+
+@settings(derandomize=True, deadline=None, max_examples=6)
+@given(st.sampled_from([100, 460, 990]), st.sampled_from([0, 0.3]), st.integers(0, 99))
+def test_a_weak_signal_is_not_overfitted(tmp_path_factory, rows, signal, seed):
+    old, new = table(rows, signal, seed), table(5000, signal, seed + 100)
+    result = trained(tmp_path_factory.mktemp("weak"), old)
+    assert result.scores["log_loss"] <= result.constant_scores["log_loss"]
+    constant = log_loss(new["target"], np.full(len(new), old["target"].mean()))
+    assert log_loss(new["target"], result.model.predict_proba(new)) < 1.02 * constant
+
+
+@pytest.mark.parametrize(
+    ("asked", "best"), [({}, np.mean), ({"loss": "absolute", "eval_metric": "r2"}, np.median)]
+)
+def test_a_model_that_only_misleads_gives_way_to_the_constant(tmp_path, capsys, asked, best):
+    rows, opposite = table(101, 3, 0, classes=False), table(50, -3, 1, classes=False)
+    opposite.write_parquet(valid := tmp_path / "valid.parquet")
+    with pytest.warns(UserWarning, match="beat a constant"):
+        result = trained(tmp_path, rows, asked, valid=str(valid))
+    constant, y = best(rows["target"].to_numpy()), opposite["target"].to_numpy()
+    assert_allclose(load(tmp_path / "m.gbb").predict(opposite), constant)
+    error = np.mean((y - constant) ** 2)
+    metric, score = ("r2", 1 - error / y.var()) if asked else ("rmse", error**0.5)
+    assert result.scores == result.constant_scores == {metric: pytest.approx(score)}
+    assert f"a constant scores {metric} {score:.5g}" in capsys.readouterr().out
+
+
+def test_rounds_that_were_asked_for_are_kept_with_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="does not beat a constant"):
+        result = trained(tmp_path, table(200, 0, 0), {"n_estimators": 30, "learning_rate": 1})
+    assert result.model.n_rounds_ == 30
+
+
+def test_a_small_table_stops_at_the_best_of_its_folds_mean_curve(tmp_path):
+    rows, asked = table(200, 3, 0, classes=False), {"learning_rate": 0.02, "max_depth": 2}
+    result = trained(tmp_path, rows, asked)
+    X, y = rows.drop("target").to_numpy(), rows["target"].to_numpy()
+    curves = []
+    for held in folds(y, False, None, 5, 0):
+        model = GBRegressor(n_estimators=len(result.history["rmse"]), **asked)
+        stages = np.array(list(model.fit(X[~held], y[~held]).staged_predict(X[held])))
+        curves.append(np.mean((stages - y[held]) ** 2, axis=1) ** 0.5)
+    curve = np.mean(curves, axis=0)
+    assert_allclose(result.history["rmse"], curve, rtol=1e-6)
+    assert 60 < result.model.n_rounds_ == curve.argmin() + 1 <= len(curve) - 50
+    assert result.rows == 200
+
+
+def test_a_rare_class_reaches_every_fold(tmp_path):
+    rows = table(60, 0, 0).with_columns(target=pl.int_range(60) < 3)
+    assert trained(tmp_path, rows, {"eval_metric": "auc"}).constant_scores == {"auc": 0.5}
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9)), min_size=2), st.booleans())
+def test_folds_share_no_row_or_group_and_every_class_trains(rows, is_grouped):
+    y, groups = np.array(rows).T
+    masks = folds(y, True, groups if is_grouped else None, 5, 0)
+    for held in masks:
+        assert set(y[~held]) == set(y)
+        assert not (is_grouped and set(groups[held]) & set(groups[~held]))
+    times = sum(masks, np.zeros(len(y), int))
+    assert times.max() <= 1
+    assert is_grouped or (times == (np.bincount(y)[y] > 1)).all()
