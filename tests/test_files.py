@@ -146,4 +146,4 @@ def test_a_killed_process_leaves_no_temporary_files(tmp_path, end):
     (tmp_path / "t.csv").write_text("x,target\n1,0\n2,1\n")
     environment = os.environ | {"TMPDIR": ".", "PYTHONPATH": str(Path(files.__file__).parents[1])}
     done = subprocess.run([sys.executable, "-c", KILLED, str(+end)], cwd=tmp_path, env=environment)
-    assert (done.returncode, os.listdir(tmp_path)) == (-end, ["t.csv"])
+    assert (done.returncode, [*tmp_path.iterdir()]) == (-end, [tmp_path / "t.csv"])

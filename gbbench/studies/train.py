@@ -79,7 +79,9 @@ def train(
     elif not found.beats_constant and chooses_rounds:
         scores, parameters = found.constant_scores, constant_parameters(parameters)
         _report(found, scores, "with the start value alone", len(splits))
-        warnings.warn("No number of rounds beat a constant, so the model is one.", stacklevel=2)
+        warnings.warn(
+            "No number of rounds clearly beat a constant, so the model is one.", stacklevel=2
+        )
         model = fit_constant(dataset, None, parameters)
     else:
         model, scores = found.model, found.scores

@@ -1,5 +1,6 @@
 """How `gbbench train` scores a model and a constant, and chooses the number of rounds."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ FEWEST_TO_SPLIT = 20
 MOST_HELD_OUT = 100_000
 # Up to this many rows, one fifth is too noisy to stop on and five fits are cheap.
 MOST_FOR_FOLDS = 5_000
+# The folds share a small table's accidents, so a narrow win over the constant is usually one.
+ODDS = 20
 # NDCG on fewer queries is too noisy to stop on.
 FEWEST_QUERIES = 200
 
@@ -102,9 +105,12 @@ def validate(splits: Sequence[Split], parameters: Parameters) -> Validated:
         model, (history, rounds) = None, _stopped_together(splits, parameters, sign)
     scores = {metric: constant[metric][0] for metric in history if metric in constant}
     watched = next(iter(history))
-    gain = sign * (scores.get(watched, np.nan) - history[watched][rounds - 1])
+    score, to_beat = history[watched][rounds - 1], scores.get(watched, math.nan)
     rows = sum(len(split.validation.y) for split in splits)
-    return Validated(history, rounds, scores, not gain <= 0, rows, model)
+    if model is None:
+        to_beat = _less_chance(watched, to_beat, rows)
+    # A constant whose score is undefined is no rival.
+    return Validated(history, rounds, scores, not sign * score >= sign * to_beat, rows, model)
 
 
 def fit(dataset: Dataset, validation: Dataset | None, parameters: Parameters, title: str) -> Any:
@@ -134,6 +140,12 @@ def fit_constant(dataset: Dataset, validation: Dataset | None, parameters: Param
 
 def in_words(scores: Mapping[str, float]) -> str:
     return ", ".join(f"{metric} {score:.5g}" for metric, score in scores.items())
+
+
+def _less_chance(metric: str, score: float, rows: int) -> float:
+    """The score that makes these rows ODDS times likelier, if the metric is a likelihood's."""
+    margin = math.log(ODDS) / rows
+    return {"log_loss": score - margin, "rmse": score * math.exp(-margin)}.get(metric, score)
 
 
 def _constant_fit(split: Split, parameters: Parameters) -> Any:

@@ -208,6 +208,15 @@ def test_an_unwritable_model_is_found_before_the_data_is_read(gbbench, out):
     assert out in gbbench(f"train absent.csv --out {out}", fails=True)
 
 
+@pytest.mark.filterwarnings("default::UserWarning")
+def test_a_warning_is_one_plain_line_said_once(gbbench):
+    Path("s.csv").write_text("x,target\n" + "1,0\n1,1\n" * 20)
+    lines = gbbench("train s.csv --out m.gbb --no-track").splitlines()
+    assert "Warning: No number of rounds clearly beat a constant, so the model is one." in lines
+    assert len(set(lines)) == len(lines)
+    assert not any(".py" in line for line in lines)
+
+
 def test_a_model_trained_with_a_separator_predicts_without_it(gbbench):
     Path("s.txt").write_text("a:1:0\nb:2:1\n")
     gbbench(f"train s.txt --separator : --target -1 {QUICK} --out m.gbb")

@@ -9,9 +9,11 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
 from gbbench import GBRegressor, load
+from gbbench.data.dataset import Dataset
 from gbbench.data.holdout import folds
 from gbbench.data.loading import DataSpec
 from gbbench.studies.train import train
+from gbbench.studies.validation import splits_of, validate, with_stopping
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*constant")
 
@@ -28,14 +30,28 @@ def trained(folder, rows, settings=None, **options):
     return train(DataSpec.of(folder / "t.parquet"), folder / "m.gbb", settings or {}, **options)
 
 
-@settings(derandomize=True, deadline=None, max_examples=6)
-@given(st.sampled_from([100, 460, 990]), st.sampled_from([0, 0.3]), st.integers(0, 99))
-def test_a_weak_signal_is_not_overfitted(tmp_path_factory, rows, signal, seed):
-    old, new = table(rows, signal, seed), table(5000, signal, seed + 100)
-    result = trained(tmp_path_factory.mktemp("weak"), old)
-    assert result.scores["log_loss"] <= result.constant_scores["log_loss"]
-    constant = log_loss(new["target"], np.full(len(new), old["target"].mean()))
-    assert log_loss(new["target"], result.model.predict_proba(new)) < 1.02 * constant
+@settings(derandomize=True, deadline=None, max_examples=3)
+@given(st.integers(400, 990), st.integers(0, 99))
+def test_weak_signals_are_on_average_not_overfitted(tmp_path_factory, rows, seed):
+    ratios = []
+    for number, signal in enumerate([0, 0.2, 0.4], 3 * seed):
+        old, new = table(rows, signal, number), table(5000, signal, number + 1000)
+        result = trained(tmp_path_factory.mktemp("weak"), old)
+        assert result.scores["log_loss"] <= result.constant_scores["log_loss"]
+        constant = log_loss(new["target"], np.full(len(new), old["target"].mean()))
+        ratios.append(log_loss(new["target"], result.model.predict_proba(new)) / constant)
+    assert np.mean(ratios) < 1.01
+
+
+def test_a_narrow_win_on_a_small_table_is_put_down_to_chance():
+    found = [
+        validate(splits, with_stopping({}, splits))
+        for rows in (table(60, 0, seed) for seed in range(8))
+        for splits in [splits_of(Dataset(rows[:, :5], rows["target"], "binary"), {}, None)]
+    ]
+    odds = np.exp([60 * (f.constant_scores["log_loss"] - f.scores["log_loss"]) for f in found])
+    assert ((odds > 1) & (odds < 20)).any()
+    assert [f.beats_constant for f in found] == (odds > 20).tolist()
 
 
 @pytest.mark.parametrize(
