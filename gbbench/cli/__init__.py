@@ -5,6 +5,7 @@ so that `--help` stays quick.
 """
 
 import pkgutil
+import signal
 import sys
 from importlib import import_module
 
@@ -27,6 +28,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up, as after Ctrl-C
     try:
         build_app()(prog_name="gbbench")
     except (InputError, OSError) as error:

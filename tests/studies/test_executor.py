@@ -91,13 +91,15 @@ def test_closing_does_not_wait_for_a_running_call():
 
 
 DRIVER = """
-import os, sys, time
+import os, sys, tempfile, time
+from pathlib import Path
 from gbbench.studies.workers.local import LocalProcesses
 pool = LocalProcesses(2, threads=1, preload="gbbench.threads", fork=sys.argv[1] == "fork")
 import polars  # its signal handler restarts untimed waits
 
 def work():
     from gbbench.threads import thread_count
+    Path(tempfile.mkdtemp(), "left by a library").touch()
     os.write(2, f"{os.getpid()} {thread_count(None)}\\n".encode())
     time.sleep(600)
 
@@ -108,7 +110,10 @@ with pool:
 
 @pytest.mark.parametrize("start", ["spawn", "fork"])
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_busy_workers_end_with_their_driver(start, ending):
+def test_busy_workers_end_with_their_driver_and_leave_no_files(
+    start, ending, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     with subprocess.Popen([sys.executable, "-c", DRIVER, start], stderr=subprocess.PIPE) as driver:
         try:
             reports = [driver.stderr.readline().split() for _ in range(2)]
@@ -118,6 +123,7 @@ def test_busy_workers_end_with_their_driver(start, ending):
             driver.kill()
     assert len({pid for pid, _ in reports}) == 2
     assert [threads for _, threads in reports] == [b"1", b"1"]
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("options", [{"workers": 0}, {"workers": 2, "scheduler": "somewhere"}])

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import tempfile
 import traceback
 from collections.abc import Mapping
 
@@ -17,7 +18,7 @@ def can_fork() -> bool:
 class Forked:
     """A worker, with as much of `subprocess.Popen`'s face as the pool needs."""
 
-    def __init__(self, limits: Mapping[str, str], threads: int) -> None:
+    def __init__(self, environment: Mapping[str, str], threads: int) -> None:
         (requests, to_worker), (from_worker, replies) = os.pipe(), os.pipe()
         sys.stdout.flush()
         sys.stderr.flush()
@@ -29,7 +30,8 @@ class Forked:
                 os.dup2(requests, 0)
                 os.dup2(replies, 1)
                 os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # or other workers' inputs never close
-                os.environ.update(limits)
+                os.environ.update(environment)
+                tempfile.tempdir = None  # the driver's choice
                 _limit_loaded_libraries(threads)
                 serve.main("gbbench")
             except BaseException:

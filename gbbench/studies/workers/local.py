@@ -19,6 +19,7 @@ from typing import Any
 from gbbench.studies.executor import Call, Executor, Result, WorkerDied
 from gbbench.studies.workers import serve, shipping
 from gbbench.studies.workers.forking import Forked
+from gbbench.studies.workers.scratch import Scratch
 
 ATTEMPTS = 3
 # joblib's limit is the one that `threads.CORES` follows.
@@ -42,15 +43,16 @@ class LocalProcesses(Executor):
     ) -> None:
         """Workers import `preload` while the driver gets ready or, with `fork`, inherit it."""
         self._command = [sys.executable, "-P", "-m", "gbbench.studies.workers.serve", preload]
-        limits = dict.fromkeys(_THREAD_LIMITS, str(threads))
-        self._environment = {**os.environ, **limits, "PYTHONPATH": os.pathsep.join(sys.path)}
+        self._scratch = Scratch()  # workers are killed, and so cannot tidy up for themselves
+        own = dict.fromkeys(_THREAD_LIMITS, str(threads)) | {"TMPDIR": str(self._scratch.path)}
+        self._environment = {**os.environ, **own, "PYTHONPATH": os.pathsep.join(sys.path)}
         if fork:
             serve.load(preload)
         self._luggage, self._plug_ins = shipping.Luggage(), plug_ins
         self._calls: SimpleQueue[tuple[Future[Any], bytes] | None] = SimpleQueue()
         self._lock = Lock()
         self._closed = False
-        self._processes = [Forked(limits, threads) if fork else self._start() for _ in range(count)]
+        self._processes = [Forked(own, threads) if fork else self._start() for _ in range(count)]
         self._feeders = [Thread(target=self._feed, args=(n,), daemon=True) for n in range(count)]
         for feeder in self._feeders:
             feeder.start()
@@ -77,6 +79,7 @@ class LocalProcesses(Executor):
                 self._calls.put(None)
         for feeder in self._feeders:
             feeder.join()
+        self._scratch.close()
 
     def _start(self) -> Any:
         # In a session of its own, so that Ctrl-C reaches only the driver.

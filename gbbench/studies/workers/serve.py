@@ -3,7 +3,9 @@
 import gc
 import os
 import pickle
+import signal
 import sys
+import time
 import traceback
 from importlib import import_module
 from queue import SimpleQueue
@@ -14,14 +16,24 @@ import cloudpickle
 
 from gbbench.studies.workers import shipping
 
+GRACE_SECONDS = 1.0
+
 
 def main(preload: str) -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a plug-in prints must stay out of the replies
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     inbox: SimpleQueue[Any] = SimpleQueue()
-    Thread(target=_listen, args=(requests, inbox), daemon=True).start()
-    load(preload)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+        load(preload)
+        _answer(inbox, replies)
+    except (KeyboardInterrupt, BrokenPipeError):
+        os._exit(1)
+
+
+def _answer(inbox: SimpleQueue[Any], replies: BinaryIO) -> None:
     while True:
         parcels, call = inbox.get()
         try:
@@ -53,6 +65,8 @@ def _listen(requests: BinaryIO, inbox: SimpleQueue[Any]) -> None:
         while True:
             inbox.put(pickle.load(requests))
     finally:
+        os.kill(os.getpid(), signal.SIGTERM)  # so that a call may remove its drafts
+        time.sleep(GRACE_SECONDS)
         os._exit(0)
 
 

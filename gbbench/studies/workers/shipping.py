@@ -7,7 +7,6 @@ import inspect
 import io
 import pickle
 import sys
-import tempfile
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from typing import Any
 import cloudpickle
 
 from gbbench import registry
+from gbbench.studies.workers.scratch import Scratch
 
 _values: dict[str, Any] = {}  # in a worker: what has been shared with it
 
@@ -86,7 +86,7 @@ def _plugin_source(module: str) -> bytes | None:
 def _from_plugin(path: str, source: bytes, attribute: str) -> Any:
     name, file = registry.plugin_name(source), Path(path)
     if name not in sys.modules and not (file.is_file() and file.read_bytes() == source):
-        file = Path(_scratch().name, f"{name}.py")
+        file = _scratch().path / f"{name}.py"
         file.write_bytes(source)
     if name not in sys.modules:
         registry.load_plugin(file)
@@ -94,8 +94,8 @@ def _from_plugin(path: str, source: bytes, attribute: str) -> Any:
 
 
 @cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="gbbench-")
+def _scratch() -> Scratch:
+    return Scratch()
 
 
 @cache
