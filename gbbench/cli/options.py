@@ -32,6 +32,9 @@ Assignments = Annotated[
 Workers = Annotated[
     int | None, typer.Option(min=1, help="Local worker processes.", show_default="one a core")
 ]
+Threads = Annotated[
+    int | None, typer.Option(min=1, help="Threads for each fit.", show_default="cores ÷ workers")
+]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")
 ]

@@ -81,9 +81,18 @@ class Executor:
 
 
 def open_executor(
-    workers: int | None = None, scheduler: str | None = None, most: int | None = None
+    workers: int | None = None,
+    scheduler: str | None = None,
+    most: int | None = None,
+    threads: int | None = None,
 ) -> Executor:
-    """Dask at `scheduler`, or `workers` local processes: by default one a core, up to `most`."""
+    """Dask at `scheduler`, or `workers` local processes, up to `most`, with room for `threads`.
+
+    By default there are enough of either to fill the cores.
+    """
+    for name, number in (("workers", workers), ("threads", threads)):
+        if number is not None and number < 1:
+            raise InputError(f"The number of {name} must be at least 1, not {number}.")
     if scheduler is not None:
         if workers is not None:
             raise InputError("Give either a number of workers or a scheduler, not both.")
@@ -91,7 +100,7 @@ def open_executor(
             from gbbench.studies.workers.cluster import Cluster
         except ModuleNotFoundError as error:
             raise InputError("A scheduler needs Dask: pip install 'gbbench[cluster]'.") from error
-        return Cluster(scheduler)
+        return Cluster(scheduler, threads or 1)
 
     from gbbench.studies.workers.forking import can_fork
     from gbbench.studies.workers.local import LocalProcesses
@@ -99,12 +108,10 @@ def open_executor(
     fork = can_fork()
     from gbbench.threads import CORES
 
-    if workers is not None and workers < 1:
-        raise InputError(f"The number of workers must be at least 1, not {workers}.")
-    count = workers or CORES
+    if threads and threads > CORES:
+        raise InputError(f"Cannot give a fit {threads} threads on {CORES} cores.")
+    count = workers or CORES // (threads or 1)
     count = min(count, most or count)
-    return (
-        Executor()
-        if count == 1
-        else LocalProcesses(count, threads=max(1, CORES // count), fork=fork)
-    )
+    if count == 1:
+        return Executor()
+    return LocalProcesses(count, threads or max(1, CORES // count), fork=fork)

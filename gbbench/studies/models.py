@@ -9,7 +9,7 @@ from gbbench.data.dataset import Dataset
 from gbbench.data.loading import load_dataset
 from gbbench.data.spec import DataSpec
 from gbbench.estimators import estimator_for
-from gbbench.metrics import CLASSIFICATION, default_metric
+from gbbench.metrics import CLASSIFICATION, MeanLoss, default_metric
 from gbbench.registry import resolve
 
 OURS = "gbbench"
@@ -50,11 +50,12 @@ def refit_parameters(parameters: Mapping[str, Any], rounds: int | None) -> dict[
 
 def score(model: Any, data: Dataset, metric: Any = None, **options: Any) -> float:
     """By default RMSE, log loss or NDCG. The options go to the model's `predict`."""
-    if data.task in CLASSIFICATION:
-        y, chances = np.searchsorted(model.classes_, data.y), model.predict_proba(data.X, **options)
-        prediction = chances[:, 1] if data.task == "binary" else chances
-    else:
-        y, prediction = np.asarray(data.y, float), model.predict(data.X, **options)
-    queries = data.groups if data.task == "ranking" else None
     rule = resolve("metric", metric or default_metric(data.task))
+    has_classes = data.task in CLASSIFICATION
+    y = np.searchsorted(model.classes_, data.y) if has_classes else np.asarray(data.y, float)
+    if isinstance(rule, MeanLoss):
+        return model.model_.link.mean_value(y, model.predict_raw(data.X, **options), data.weight)
+    prediction = (model.predict_proba if has_classes else model.predict)(data.X, **options)
+    prediction = prediction[:, 1] if data.task == "binary" else prediction
+    queries = data.groups if data.task == "ranking" else None
     return float(rule(y, np.asarray(prediction, float), data.weight, queries))

@@ -4,13 +4,35 @@ import ctypes
 import gc
 import re
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from time import perf_counter, thread_time
+from time import perf_counter, process_time, thread_time
 from typing import Any
 
 SHORTEST_TIMING = 0.05  # seconds; a quicker call is made again and again
+
+
+@dataclass
+class Stopwatch:
+    """Sums the wall and CPU seconds of work on so many threads."""
+
+    threads: int
+    wall: float = 0.0
+    cpu: float = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        # Off the main thread, as on a Dask worker, the process may be busy with other work too.
+        alone = threading.current_thread() is threading.main_thread()
+        clock = process_time if alone or self.threads > 1 else thread_time
+        wall, cpu = perf_counter(), clock()
+        yield
+        self.wall += perf_counter() - wall
+        self.cpu += clock() - cpu
 
 
 def seconds(

@@ -11,7 +11,7 @@ from gbbench import InputError, load_dataset
 from gbbench.cli import build_app
 from gbbench.studies.tuning.mirror import Mirror
 
-QUICK = "--data mine.csv --target y --metric mae --workers 1"
+QUICK = "--data mine.csv --target y --metric mae --workers 1 --threads 1"
 
 
 @pytest.fixture
@@ -51,6 +51,8 @@ def test_a_sweep_keeps_what_is_set_and_replays_on_a_moved_file(gbbench):
         ("sweep drat", "Did you mean 'dart'"),
         ("sweep gone.yaml", "gone.yaml is not a file"),
         ("sweep dart --set max_depth=2", "--set goes with"),
+        ("compare --threads 9999", "9999 threads on"),
+        ("sweep --threads 9999", "9999 threads on"),
         ("compare --target y", "--target goes with --data"),
         ("compare --loss huber --workers 1", "give --data"),
     ],

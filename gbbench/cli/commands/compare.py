@@ -24,6 +24,7 @@ def command(
     metric: MetricName = None,
     trials: Trials = None,
     workers: Workers = None,
+    threads: Annotated[int, typer.Option(min=1, help="Threads for each fit.")] = 1,
     scheduler: Scheduler = None,
     out: Annotated[Path, typer.Option(help="Where comparisons are kept.")] = Path(
         "results/comparisons"
@@ -42,7 +43,9 @@ def command(
         name = name or name_from("-".join([*subjects, *map(dataset_name, datasets)]))
     changes = given(name=name, methods=methods, datasets=datasets, metric=metric, trials=trials)
     changes |= given(plugins=plugin)
-    result = compare(config, out=out, workers=workers, scheduler=scheduler, **changes)
+    result = compare(
+        config, out=out, workers=workers, threads=threads, scheduler=scheduler, **changes
+    )
 
     from gbbench.report.comparison_report import STAGES, change_rows, leaderboard_rows
 

@@ -11,6 +11,7 @@ from gbbench.cli.options import (
     Plugins,
     Scheduler,
     StudyName,
+    Threads,
     Trials,
     Workers,
     given,
@@ -37,6 +38,7 @@ def command(
         float | None, typer.Option(help="Seconds after which no trial starts.")
     ] = None,
     workers: Workers = None,
+    threads: Threads = None,
     scheduler: Scheduler = None,
     out: Annotated[Path, typer.Option(help="Where sweeps are kept.")] = Path("results/sweeps"),
     plugin: Plugins = None,
@@ -50,7 +52,9 @@ def command(
     config = config or (None if dataset else Path("default"))
     changes = given(dataset=dataset, model=model, name=name, metric=metric, plugins=plugin)
     changes |= given(trials=trials, timeout=timeout)
-    result = sweep(config, out=out, workers=workers, scheduler=scheduler, **changes)
+    result = sweep(
+        config, out=out, workers=workers, threads=threads, scheduler=scheduler, **changes
+    )
     gc.freeze()  # or exiting spends half a second on collecting
 
     failed = result.trials["error"].count()

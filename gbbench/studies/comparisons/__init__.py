@@ -21,6 +21,7 @@ def compare(
     data: "Sequence[Dataset]" = (),
     out: str | os.PathLike[str] | None = "results/comparisons",
     workers: int | None = None,
+    threads: int = 1,
     scheduler: str | None = None,
     track: bool = True,
     progress: bool = True,
@@ -30,13 +31,14 @@ def compare(
 
     Further keywords replace keys of the config, and `data` is added to its `datasets`. Results go
     to `out`/<name>/; with `out=None` nothing is written. `track=False` leaves MLflow out.
+    Each fit gets `threads`. With more than one, waiting for a busy core counts in its time.
     """
     settings = read_study(config or {}, ComparisonConfig, changes)
     folder = None if out is None else Path(out, settings.name)
     with (
         Mirror(f"compare {settings.name}", track) as mirror,
-        open_executor(workers, scheduler) as executor,
+        open_executor(workers, scheduler, threads=threads) as executor,
     ):
         from gbbench.studies.comparisons.run import run_comparison  # while the workers start
 
-        return run_comparison(settings, data, folder, executor, mirror, progress)
+        return run_comparison(settings, data, folder, executor, mirror, progress, threads)

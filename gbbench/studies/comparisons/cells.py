@@ -1,5 +1,7 @@
 """The cells of a comparison: one method on one split of one dataset."""
 
+import hashlib
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
@@ -10,14 +12,19 @@ import numpy as np
 from gbbench.data.dataset import Dataset, Task
 from gbbench.data.loading import load_dataset
 from gbbench.errors import InputError
+from gbbench.metrics import Metric
 from gbbench.studies.comparisons.config import ComparisonConfig, MethodConfig
 from gbbench.studies.models import OURS
-from gbbench.studies.tuning.fitting import Problem, chosen_metric
-from gbbench.studies.tuning.hashing import digest
+from gbbench.studies.tuning.fitting import Problem
 from gbbench.studies.tuning.method import Method
+from gbbench.studies.tuning.objective import (
+    check_metric,
+    chosen_metric,
+    metric_of_outputs,
+    unfairness,
+)
 from gbbench.studies.tuning.sampling import Sampler
 from gbbench.studies.tuning.splits import split_rows
-from gbbench.tracking import code_version
 
 # Changing one of these changes no cell that stays.
 _FREE_TO_CHANGE = {"name", "datasets", "methods", "repeats", "trials", "max_rows", "plugins"}
@@ -29,10 +36,10 @@ class Cell:
     method: str
     split: int
     problem: Problem
-    metric: Any
+    metric: Metric  # of the test
     data_hash: str
-    version: str  # of the method's library
-    key: str  # a hash of all that the result depends on, so that nothing stale is reused
+    peer_version: str | None
+    key: str  # a hash of the settings and the data. Code is checked by what it computes.
     sampler: Sampler | None
     refusal: str | None  # why this method cannot take this task
 
@@ -41,7 +48,7 @@ class Cell:
         return f"{self.method} on {self.dataset}, split {self.split}"
 
 
-def plan_cells(config: ComparisonConfig, data: Sequence[Dataset]) -> list[Cell]:
+def plan_cells(config: ComparisonConfig, data: Sequence[Dataset], threads: int = 1) -> list[Cell]:
     datasets = _datasets(config, data)
     tasks = dict.fromkeys(dataset.task for dataset in datasets)
     methods: dict[tuple[str, Task], Method | str] = {}
@@ -49,36 +56,64 @@ def plan_cells(config: ComparisonConfig, data: Sequence[Dataset]) -> list[Cell]:
         methods |= {(name, task): _method(entry, task, config.seed) for task in tasks}
         if all(isinstance(methods[name, task], str) for task in tasks):
             raise InputError(f"Method {name!r}: {methods[name, datasets[0].task]}")
-    return [cell for dataset in datasets for cell in _cells(config, dataset, methods)]
+    return [cell for dataset in datasets for cell in _cells(config, dataset, methods, threads)]
 
 
 def _cells(
-    config: ComparisonConfig, data: Dataset, methods: dict[tuple[str, Task], Method | str]
+    config: ComparisonConfig,
+    data: Dataset,
+    methods: dict[tuple[str, Task], Method | str],
+    threads: int,
 ) -> Iterator[Cell]:
+    own = {name: methods[name, data.task] for name in config.methods}
     try:
-        metric = chosen_metric(config.metric, data.task)
+        able = {name: method for name, method in own.items() if isinstance(method, Method)}
+        metric, tuned_by = _metrics(config.metric, data.task, able)
         splits = [split_rows(data, config, repeat) for repeat in range(config.repeats)]
     except InputError as error:
         raise InputError(f"Dataset {data.name!r}: {error}") from None
     data_hash = data.fingerprint()
-    plan = config.plain(without=_FREE_TO_CHANGE)
+    plan = [config.plain(without=_FREE_TO_CHANGE), threads, metric.spec, data_hash, data.name]
     for repeat, split in enumerate(splits):
-        problem = Problem(data, split, metric.spec, warm_up=True)
-        for name, entry in config.methods.items():
-            method, version = methods[name, data.task], _version(entry.library)
-            sampler, refusal = None, None
+        common = Problem(data, split, metric.spec, metric.spec, threads, warm_up=True)
+        for name, method in own.items():
+            version = _peer_version(config.methods[name].library)
+            problem, sampler, refusal = common, None, None
             if isinstance(method, str):
                 identity: Any = (refusal := method)
             else:
                 method = replace(method, seed=config.seed + repeat)
+                problem = replace(common, metric=tuned_by[name].spec)
                 # Methods draw from the same stream, so that luck favours none of them.
-                stream = (repeat, int(digest(data.name), 16))
-                sampler = Sampler(method, config, metric.greater_is_better, stream)
-                identity = [asdict(method), method.plug_ins(metric.label)]
-            key = digest([identity, plan, data_hash, repeat, version, name, data.name])
+                stream = (repeat, int(_digest(data.name), 16))
+                sampler = Sampler(method, config, tuned_by[name].greater_is_better, stream)
+                identity = [asdict(method), problem.metric]
+            key = _digest([identity, plan, repeat, version, name])
             yield Cell(
                 data.name, name, repeat, problem, metric, data_hash, version, key, sampler, refusal
             )
+
+
+def _metrics(
+    named: Any, task: Task, methods: dict[str, Method]
+) -> tuple[Metric, dict[str, Metric]]:
+    """The metric of the test, and that by which each method is tuned.
+
+    A loss with several outputs is tuned by its own value. The test needs one that suits them all.
+    """
+    specs = {name: named or metric_of_outputs(method) for name, method in methods.items()}
+    own = {name: chosen_metric(spec, task) for name, spec in specs.items()}
+    everyone = list(methods.values())
+    if len(set(map(repr, own.values()))) == 1:
+        shared = next(iter(own.values()))
+        if not unfairness(shared, everyone):
+            return shared, own
+    check_metric(metric := chosen_metric(named, task), everyone)
+    return metric, own
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:16]
 
 
 def _method(entry: MethodConfig, task: Task, seed: int) -> Method | str:
@@ -90,9 +125,9 @@ def _method(entry: MethodConfig, task: Task, seed: int) -> Method | str:
     return method.with_shipped_space() if entry.space is None else method
 
 
-def _version(library: str) -> str:
+def _peer_version(library: str) -> str | None:
     if library == OURS:
-        return code_version()
+        return None
     # XGBoost is also published as xgboost-cpu, and asking the module would mean importing it.
     names = {"sklearn": ["scikit-learn"], "xgboost": ["xgboost", "xgboost-cpu"]}
     found = (metadata.distributions(name=name) for name in names.get(library, [library]))

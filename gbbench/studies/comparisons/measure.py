@@ -9,9 +9,8 @@ import polars as pl
 from gbbench.report.comparison_report import Setup
 from gbbench.studies.comparisons.cells import Cell
 from gbbench.studies.comparisons.config import ComparisonConfig
-from gbbench.studies.executor import Executor, Job
+from gbbench.studies.executor import Job
 from gbbench.studies.tuning.fitting import Outcome
-from gbbench.studies.tuning.journal import Journal
 from gbbench.studies.tuning.search import Search
 from gbbench.tracking import Run
 
@@ -22,7 +21,7 @@ class Point:
 
     budget: int
     test: Outcome
-    seconds: float | None = None  # of those trials and of the refit
+    seconds: float | None = None  # CPU seconds of those trials and of the refit
     trials: int = 0  # fewer than the budget if the space ran out
     failed_trials: int = 0
     parameters: dict[str, Any] = field(default_factory=dict)
@@ -34,17 +33,15 @@ def budgets(trials: int) -> list[int]:
     return sorted({0, trials, *(step for step in steps if 1.5 * step <= trials)})
 
 
-def measure(
-    cell: Cell, trials: int, storage: Any, executor: Executor, problem: Any
-) -> Job[list[Point]]:
-    if cell.sampler is None:
-        return [Point(budget, Outcome("FAIL", error=cell.refusal)) for budget in budgets(trials)]
-    journal = Journal(storage, f"{cell.name} [{cell.key}]", cell.sampler.maximise)
-    search = Search(cell.sampler, journal, executor, problem)
+def refused(reason: str | None, trials: int) -> list[Point]:
+    return [Point(budget, Outcome("FAIL", error=reason)) for budget in budgets(trials)]
+
+
+def measure(search: Search, trials: int) -> Job[list[Point]]:
     yield from search.run(trials)
     points = []
     for budget in budgets(trials):
-        seen = journal.trials[:budget]
+        seen = search.journal.trials[:budget]
         best, failures = search.best(seen), [t.outcome for t in seen if t.outcome.error]
         if budget and best is None:
             points.append(Point(budget, failures[0], None, len(seen), len(failures)))
@@ -53,7 +50,8 @@ def measure(
             yield from search.test(best)
         test = search.tested(best)
         assert test is not None
-        seconds = None if test.error else test.seconds + sum(t.outcome.seconds for t in seen)
+        spent = sum(outcome.cpu_seconds or 0 for outcome in (test, *(t.outcome for t in seen)))
+        seconds = None if test.error else spent
         points.append(
             Point(budget, test, seconds, len(seen), len(failures), search.parameters(best))
         )
@@ -73,6 +71,7 @@ def tables(cells: list[Cell], points: dict[str, list[Point]]) -> tuple[pl.DataFr
             "score": (score := point.test.score),
             "error": 1 - score if score is not None and cell.metric.greater_is_better else score,
             "seconds": point.seconds and round(point.seconds, 4),
+            "threads": point.test.threads,
             "trials": point.trials,
             "failed_trials": point.failed_trials,
             "failure": point.test.error,
@@ -82,7 +81,9 @@ def tables(cells: list[Cell], points: dict[str, list[Point]]) -> tuple[pl.DataFr
         for point in points[cell.key]
     ]
     numbers = dict.fromkeys(("score", "error", "seconds"), pl.Float64)
-    table = pl.DataFrame(rows, schema_overrides={**numbers, "failure": pl.String})
+    table = pl.DataFrame(
+        rows, schema_overrides={**numbers, "threads": pl.Int64, "failure": pl.String}
+    )
     ends = table.filter((pl.col("budget") == 0) | (pl.col("budget") == pl.max("budget")))
     return ends.drop("budget"), table.select(
         "dataset", "method", "split", "budget", "error", "seconds"
@@ -100,13 +101,13 @@ def child_run(cell: Cell, points: list[Point], parent: str, seed: int) -> Run:
     return Run(
         cell.name,
         params={"dataset": cell.dataset, "method": cell.method, "split": cell.split}
-        | {"seed": seed, "trials": last.trials, **last.parameters},
+        | {"seed": seed, "trials": last.trials, "threads": last.test.threads, **last.parameters},
         metrics=metrics,
         curves={
             "score_by_budget": {p.budget: p.test.score for p in points if p.test.score is not None}
         },
         tags={"metric": cell.metric.label, "data_hash": cell.data_hash, "error": failure}
-        | {"library_version": cell.version},
+        | {"library_version": cell.peer_version or last.test.code_version},
         status="FAILED" if failure else "FINISHED",
         parent=parent,
         key=f"{parent}-{cell.key}-{last.budget}{'-failed' * bool(failure)}",
@@ -115,15 +116,20 @@ def child_run(cell: Cell, points: list[Point], parent: str, seed: int) -> Run:
     )
 
 
-def setup_of(config: ComparisonConfig, cells: list[Cell]) -> Setup:
+def setup_of(config: ComparisonConfig, cells: list[Cell], points: dict[str, list[Point]]) -> Setup:
     """What was run, for the report."""
     datasets = {cell.dataset: cell for cell in cells}
     methods = {cell.method: cell for cell in cells if cell.sampler}
+    versions: dict[str, set[str]] = {name: set() for name in config.methods}
+    for cell in cells:
+        versions[cell.method] |= {
+            cell.peer_version or p.test.code_version for p in points[cell.key]
+        }
     folds = f"{config.folds} folds" if config.folds > 1 else "one validation part"
     tuning = (
         f" Tuning gives every method {config.trials} trials chosen by {config.sampler} and scored "
         f"on {folds} of the other rows; the best setting is refitted on all of those. Neither "
-        "tuning nor early stopping sees a test row."
+        "tuning nor early stopping sees a test row.{_own_metrics(cells)}"
     )
     cap = (
         f" Larger datasets are cut to a random {config.max_rows:,} rows." if config.max_rows else ""
@@ -149,7 +155,7 @@ def setup_of(config: ComparisonConfig, cells: list[Cell]) -> Setup:
         methods=[
             {
                 "method": name,
-                "library": f"{cell.sampler.method.library} {cell.version}",
+                "library": f"{cell.sampler.method.library} {', '.join(sorted(versions[name]))}",
                 "always set": _listed(cell.sampler.method.model),
                 "set while tuning": _listed(cell.sampler.method.tuning) * bool(config.trials),
                 "searched": _listed(cell.sampler.method.space) * bool(config.trials),
@@ -157,6 +163,14 @@ def setup_of(config: ComparisonConfig, cells: list[Cell]) -> Setup:
             for name, cell in methods.items()
             if cell.sampler
         ],
+    )
+
+
+def _own_metrics(cells: list[Cell]) -> str:
+    apart = {c.method: c.problem.metric["name"] for c in cells if c.problem.metric != c.metric.spec}
+    return "".join(
+        f" {method} has several outputs, so it is stopped and chosen by its {metric}."
+        for method, metric in apart.items()
     )
 
 

@@ -1,12 +1,9 @@
 """A comparison from start to end."""
 
 import json
-import time
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -16,13 +13,14 @@ from gbbench.report.comparison_report import SCORES_FILE, write_comparison_repor
 from gbbench.report.comparison_statistics import Standing, against_first, standings
 from gbbench.studies.comparisons.cells import Cell, plan_cells
 from gbbench.studies.comparisons.config import ComparisonConfig
-from gbbench.studies.comparisons.measure import Point, child_run, measure, setup_of, tables
+from gbbench.studies.comparisons.measure import Point, child_run, measure, refused, setup_of, tables
+from gbbench.studies.comparisons.resuming import Searches, open_edition
 from gbbench.studies.executor import Executor, Job
 from gbbench.studies.progress import Meter
-from gbbench.studies.tuning.fitting import forget_folds
+from gbbench.studies.tuning.fitting import keeping_folds
 from gbbench.studies.tuning.journal import Journal, claimed
 from gbbench.studies.tuning.mirror import Mirror
-from gbbench.tracking import Run, View
+from gbbench.tracking import Run, View, literal
 
 _ARTIFACTS = ("*.png", "*.csv", "*.tex", "index.html")
 
@@ -43,42 +41,42 @@ def run_comparison(
     executor: Executor,
     mirror: Mirror,
     shown: bool,
+    threads: int,
 ) -> ComparisonResult:
-    cells = plan_cells(config, data)
+    cells = plan_cells(config, data, threads)
     meter = Meter(config.name, len(cells), shown=shown)
     points: dict[str, list[Point]] = {}
-    shared: dict[str, Any] = {}  # each dataset and each split travels to a worker once
 
-    def job(cell: Cell, storage: Any, parent: Run) -> Job[None]:
-        problem = cell.problem
-        if cell.dataset not in shared:
-            shared[cell.dataset] = executor.share(problem.data)
-        if problem.key not in shared:
-            shared[problem.key] = executor.share(replace(problem, data=shared[cell.dataset]))
-        found = yield from measure(cell, config.trials, storage, executor, shared[problem.key])
-        points[cell.key] = found
-        mirror.send(child_run(cell, found, parent.key, config.seed))
-        _announce(meter, cell, found)
+    def job(cell: Cell) -> Job[None]:
+        if cell.sampler:
+            points[cell.key] = yield from measure(searches.of(cell), config.trials)
+        else:
+            points[cell.key] = refused(cell.refusal, config.trials)
+        mirror.send(child_run(cell, points[cell.key], parent.key, config.seed))
+        _announce(meter, cell, points[cell.key])
 
-    with claimed(folder, SCORES_FILE) as storage:
-        parent = _parent_run(config, Journal(storage, "comparison"))
-        mirror.send(parent)
+    with claimed(folder, SCORES_FILE) as storage, keeping_folds():
+        searches = Searches(storage, executor)
+        for cell, cause in searches.retire_stale(cells):
+            meter.say(f"{cell.name} is computed again, as its code has changed: {cause}.")
+        journal = Journal(storage, "comparison")
+        if earlier := open_edition(journal, searches.names(cells), folder):
+            meter.say(f"The earlier report is kept in {earlier}.")
+        mirror.send(parent := _parent_run(config, cells, journal))
         try:
             with meter:
-                executor.drive(job(cell, storage, parent) for cell in cells)
+                executor.drive(map(job, cells))
             scores, budget = tables(cells, points)
             if not scores["score"].count():
                 raise InputError(f"Every fit failed. The first: {scores['failure'][0]}")
             paired = against_first(scores, config.test_size)
             result = ComparisonResult(config.name, scores, standings(scores), paired, folder)
             if folder:
-                setup = setup_of(config, cells)
+                setup = setup_of(config, cells, points)
                 write_comparison_report(setup, scores, budget, result.standings, paired, folder)
         except BaseException as error:
             mirror.send(parent.stopped_by(error))
             raise
-        finally:
-            forget_folds()
     ranks = {
         f"{stage} rank/{row['method']}": row["rank"]
         for stage, standing in result.standings.items()
@@ -97,10 +95,7 @@ def _announce(meter: Meter, cell: Cell, points: list[Point]) -> None:
     meter.advance(status=cell.name)
 
 
-def _parent_run(config: ComparisonConfig, journal: Journal) -> Run:
-    if "key" not in journal.notes:
-        journal.note("started", time.time())
-        journal.note("key", uuid.uuid4().hex)
+def _parent_run(config: ComparisonConfig, cells: list[Cell], journal: Journal) -> Run:
     return Run(
         config.name,
         tags={"config": json.dumps(config.plain())},  # not a parameter, which could never change
@@ -108,4 +103,25 @@ def _parent_run(config: ComparisonConfig, journal: Journal) -> Run:
         key=journal.notes["key"],
         started=journal.notes["started"],
         view=View(["default_score", "score", "seconds"], ["dataset", "method", "split"]),
+        description=_description(config, cells),
+    )
+
+
+def _description(config: ComparisonConfig, cells: list[Cell]) -> str:
+    metrics = {cell.dataset: cell.metric for cell in cells}
+    datasets = (
+        f"{literal(name)} (by {literal(metric.label)}, "
+        f"{'higher' if metric.greater_is_better else 'lower'} is better)"
+        for name, metric in metrics.items()
+    )
+    scores = "that of the defaults, as nothing was tuned"
+    if config.trials:
+        scores = f"that of the best of {config.trials} trials, and `default_score` of the defaults"
+    return (
+        f"A comparison of {', '.join(map(literal, config.methods))} on {', '.join(datasets)}. "
+        f"Each child run is one method on one of a dataset's {config.repeats} splits. Its `score` "
+        f"is {scores}, on test rows that tuning never saw. `seconds` are CPU seconds.\n\n"
+        "**Quote a method's mean `score` over a dataset's splits,** not that of one split. The "
+        "artifact `index.html` has those means, and says which differences are significant. This "
+        "run's own metrics are mean ranks, where 1 is best."
     )

@@ -22,6 +22,7 @@ def sweep(
     data: "Dataset | None" = None,
     out: str | os.PathLike[str] | None = SWEEPS_FOLDER,
     workers: int | None = None,
+    threads: int | None = None,
     scheduler: str | None = None,
     track: bool = True,
     progress: bool = True,
@@ -36,8 +37,8 @@ def sweep(
     folder = None if out is None else Path(out, settings.name)
     with (
         Mirror(f"sweep {settings.name}", track) as mirror,
-        open_executor(workers, scheduler, most=settings.parallel) as executor,
+        open_executor(workers, scheduler, settings.parallel, threads) as executor,
     ):
         from gbbench.studies.sweeps.run import run_sweep  # imported while the workers start
 
-        return run_sweep(settings, data, folder, executor, mirror, progress)
+        return run_sweep(settings, data, folder, executor, mirror, progress, threads)

@@ -1,16 +1,19 @@
 """A sweep's config, checked against its data and made ready to run."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gbbench.data.dataset import Dataset
 from gbbench.data.loading import load_dataset
 from gbbench.errors import InputError
-from gbbench.registry import resolve
-from gbbench.studies.models import OURS, build_model, load_for_loss
+from gbbench.studies.config import validated
+from gbbench.studies.models import OURS, load_for_loss
 from gbbench.studies.sweeps.config import SweepConfig
-from gbbench.studies.tuning.fitting import Problem, chosen_metric
+from gbbench.studies.tuning.fitting import Problem
 from gbbench.studies.tuning.method import Method
+from gbbench.studies.tuning.objective import check_metric, chosen_metric, metric_of_outputs
 from gbbench.studies.tuning.sampling import Sampler
 from gbbench.studies.tuning.splits import split_rows
 
@@ -31,6 +34,7 @@ _SHARED_WITH_DEFAULTS = (
 )
 # Changing one of these changes no trial.
 _FREE_TO_CHANGE = {"name", "trials", "timeout", "dataset", "plugins"}
+_SHIPPED_ROUNDS = ("n_estimators", "early_stopping_rounds")  # they come with a shipped space
 
 
 @dataclass(frozen=True)
@@ -39,51 +43,76 @@ class Plan:
     problem: Problem
     sampler: Sampler
     metric_name: str
-    identity: dict[str, Any]  # all that a trial's result depends on
+    identity: dict[str, Any]  # the settings and the data that a trial's result depends on
+    outdated: str = ""  # the keys that hold an earlier gbbench's defaults, where ours differ
 
     @property
     def method(self) -> Method:
         return self.sampler.method
 
 
-def plan_sweep(config: SweepConfig, data: Dataset | None = None) -> Plan:
+def plan_sweep(
+    config: SweepConfig, data: Dataset | None = None, earlier: Mapping[str, Any] | None = None
+) -> Plan:
+    """What `config` leaves open is taken from `earlier`, as another gbbench spelt it out."""
     if data is None and config.dataset is None:
         raise InputError("The sweep has no dataset. Add the key `dataset`, or give --data.")
     source = config.dataset if data is None else None
     data = load_for_loss(source, config.model.get("loss")) if data is None else load_dataset(data)
+    config = config.model_copy(update={"dataset": source})
+    then = None
+    if earlier:
+        with suppress(InputError):  # the config has changed too
+            then = _plan(_filled_in(config, earlier), data)
+    if then is None:
+        return _plan(config, data)
+    try:
+        return replace(then, outdated=differences(_plan(config, data).identity, then.identity))
+    except InputError:  # losses that are too unlike to get a metric by default
+        return replace(then, outdated="metric")
+
+
+def _filled_in(config: SweepConfig, earlier: Mapping[str, Any]) -> SweepConfig:
+    filled = {"metric": config.metric or earlier["metric"]}
+    if config.space is None:
+        rounds = {key: value for key, value in earlier["model"].items() if key in _SHIPPED_ROUNDS}
+        filled |= {"space": earlier["space"], "model": rounds | config.model}
+    return validated(dict(config) | filled, SweepConfig)
+
+
+def _plan(config: SweepConfig, data: Dataset) -> Plan:
     shared = {k: v for k, v in config.model.items() if k.partition(".")[0] in _SHARED_WITH_DEFAULTS}
     tuning = {key: value for key, value in config.model.items() if key not in shared}
     method = Method(OURS, data.task, shared, tuning, config.space or {}, config.seed)
     method.check()
     if config.space is None:
         method = method.with_shipped_space()
-    metric = chosen_metric(config.metric or _metric_of_loss(method), data.task)
+    spec = config.metric or metric_of_outputs(method) or _metric_of_loss(method)
+    check_metric(metric := chosen_metric(spec, data.task), [method])
     spelt_out = {
-        "dataset": source,
         "metric": metric.spec if metric.parameters else metric.label,
         "model": method.model | method.tuning,
         "space": method.space,
     }
     config = config.model_copy(update=spelt_out)
-    identity = config.plain(without=_FREE_TO_CHANGE)
-    identity |= {"data": data.fingerprint(), "plug-ins": method.plug_ins(metric.label)}
-    problem = Problem(data, split_rows(data, config), config.metric)
+    identity = config.plain(without=_FREE_TO_CHANGE) | {"data": data.fingerprint()}
+    problem = Problem(data, split_rows(data, config), config.metric, config.metric)
     sampler = Sampler(method, config, metric.greater_is_better)
     return Plan(config, problem, sampler, metric.label, identity)
 
 
 def _metric_of_loss(method: Method) -> Any:
     """What a fixed loss aims at. Tuned by RMSE, a 0.9 quantile would be pulled to the mean."""
-    spec = build_model(OURS, method.task, method.defaults).loss
+    loss = method.loss(method.defaults) if method.defaults.get("loss") else None
     swept = any(key.partition(".")[0] == "loss" for key in method.space)
-    if spec is None or swept or method.task == "ranking":
+    if loss is None or swept or method.task == "ranking":
         return None
-    loss = resolve("loss", spec)
     if loss.label == "quantile":
-        return {"name": "quantile_loss", "alpha": loss.alpha}
+        return {"name": "quantile_loss", "alpha": loss.parameters["alpha"]}
     return loss.default_metric
 
 
 def differences(identity: dict[str, Any], earlier: dict[str, Any]) -> str:
     """The keys in which two identities differ, or nothing."""
-    return ", ".join(key for key in identity | earlier if identity.get(key) != earlier.get(key))
+    keys = (key for key in identity | earlier if key != "plug-ins")  # format 1 hashed their code
+    return ", ".join(key for key in keys if identity.get(key) != earlier.get(key))

@@ -1,12 +1,9 @@
 """A sweep from start to end: search, score on the test rows, write up."""
 
 import math
-import time
-import uuid
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import optuna
 
 from gbbench.data.dataset import Dataset
 from gbbench.data.summary import describe
@@ -15,11 +12,12 @@ from gbbench.files import replacing
 from gbbench.studies.executor import Executor
 from gbbench.studies.progress import Meter
 from gbbench.studies.sweeps.config import SweepConfig
-from gbbench.studies.sweeps.plan import Plan, differences, plan_sweep
+from gbbench.studies.sweeps.plan import Plan, plan_sweep
 from gbbench.studies.sweeps.records import Records
 from gbbench.studies.sweeps.result import MODEL_FILE, TRIALS_FILE, SweepResult, Writer
-from gbbench.studies.tuning.fitting import forget_folds
-from gbbench.studies.tuning.journal import Journal, claimed
+from gbbench.studies.sweeps.resuming import config_of_another_version, open_journal, vouch_for
+from gbbench.studies.tuning.fitting import keeping_folds
+from gbbench.studies.tuning.journal import claimed
 from gbbench.studies.tuning.mirror import Mirror
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
@@ -32,47 +30,31 @@ def run_sweep(
     executor: Executor,
     mirror: Mirror,
     shown: bool,
+    threads: int | None,
 ) -> SweepResult:
-    plan = plan_sweep(config, data)
-    with claimed(folder, TRIALS_FILE) as storage:
-        journal = _open_journal(plan, storage, folder)
-        search = Search(plan.sampler, journal, executor, executor.share(plan.problem))
+    plan = plan_sweep(config, data, config_of_another_version(folder))
+    with claimed(folder, TRIALS_FILE) as storage, keeping_folds():
+        journal = open_journal(plan, storage, folder)
+        problem = executor.share(replace(plan.problem, threads=threads))
+        search = Search(plan.sampler, journal, executor, problem)
         records, writer = Records(plan, search, folder), Writer(plan, search, folder)
+        is_current = vouch_for(writer)
+        journal.note("config", plan.config.plain())
         mirror.send(parent := records.parent("RUNNING"))
         for trial in journal.trials:
             mirror.send(records.child(trial))
         try:
-            _search(plan, search, records, mirror, shown)
-            _test(search, folder)
+            if is_current:
+                _search(plan, search, records, mirror, shown)
+                _test(search, folder)
             result = writer.finish()
         except BaseException as error:
-            writer.write_trials()
             mirror.send(parent.stopped_by(error))
+            with suppress(OSError):  # a full disk must not hide the first error
+                writer.write_trials()
             raise
         mirror.send(records.parent("FINISHED", result))
         return result
-
-
-def _open_journal(plan: Plan, storage: Any, folder: Path | None) -> Journal:
-    # Read from the folder, so that a sweep whose folder was renamed still resumes.
-    (name,) = optuna.get_all_study_names(storage) or [plan.config.name]
-    journal = Journal(storage, name, plan.sampler.maximise)
-    changed = differences(plan.identity, journal.notes.get("identity", plan.identity))
-    if any(trial.outcome.state == "COMPLETE" for trial in journal.trials):
-        if changed:
-            raise InputError(
-                f"The sweep in {folder} was started with other settings or data (changed: "
-                f"{changed}). Give this one another name, or delete that folder."
-            )
-    elif changed or journal.trials:  # only failures, so there is nothing to lose
-        optuna.delete_study(study_name=name, storage=storage)
-        journal = Journal(storage, name, plan.sampler.maximise)
-    if "identity" not in journal.notes:
-        journal.note("key", uuid.uuid4().hex)
-        journal.note("started", time.time())
-        journal.note("identity", plan.identity)
-    journal.note("config", plan.config.plain())
-    return journal
 
 
 def _search(plan: Plan, search: Search, records: Records, mirror: Mirror, shown: bool) -> None:
@@ -94,11 +76,8 @@ def _search(plan: Plan, search: Search, records: Records, mirror: Mirror, shown:
         meter.say(line)
     if trials:
         meter.say(f"Resuming after {len(trials)} trials.")
-    try:
-        with meter:
-            search.executor.drive([search.run(total, config.timeout or math.inf, report)])
-    finally:
-        forget_folds()
+    with meter:
+        search.executor.drive([search.run(total, config.timeout or math.inf, report)])
 
 
 def _test(search: Search, folder: Path | None) -> None:

@@ -1,15 +1,14 @@
 """What workers do: cross-validate one setting, or fit it once and score it on the test rows."""
 
 import math
-import tempfile
 import threading
 import time
 import traceback
 import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import islice
 from statistics import fmean
 from typing import Any, Literal
 
@@ -17,10 +16,13 @@ import numpy as np
 
 from gbbench.data.dataset import Dataset
 from gbbench.errors import InputError
-from gbbench.metrics import default_metric
+from gbbench.estimators import used_parameters
 from gbbench.registry import resolve
 from gbbench.studies.models import OURS, build_model, fit_arguments, score
+from gbbench.studies.stopwatch import Stopwatch
 from gbbench.studies.tuning.splits import Splits
+from gbbench.studies.workers.scratch import Scratch
+from gbbench.threads import thread_count
 from gbbench.tracking import code_version
 
 CURVE_POINTS = 50
@@ -34,7 +36,9 @@ _local = threading.local()
 class Problem:
     data: Dataset
     splits: Splits
-    metric: Any
+    metric: Any  # of the folds, which stops the fits and chooses among them
+    test_metric: Any
+    threads: int | None = None  # for a fit that sets no `n_jobs`; None is the worker's share
     warm_up: bool = False  # keep the loading of a library out of the times
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -46,6 +50,8 @@ class Outcome:
     rounds: list[int] = field(default_factory=list)
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     seconds: float = 0.0  # of preparing and fitting, but not of scoring
+    cpu_seconds: float | None = None  # of the same work; None for a failure, and in format 1
+    threads: int | None = None
     error: str | None = None
     trace: str | None = None
     started: float = field(default_factory=time.time)
@@ -66,37 +72,25 @@ class Outcome:
         return cls("FAIL", error=kind + " ".join(str(error).split())[:500], trace=trace[-4000:])
 
 
-def chosen_metric(spec: Any, task: str) -> Any:
-    metric = resolve("metric", spec or default_metric(task))
-    if task not in metric.tasks:
-        raise InputError(f"In metric: {metric.label} does not apply, as the task is {task}.")
-    return metric
-
-
 def cross_validate(
     problem: Problem, library: str, parameters: Mapping[str, Any], bars: Sequence[float] = ()
 ) -> Outcome:
     """Stop after fold k if the mean score so far is worse than `bars[k]`."""
-    started, seconds = time.time(), 0.0
+    started, watch = time.time(), _stopwatch(problem, parameters)
     scores: list[float] = []
     rounds, histories = [], []
     try:
         metric = resolve("metric", problem.metric)
         _warm_up(problem, library, parameters)
-        every = math.ceil((parameters.get("n_estimators") or 1) / CURVE_POINTS)
-        thinning = {"every": every} if library == OURS else {}
         sign = -1 if metric.greater_is_better else 1
-        for index, (_, valid) in enumerate(problem.splits.folds):
-            model = _watching(problem, library, parameters)
-            clock = time.perf_counter()
-            model.fit_prepared(_prepared(problem, library, model, index), **thinning)
-            seconds += time.perf_counter() - clock
+        for index, model in enumerate(_fitted_folds(problem, library, parameters, watch)):
             history = model.history_.get("valid", {})
             recorded = library == OURS and history and "eval_metric" not in parameters
             if recorded:
                 scores.append(_finite(next(iter(history.values()))[model.n_rounds_ - 1]))
             else:
-                scores.append(_finite(score(model, problem.data.take(valid), metric)))
+                valid = problem.data.take(problem.splits.folds[index][1])
+                scores.append(_finite(score(model, valid, metric)))
             rounds.append(int(model.n_rounds_))
             histories.append(history)
             if index < len(bars) and sign * fmean(scores) > sign * bars[index]:
@@ -104,8 +98,19 @@ def cross_validate(
     except Exception as error:
         return Outcome.failure(error)
     state: Any = "COMPLETE" if len(scores) == len(problem.splits.folds) else "PRUNED"
-    curves = {name: _mean_curve([each[name] for each in histories]) for name in histories[0]}
-    return Outcome(state, scores, rounds, curves, seconds, started=started)
+    spent = watch.wall, watch.cpu, watch.threads
+    return Outcome(state, scores, rounds, _mean_curves(histories), *spent, started=started)
+
+
+def opening(problem: Problem, parameters: Mapping[str, Any], folds: int, step: int) -> Outcome:
+    """The curves of one of our trials as far as round `step`, over its first `folds` folds."""
+    cut_short = {**parameters, "callbacks": [lambda progress: progress.round >= step]}
+    models = _fitted_folds(problem, OURS, cut_short, _stopwatch(problem, parameters))
+    try:
+        histories = [model.history_["valid"] for model in islice(models, folds)]
+    except Exception as error:
+        return Outcome.failure(error)
+    return Outcome("PRUNED", curves=_mean_curves(histories))
 
 
 def fit_and_test(
@@ -114,21 +119,45 @@ def fit_and_test(
     """The outcome on the test rows of a fit on all the others, and the model's file if asked."""
     try:
         _warm_up(problem, library, parameters)
-        model = build_model(library, problem.data.task, parameters)
+        model, watch = _model(problem, library, parameters), _stopwatch(problem, parameters)
         rows, started = fit_arguments(problem.data.take(problem.splits.tuning)), time.time()
-        clock = time.perf_counter()
-        model.fit(**rows)
-        seconds = time.perf_counter() - clock
-        found = _finite(score(model, problem.data.take(problem.splits.test), problem.metric))
-        outcome = Outcome("COMPLETE", [found], [int(model.n_rounds_)], {}, seconds, started=started)
+        with watch.running():
+            model.fit(**rows)
+        found = _finite(score(model, problem.data.take(problem.splits.test), problem.test_metric))
+        spent = watch.wall, watch.cpu, watch.threads
+        outcome = Outcome("COMPLETE", [found], [int(model.n_rounds_)], {}, *spent, started=started)
         if not keep_model:
             return outcome, b""
         model.schema_.layout = problem.data.layout
-        with tempfile.TemporaryDirectory() as folder:
-            model.save(file := Path(folder, "model.gbb"))
+        with Scratch() as scratch:
+            model.save(file := scratch.path / "model.gbb")
             return outcome, file.read_bytes()
     except Exception as error:
         return Outcome.failure(error), b""
+
+
+def _fitted_folds(
+    problem: Problem, library: str, parameters: Mapping[str, Any], watch: Stopwatch
+) -> Iterator[Any]:
+    every = math.ceil((parameters.get("n_estimators") or 1) / CURVE_POINTS)
+    thinning = {"every": every} if library == OURS else {}
+    for index in range(len(problem.splits.folds)):
+        model = _watching(problem, library, parameters)
+        with watch.running():
+            model.fit_prepared(_prepared(problem, library, model, index), **thinning)
+        yield model
+
+
+def _model(problem: Problem, library: str, parameters: Mapping[str, Any]) -> Any:
+    if problem.threads and (
+        library != OURS or "n_jobs" in used_parameters(parameters.get("booster"))
+    ):
+        parameters = {"n_jobs": problem.threads, **parameters}
+    return build_model(library, problem.data.task, parameters)
+
+
+def _stopwatch(problem: Problem, parameters: Mapping[str, Any]) -> Stopwatch:
+    return Stopwatch(thread_count(parameters.get("n_jobs", problem.threads)))
 
 
 def _warm_up(problem: Problem, library: str, parameters: Mapping[str, Any]) -> None:
@@ -139,16 +168,15 @@ def _warm_up(problem: Problem, library: str, parameters: Mapping[str, Any]) -> N
         rows = problem.splits.tuning
         few = fit_arguments(problem.data.take(rows[:: 1 + len(rows) // WARM_UP_ROWS]))
         with suppress(Exception):  # the real fit will say what is wrong
-            model = build_model(library, problem.data.task, {**parameters, "n_estimators": 2})
+            model = _model(problem, library, {**parameters, "n_estimators": 2})
             model.fit(**few, eval_set=[few])
 
 
 def _watching(problem: Problem, library: str, parameters: Mapping[str, Any]) -> Any:
     """A model that records, and stops on, the study's metric, where its library has that metric."""
     with suppress(InputError):
-        watching = {"eval_metric": problem.metric, **parameters}
-        return build_model(library, problem.data.task, watching)
-    return build_model(library, problem.data.task, parameters)
+        return _model(problem, library, {"eval_metric": problem.metric, **parameters})
+    return _model(problem, library, parameters)
 
 
 def _prepared(problem: Problem, library: str, model: Any, index: int) -> Any:
@@ -166,10 +194,22 @@ def forget_folds() -> None:
     vars(_local).clear()
 
 
+@contextmanager
+def keeping_folds() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        forget_folds()
+
+
 def _finite(value: float) -> float:
     if not math.isfinite(value):
         raise InputError(f"The score is {value}.")
     return float(value)
+
+
+def _mean_curves(histories: list[dict[str, Any]]) -> dict[str, list[tuple[int, float]]]:
+    return {name: _mean_curve([each[name] for each in histories]) for name in histories[0]}
 
 
 def _mean_curve(curves: list[Sequence[float]]) -> list[tuple[int, float]]:

@@ -1,5 +1,6 @@
 """The record that a study resumes from: an Optuna storage, which `optuna.load_study` opens."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -9,16 +10,20 @@ from typing import Any
 
 import optuna
 from filelock import FileLock, Timeout
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
 from gbbench.errors import InputError
 from gbbench.files import replacing
 from gbbench.studies.tuning.fitting import Outcome
 from gbbench.studies.tuning.sampling import Trial
+from gbbench.tracking import code_version
 from gbbench.tracking.store import sqlite_uri
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 lacks CPU seconds, threads and the note `version`
 STUDY_FILE = "study.db"
+LEAST_ROOM = 1_000_000  # bytes, for a small record and its report
+_DRAFTS = f".{'[0-9a-f]' * 12}.*"  # what `replacing` leaves if it is killed
 
 
 @contextmanager
@@ -32,16 +37,35 @@ def claimed(folder: Path | None, own_table: str) -> Iterator[Any]:
         if present and not present & {STUDY_FILE, own_table}:
             raise InputError(f"The folder {folder} holds other files. Choose another name.")
         folder.mkdir(parents=True, exist_ok=True)
+        if shutil.disk_usage(folder).free < LEAST_ROOM:
+            raise InputError(f"No space left for {folder}: a study needs {LEAST_ROOM:,} bytes.")
         try:
             lock = FileLock(folder / ".lock").acquire(blocking=False)
         except Timeout:
             raise InputError(f"Another process is already running {folder}.") from None
-        with lock:
+        with lock, _naming_failures(folder / STUDY_FILE):
+            for draft in folder.glob(_DRAFTS):
+                draft.unlink()
             if not (folder / STUDY_FILE).exists():
                 with replacing(folder / STUDY_FILE) as draft:
                     optuna.storages.RDBStorage(sqlite_uri(draft.absolute())).engine.dispose()
             with opened(folder) as storage:
                 yield storage
+
+
+@contextmanager
+def _naming_failures(file: Path) -> Iterator[None]:
+    """SQLite's own words, such as "database or disk is full", in place of Optuna's traceback."""
+    from sqlalchemy.exc import DatabaseError
+
+    try:
+        yield
+    except (DatabaseError, optuna.exceptions.StorageInternalError) as error:
+        failure = error if isinstance(error, DatabaseError) else error.__cause__
+        raise OSError(
+            f"Cannot write {file}: {getattr(failure, 'orig', failure)}. What it holds is safe: "
+            "see that the disk has space left, and run the same command again."
+        ) from error
 
 
 @contextmanager
@@ -80,10 +104,21 @@ class Journal:
         )
         self.notes: dict[str, Any] = self._study.user_attrs
         if "format" not in self.notes:
-            self.note("format", FORMAT_VERSION)
-        if self.notes["format"] != FORMAT_VERSION:
-            raise InputError(f"The study {name!r} was written by another release of gbbench.")
+            self.confirm()
+        if self.notes["format"] > FORMAT_VERSION:
+            raise InputError(f"The study {name!r} was written by a later release of gbbench.")
+        self.name, self.maximise = name, self._study.direction == StudyDirection.MAXIMIZE
         self.trials = [_read(trial) for trial in self._study.get_trials(deepcopy=False)]
+
+    @property
+    def is_of_this_version(self) -> bool:
+        """Whether this very source of gbbench made the results, or has since reproduced them."""
+        return self.notes.get("version") == code_version()
+
+    def confirm(self) -> None:
+        if not self.is_of_this_version:
+            self.note("format", FORMAT_VERSION)
+            self.note("version", code_version())
 
     def note(self, key: str, value: Any) -> None:
         self._study.set_user_attr(key, value)

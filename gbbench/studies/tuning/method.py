@@ -11,9 +11,9 @@ from gbbench.data.dataset import Task
 from gbbench.errors import InputError, unknown
 from gbbench.estimators import PARAMETER_TYPES, used_parameters
 from gbbench.files import bundled
+from gbbench.losses.base import Loss
 from gbbench.studies.config import read_yaml
 from gbbench.studies.models import OURS, build_model
-from gbbench.studies.tuning.hashing import code_hash
 from gbbench.studies.tuning.settings import COMPONENT_KINDS, Range
 
 _PARTS = ("booster", "splitter", "loss", "criterion")
@@ -105,19 +105,32 @@ class Method:
                 method = wider
         return method
 
-    def plug_ins(self, *metrics: Any) -> dict[str, str]:
-        """A hash of the code of each plug-in that this method may use."""
+    def has_plug_ins(self, *metrics: Any) -> bool:
+        """Whether it, or one of these metrics, may run code that is not gbbench's."""
         named = {("metric", _name(metric)) for metric in metrics}
         for key, kind in COMPONENT_KINDS.items():
             for value in (self.model.get(key), self.tuning.get(key), self.space.get(key)):
                 specs = value if isinstance(value, list) else [value]
                 named |= {(kind, _name(spec)) for spec in specs if isinstance(spec, str | dict)}
-        classes = {f"{kind} {name}": registry.lookup(kind, name) for kind, name in sorted(named)}
-        return {
-            name: code_hash(component)
-            for name, component in classes.items()
-            if not registry.is_built_in(component)
-        }
+        return not all(registry.is_built_in(registry.lookup(*each)) for each in named)
+
+    def losses(self) -> list[Loss | None]:
+        """The losses that the trials may have, with their parameters at every choice and end."""
+        own = [key for key in self.space if key.startswith("loss.")]
+        changes = [{}, *({key: value} for key in own for value in _samples(self.space[key]))]
+        points = (point | change for point in self._components() for change in changes)
+        return [self.loss(self.parameters(point)) for point in points]
+
+    def loss(self, parameters: Mapping[str, Any]) -> Loss | None:
+        """None for a peer, and for a booster that takes no loss."""
+        if self.library != OURS:
+            return None
+        model = build_model(OURS, self.task, parameters)
+        booster = registry.resolve("booster", model.booster or _DEFAULT_PARTS["booster"])
+        if "loss" not in booster.defaults:
+            return None
+        spec = model.loss or booster.defaults["loss"] or booster.link(self.task)
+        return registry.resolve("loss", spec)
 
     def _components(self) -> Iterator[dict[str, Any]]:
         keys = [key for key in _PARTS if key in self.space]

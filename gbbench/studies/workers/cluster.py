@@ -33,15 +33,16 @@ class _Parcel(WorkerPlugin):
         shipping.forget(self.key)
 
 
-def _run(packed_call: bytes, version: str) -> bytes:
+def _run(packed_call: bytes, version: str, cores: int) -> bytes:
     if version != code_version():
         raise InputError(f"A Dask worker has gbbench {code_version()}, but the driver {version}.")
-    threads.CORES = 1  # Dask gives a task one of the worker's threads
+    threads.CORES = cores
     return shipping.run(packed_call)
 
 
 class Cluster(Executor):
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, threads: int) -> None:
+        self._threads = threads
         try:
             resolve_address(address)  # a client given a malformed address hangs the exit
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -71,7 +72,7 @@ class Cluster(Executor):
             except ImportError as error:
                 raise InputError(f"The Dask cluster lacks a package: {error}") from error
         call = shipping.pack((function, arguments))
-        task = self._client.submit(_run, call, code_version(), pure=False)
+        task = self._client.submit(_run, call, code_version(), self._threads, pure=False)
         future: Future[Result] = Call()
         self._tasks.add(task)
         future.add_done_callback(lambda _: self._tasks.discard(task))

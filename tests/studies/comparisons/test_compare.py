@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from sklearn.metrics import root_mean_squared_error
 
-from gbbench import GBRegressor, InputError, compare
+from gbbench import GBRegressor, InputError, Loss, compare, threads
 from gbbench.data.builtin import REAL_TABLES
 from gbbench.data.loading import load_dataset
 from gbbench.files import bundled
@@ -91,6 +92,67 @@ def test_the_report_and_mlflow_show_failures_and_doubt(tmp_path, monkeypatch):
     client = Store.current().connect()
     runs = client.search_runs([client.get_experiment_by_name("compare small").experiment_id])
     assert sorted(run.info.status for run in runs) == ["FAILED"] * 2 + ["FINISHED"] * 7
+    (parent,) = [run for run in runs if run.info.run_name == "small"]
+    description = parent.data.tags["mlflow.note.content"]
+    assert "`stumps`, `huber` on `friedman` (by `rmse`, lower is better), `moons`" in description
+    assert "Quote a method's mean `score`" in description
+    assert "Threads in each fit: 1" in page
+
+
+def test_a_replaced_result_starts_a_new_parent_run_and_keeps_the_old_report(tmp_path, monkeypatch):
+    def report(setup, scores, *rest):
+        scores.write_csv(rest[-1] / "scores.csv")
+
+    def parents(**methods):
+        sent.clear()
+        run(out=tmp_path, methods=methods, repeats=1, trials=0)
+        return {each.parent or each.key for each in sent}
+
+    sent = []
+    monkeypatch.setattr(run_module, "write_comparison_report", report)
+    monkeypatch.setattr(run_module.Mirror, "send", lambda _, each: sent.append(each))
+    first = parents(a=STUMPS)
+    assert parents(a=STUMPS, b=DEEP) == first
+    scores = (tmp_path / "small/scores.csv").read_text()
+    (second,) = parents(a=DEEP, b=DEEP)
+    assert {second} != first
+    assert parents(a=DEEP, b=DEEP) == {second}
+    assert [file.read_text() for file in tmp_path.glob("small/earlier/*/*")] == [scores]
+
+
+def test_times_are_cpu_seconds(monkeypatch):
+    """A fit that waits an hour, as on a busy machine, is no slower for it."""
+    waited, wall = [], time.perf_counter
+
+    class Waiting(Loss):
+        def value(self, y, raw):
+            waited.append(True)
+            return (raw - y) ** 2
+
+    for home in ("time", "gbbench.studies.stopwatch"):
+        monkeypatch.setattr(f"{home}.perf_counter", lambda: wall() + 3600 * len(waited))
+    methods = {"waiting": {**STUMPS, "model": {"loss": Waiting, "n_estimators": 2}}}
+    scores = run(methods=methods, repeats=1, trials=1).scores
+    assert waited
+    assert scores["seconds"].is_between(0, 3600, closed="none").all()
+
+
+@pytest.mark.parametrize(("asked", "expected"), [({}, 1), ({"threads": 3}, 3)])
+def test_every_library_gets_the_threads_that_are_recorded(asked, expected, monkeypatch):
+    lightgbm = pytest.importorskip("lightgbm")
+    given, train = set(), lightgbm.train
+
+    def spy(options, *arguments, **keywords):
+        given.add(options["num_threads"])
+        return train(options | {"num_threads": 1}, *arguments, **keywords)
+
+    monkeypatch.setattr(threads, "CORES", 4)
+    monkeypatch.setattr(lightgbm, "train", spy)
+    own = {**STUMPS, "model": {"n_estimators": 2, "n_jobs": 2}}
+    methods = {"ours": STUMPS, "theirs": {**STUMPS, "library": "lightgbm"}, "own": own}
+    scores = run(methods=methods, repeats=1, trials=1, **asked).scores
+    recorded = set(scores.select("method", "threads").rows())
+    assert (given, recorded) == ({expected}, {("ours", expected), ("theirs", expected), ("own", 2)})
 
 
 def test_peers_get_the_same_splits_and_budget():

@@ -1,0 +1,114 @@
+"""Whether stored results belong to the code as it is now, found by computing some of them again.
+
+No hash sees all that a fit depends on, and fits on toy data miss the branches that only the real
+rows or settings reach. So the checks are parts of the study itself:
+
+- the first rounds of every trial, which cover every setting and every tuning row;
+- the whole of the best trial of each choice of components, which covers late rounds;
+- the defaults on the test rows, which cover what the trials set and the rows that they never see;
+- the trials that raised an error, which an edit may have mended.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gbbench.studies.executor import Job, WorkerDied
+from gbbench.studies.models import OURS
+from gbbench.studies.tuning.fitting import Outcome, Problem, cross_validate, fit_and_test, opening
+from gbbench.studies.tuning.sampling import Trial
+from gbbench.studies.tuning.search import Search
+from gbbench.studies.tuning.settings import COMPONENT_KINDS
+
+TOLERANCE = 1e-6  # relative: above the rounding of another processor or of a rearranged formula
+_ACCIDENTS = ("WorkerDied", "MemoryError", "OSError")  # failures that say nothing of the code
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    stored: Outcome
+    call: tuple[Any, ...]  # a function that gives the outcome again, and its arguments
+
+
+def checks(search: Search) -> list[Check]:
+    """The quickest come first."""
+    return [*_openings(search), *_whole_trials(search), *_defaults(search)]
+
+
+def first_difference(search: Search, among: Sequence[Check]) -> Job[str | None]:
+    """In words, the first stored result that no longer comes out."""
+    if search.journal.maximise != search.sampler.maximise:
+        return "the metric has changed its direction"
+    for check in among:
+        yield (future := search.executor.submit(*check.call))
+        try:
+            fresh = future.result()
+        except WorkerDied as error:
+            fresh = Outcome.failure(error)
+        if difference := _difference(check.stored, fresh):
+            return f"{check.subject} {difference}"
+    return None
+
+
+def _openings(search: Search) -> Iterator[Check]:
+    for trial in search.journal.trials if search.sampler.method.library == OURS else ():
+        outcome = trial.outcome
+        if steps := [step for step, _ in next(iter(outcome.curves.values()), [])]:
+            step = next(filter(None, steps), 0)  # round 0 sees only the start value
+            curves = {name: [(step, dict(curve)[step])] for name, curve in outcome.curves.items()}
+            call = opening, search.problem, _parameters(search, trial), len(outcome.scores), step
+            yield Check(f"trial {trial.number}", Outcome("PRUNED", curves=curves), call)
+
+
+def _whole_trials(search: Search) -> Iterator[Check]:
+    alike: dict[Any, list[Trial]] = defaultdict(list)
+    for trial in search.journal.trials:
+        alike[tuple(trial.params.get(key) for key in COMPONENT_KINDS)].append(trial)
+    failed = [
+        trial
+        for trial in search.journal.trials
+        if trial.outcome.error and not trial.outcome.error.startswith(_ACCIDENTS)
+    ]
+    library = search.sampler.method.library
+    for trial in [*filter(None, map(search.best, alike.values())), *failed]:
+        call = cross_validate, search.problem, library, _parameters(search, trial)
+        yield Check(f"trial {trial.number}", trial.outcome, call)
+
+
+def _defaults(search: Search) -> Iterator[Check]:
+    if (stored := search.tested(None)) and not stored.error:
+        call = _tested, search.problem, search.sampler.method.library, search.parameters(None)
+        yield Check("the untuned model", stored, call)
+
+
+def _tested(problem: Problem, library: str, parameters: Mapping[str, Any]) -> Outcome:
+    return fit_and_test(problem, library, parameters)[0]
+
+
+def _parameters(search: Search, trial: Trial) -> dict[str, Any]:
+    method = search.sampler.method
+    return method.parameters(method.point(trial.params))
+
+
+def _difference(stored: Outcome, fresh: Outcome) -> str | None:
+    if stored.error:
+        return None if fresh.error else "failed, and now does not"
+    if fresh.error:
+        return f"now fails ({fresh.error})"
+    now = _numbers(fresh)
+    for place, then in _numbers(stored).items():
+        if place not in now:
+            return f"no longer has a score {place}"
+        if not math.isclose(then, now[place], rel_tol=TOLERANCE):
+            return f"scored {then:.7g} {place}, and now {now[place]:.7g}"
+    return None
+
+
+def _numbers(outcome: Outcome) -> dict[str, float]:
+    numbers = {} if outcome.score is None else {"in the end": outcome.score}
+    for name, curve in outcome.curves.items():
+        numbers |= {f"in round {step + 1} ({name})": value for step, value in curve}
+    return {place: value for place, value in numbers.items() if not math.isnan(value)}
