@@ -115,11 +115,11 @@ class Records:
             return f"{subject} It has not finished, so it has no test score or model yet."
         untuned = "failed" if result.default_score is None else f"score {result.default_score:.5g}"
         return (
-            f"{subject}\n\n**Quote `test_score`, {result.test_score:.5g}:** that of trial "
+            f"**Quote `test_score`, {result.test_score:.5g}:** that of trial "
             f"{result.best_trial}, the best of {len(result.trials)}, on rows that tuning never "
             f"saw. There the defaults {untuned} (`default_test_score`). Its `score`, "
             f"{result.best_score:.5g}, is the mean over the folds, which chose the trial and so "
-            "flatters it. The report is the artifact `index.html`."
+            f"flatters it.\n\n{subject} The report is the artifact `index.html`."
         )
 
 
