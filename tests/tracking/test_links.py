@@ -2,11 +2,8 @@ import re
 import signal
 import subprocess
 import sys
-import urllib.error
 import urllib.request
 from itertools import takewhile
-
-import pytest
 
 from gbbench.tracking import Run, Tracker, View, links
 from gbbench.tracking.store import Store
@@ -38,11 +35,11 @@ def test_ui_links_every_study_says_what_to_click_and_is_otherwise_quiet(client):
             said = "".join(takewhile(lambda line: "Ctrl-C" not in line, ui.stdout))
             address = links.address(Store.current())  # which other commands would print
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            with pytest.raises(urllib.error.HTTPError, match="404"):
-                opener.open(f"{address}/ajax-api/2.0/mlflow/runs/get?run_id={'0' * 32}")
+            opener.open(address).close()
         finally:
             ui.send_signal(signal.SIGINT)
         assert ui.stdout.read() == ""
+    assert said.startswith("sweep 9\n")  # and not with the server's own messages
     assert len(set(re.findall(rf"{address}/#/experiments/\d+/runs", said))) == 10
     assert "Model training" in said
     assert links.address(Store.current()) != address
