@@ -11,7 +11,7 @@ from gbbench.report import plots
 from gbbench.report.style import figure, save_figure
 from gbbench.report.tables import write_table
 from gbbench.studies.train import Trained
-from gbbench.tracking import Run, Tracker, View
+from gbbench.tracking import Run, Tracker, View, literal
 
 EXPERIMENT = "train"
 _FEATURES_DRAWN = 15
@@ -20,22 +20,52 @@ _LABEL_LENGTH = 30
 
 def log_training(trained: Trained, model_file: Path, plugins: Sequence[Path]) -> str:
     dataset = trained.dataset
-    metrics = {f"validation_{metric}": score for metric, score in trained.scores.items()}
-    metrics |= {"rounds": trained.model.n_rounds_, "seconds": trained.seconds}
+    metric = next(iter(trained.scores), None)  # the one that early stopping watches
+    metrics = {
+        "score": trained.scores[metric] if metric else None,
+        "constant_score": trained.constant_scores.get(metric) if metric else None,
+        "rounds": trained.model.n_rounds_,
+        "seconds": trained.seconds,
+    }
+    curves = {f"valid/{name}": curve for name, curve in trained.history.items()}
     with TemporaryDirectory() as scratch:
         run = Run(
             dataset.name,
             params=trained.parameters,
             metrics=metrics,
-            curves={f"valid/{metric}": curve for metric, curve in trained.history.items()},
-            tags={"task": dataset.task, "rows": trained.rows, "data_hash": dataset.fingerprint()},
+            curves=curves,
+            tags={
+                "metric": metric,
+                "task": dataset.task,
+                "rows": trained.rows,
+                "data_hash": dataset.fingerprint(),
+            },
             artifacts=_artifacts(trained, Path(scratch)),
             model=model_file,
             plugins=plugins,
             started=trained.started,
-            view=View(list(metrics), list(trained.parameters)),
+            view=View(list(metrics), ["booster", "loss"], tags=["metric"], curves=list(curves)),
+            description=_description(trained, model_file),
         )
         return Tracker(EXPERIMENT).log(run)
+
+
+def _description(trained: Trained, model_file: Path) -> str:
+    fit = (
+        f"{trained.model.n_rounds_:,} rounds on {trained.rows:,} rows of "
+        f"{literal(trained.dataset.name)}, saved as {literal(model_file)}."
+    )
+    if not trained.scores:
+        return f"{fit} No rows were kept for validation, so there is no score."
+    scores, constant = (
+        ", ".join(f"{literal(name)} {score:.5g}" for name, score in each.items())
+        for each in (trained.scores, trained.constant_scores)
+    )
+    return (
+        f"**Quote `score`**, on validation rows: {scores}. A constant gets {constant}. Where early "
+        f"stopping chose the rounds on those rows, the score is slightly optimistic.\n\n{fit} The "
+        "metrics `valid/…` are curves, of which MLflow lists the last round, not the one kept."
+    )
 
 
 def _artifacts(trained: Trained, folder: Path) -> list[Path]:

@@ -239,7 +239,7 @@ def test_the_run_has_curves_importance_and_a_model_that_brings_its_plugin(gbbenc
     (run,) = client.search_runs([client.get_experiment_by_name("train").experiment_id])
     curve = client.get_metric_history(run.info.run_id, "valid/loss")
     assert [point.step for point in curve] == [0, 1, 2, 3, 4]
-    assert curve[-1].value == run.data.metrics["validation_loss"]
+    assert curve[-1].value == run.data.metrics["score"]
     assert run.data.params["loss"] == "cli_doubled"
     importance = pl.read_csv(client.download_artifacts(run.info.run_id, "importance.csv"))
     assert importance["feature"][0] == "Amount"
