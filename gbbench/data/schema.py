@@ -19,6 +19,8 @@ Result = TypeVar("Result")
 
 MAX_FEATURES = 2**25
 _NUMBER = Feature()
+# The column that an unnamed pandas index becomes on its way through Arrow or Parquet.
+_STORED_INDEX = "__index_level_"
 # Columns are interleaved this many rows at a time, so that the rows being written stay in cache.
 _TILE_ROWS = 4096
 
@@ -196,7 +198,12 @@ def _tallied(batches: Iterable[list[Named]]) -> dict[str, Feature]:
             tallies[name].add(column)
         if all(tally.kind for tally in tallies.values()):
             break  # only categories need the remaining batches
-    return {name: _in_column(name, Tally.feature, tally) for name, tally in tallies.items()}
+    return {
+        name: Feature("unused")
+        if name.startswith(_STORED_INDEX)
+        else _in_column(name, Tally.feature, tally)
+        for name, tally in tallies.items()
+    }
 
 
 def _in_column(name: str, step: Callable[[Any], Result], column: Any) -> Result:

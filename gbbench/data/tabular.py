@@ -21,7 +21,7 @@ from gbbench.errors import InputError
 # A larger file is streamed where that is allowed, and this much of it decides the column types.
 STREAM_CELLS = 2**24
 # What pandas and R call the labels of rows, in files that they write or save a second time.
-_INDEX_NAME = re.compile(r"(?i)unnamed: 0(\.\d+)*|__index_level_\d+__|row[._ ]?names?|\.\.\.1")
+_INDEX_NAME = re.compile(r"(?i)unnamed: 0(\.\d+)*|__index_level_\d+__|row[._ ]?names?|\.\.\.1|")
 # They use these too, but so do people.
 _COUNTER_NAME = re.compile(r"index|level_\d|Unnamed: \d+")
 _ID_NAME = re.compile(

@@ -96,14 +96,16 @@ def with_stopping(settings: Parameters, splits: Sequence[Split]) -> dict[str, An
 
 
 def validate(splits: Sequence[Split], parameters: Parameters) -> Validated:
-    constant = _pooled([_constant_fit(split, parameters) for split in splits], splits)
-    sign = _sign(parameters, constant)
     if len(splits) == 1:
         model = fit(*splits[0], parameters, "Training")
         history, rounds = model.history_["valid"], model.n_rounds_
     else:
-        model, (history, rounds) = None, _stopped_together(splits, parameters, sign)
-    scores = {metric: constant[metric][0] for metric in history if metric in constant}
+        model, (history, rounds) = None, _stopped_together(splits, parameters)
+    # With no loss to go by, the metric is the booster's choice.
+    alike = parameters if "loss" in parameters else {"eval_metric": list(history), **parameters}
+    constant = _pooled([_constant_fit(split, alike) for split in splits], splits)
+    scores = {metric: curve[0] for metric, curve in constant.items()}
+    sign = _sign(parameters, history)
     watched = next(iter(history))
     score, to_beat = history[watched][rounds - 1], scores.get(watched, math.nan)
     rows = sum(len(split.validation.y) for split in splits)
@@ -154,9 +156,7 @@ def _constant_fit(split: Split, parameters: Parameters) -> Any:
     return fit_constant(fitting, validation, parameters)
 
 
-def _stopped_together(
-    splits: Sequence[Split], parameters: Parameters, sign: int
-) -> tuple[Curves, int]:
+def _stopped_together(splits: Sequence[Split], parameters: Parameters) -> tuple[Curves, int]:
     """The folds' mean curves and their best round. All go on until that is PATIENCE behind."""
     parameters = {**parameters, "early_stopping_rounds": None, "warm_start": True}
     models = [estimator_for(split.fitting.task, **parameters) for split in splits]
@@ -171,8 +171,8 @@ def _stopped_together(
             for model, data in zip(models, prepared, strict=True):
                 model.set_params(n_estimators=total).fit_prepared(data)
             history = _pooled(models, splits)
-            watched = np.nan_to_num(sign * np.array(next(iter(history.values()))), nan=np.inf)
-            best = int(watched.argmin()) + 1
+            watched = _sign(parameters, history) * np.array(next(iter(history.values())))
+            best = int(np.nan_to_num(watched, nan=np.inf).argmin()) + 1
             meter.advance(total - done, in_words({key: history[key][-1] for key in history}))
             done = total
     return history, best

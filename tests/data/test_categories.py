@@ -77,6 +77,11 @@ def test_parquet_keeps_the_order(tmp_path, monkeypatch, writer, stream):
     assert_array_equal(schema.encode(X)[:, 0], [3, 1, NAN])
 
 
+def test_intervals_are_the_same_ranks_in_arrow():
+    frame = pd.DataFrame({"x": pd.cut([50, 1], [0, 9, 10, 99])})
+    assert Schema.infer(pa.table(frame)).encode(frame).tolist() == [[2], [0]]
+
+
 def test_an_order_that_was_lost_or_is_disputed_is_not_invented(tmp_path):
     table = in_arrow(["good", "poor"], GRADES, True)
     pq.write_table(table.append_column("target", [[0, 1]]), tmp_path / "t", use_dictionary=False)

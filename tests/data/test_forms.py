@@ -69,6 +69,12 @@ def test_the_index_of_a_text_file_is_no_feature(path, label):
     assert_array_equal(*read_again(path, data))
 
 
+def test_an_index_that_arrow_made_a_column_is_unused():
+    schema = Schema.infer(pa.Table.from_pandas(JOINED[["a"]]))
+    assert [schema.feature(at).kind for at in range(2)] == ["number", "unused"]
+    assert np.isnan(schema.encode(JOINED)[:, 1]).all()
+
+
 def test_an_index_can_be_asked_for_and_a_measure_may_be_called_index(path):
     INDEXED["two levels"].to_parquet(path)
     assert load_dataset(path, "y", group="part").groups.max() == 2
@@ -101,6 +107,15 @@ def test_parquet_decimals_of_any_width_are_read(path, dtype):
     pq.write_table(pa.table({"x": amounts, "y": amounts}), path)
     data = load_dataset(path, "y")
     assert Schema.learn(data.X)[1][:, 0].tolist() == data.y.tolist() == [1.25, -7.5, 3]
+
+
+def test_parquet_columns_that_no_model_reads_cannot_stop_one(path):
+    amounts = pa.array([[Decimal(1)], []], pa.list_(pa.decimal256(50, 1)))
+    notes = pa.array(["{}", "[]"], pa.json_())
+    pq.write_table(pa.table({"": [5, 5], "amounts": amounts, "notes": notes, "y": [0, 1]}), path)
+    data = load_dataset(path, "y")
+    assert data.left_out == {"": "the index", "amounts": "not single values"}
+    assert_array_equal(*read_again(path, data))
 
 
 @pytest.mark.parametrize("header", ["", "mpg size\tpower\tname\n"])

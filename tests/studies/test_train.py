@@ -91,6 +91,12 @@ def test_a_small_table_stops_at_the_best_of_its_folds_mean_curve(tmp_path):
     assert result.rows == 200
 
 
+@pytest.mark.parametrize("booster", ["adaboost", "dart", "gblinear", "random_forest"])
+def test_the_constant_is_scored_by_each_boosters_metric(tmp_path, booster):
+    result = trained(tmp_path, table(50, 3, 0), {"booster": booster, "n_estimators": 2})
+    assert result.constant_scores.keys() == result.scores.keys() != set()
+
+
 def test_a_rare_class_reaches_every_fold(tmp_path):
     rows = table(60, 0, 0).with_columns(target=pl.int_range(60) < 3)
     assert trained(tmp_path, rows, {"eval_metric": "auc"}).constant_scores == {"auc": 0.5}
