@@ -26,6 +26,13 @@ class Verdict(StrEnum):
         return min(self, other, key=list(Verdict).index)
 
 
+_PARTS = {
+    Verdict.REFUTED: "Parts refuted",
+    Verdict.INCONCLUSIVE: "Parts inconclusive",
+    Verdict.HOLDS: "Parts that hold",
+}
+
+
 def holds_if(fact: Any) -> Verdict:
     return Verdict.HOLDS if fact else Verdict.REFUTED
 
@@ -51,10 +58,8 @@ class Finding:
 
 def compound(parts: Mapping[str, Verdict], evidence: str, timings: str = "") -> Finding:
     """A claim of several parts, by their words. Its evidence begins with how each one fared."""
-    fared = {verdict: [part for part in parts if parts[part] == verdict] for verdict in Verdict}
-    told = [
-        f"{verdict.capitalize()}: {'; '.join(names)}." for verdict, names in fared.items() if names
-    ]
+    fared = {words: [part for part in parts if parts[part] == v] for v, words in _PARTS.items()}
+    told = [f"{words}: {'; '.join(names)}." for words, names in fared.items() if names]
     return Finding(reduce(and_, parts.values()), " ".join([*told, evidence]), timings)
 
 

@@ -253,7 +253,7 @@ def test_a_rule_follows_its_tables(id):
 def test_a_claim_of_several_parts_names_the_one_that_failed(id):
     make, denials = WORLDS[id]
     told = [CLAIMS[id].judge(make(**denial)).evidence for denial in denials]
-    assert all(evidence.startswith("Refuted: ") for evidence in told)
+    assert all(evidence.startswith("Parts refuted: ") for evidence in told)
     # These two have one part for each dataset or case, and their made-up tables hold one.
     assert id in ("C04", "C08") or len({evidence.partition(". ")[0] for evidence in told}) > 1
 
