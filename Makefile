@@ -33,7 +33,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gbbench needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "gbbench needs Python 3.11 to 3.14: make PYTHON=python3.13")'
 	$(PYTHON) -m venv .venv
 
 .venv/.core .venv/.peers .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
