@@ -145,12 +145,11 @@ def _how_to_read(page: Page, scores: pl.DataFrame) -> None:
         f"{ALPHA:.0%}. Brackets show only how large a difference may be. They are 95% bootstrap",
         "intervals over datasets, have no such correction, and are too narrow for few datasets.",
     )
-    threads = scores.get_column("threads", default=pl.Series()).drop_nulls().unique().sort()
+    threads = " or ".join(map(str, scores["threads"].drop_nulls().unique().sort()))
     page.text(
         bold("Time."),
         "Times are CPU seconds, summed over threads, to tune and fit one split of every dataset.",
-        "They depend on the machine.",
-        f"Threads in each fit: {' or '.join(map(str, threads))}." if len(threads) else "",
+        f"They depend on the machine. Each fit had {threads} thread{'s' * (threads != '1')}.",
     )
 
 

@@ -184,7 +184,7 @@ def _history(summary: SweepSummary) -> Panel:
 def _time(summary: SweepSummary) -> Panel:
     def draw(axes: Axes) -> None:
         _frontier(summary, axes, "seconds", "best within this time")
-        axes.set(xlabel="seconds to fit all folds", ylabel=summary.axis, xscale="log")
+        axes.set(xlabel="wall-clock seconds to fit all folds", ylabel=summary.axis, xscale="log")
 
     return draw
 

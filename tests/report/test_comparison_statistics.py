@@ -122,10 +122,12 @@ def test_a_real_report_tells_an_unsuited_task_from_a_failure(tmp_path):
         },
         **{"repeats": 1, "trials": 0, "workers": 1, "track": False, "progress": False},
         out=tmp_path,
+        threads=1,
     )
     board = result.standings["default"].leaderboard["method", "datasets", "failed_on"]
     assert set(board.rows()) == {("any", 2, 0), ("numbers", 1, 0), ("counts", 1, 1)}
     page = (result.folder / "README.md").read_text("utf-8")
+    assert "Times are CPU seconds" in page and "Each fit had 1 thread." in page
     assert re.search(r"\| moons .* \| n/a \| n/a \|", page)
     assert re.search(r"\| linear .* \| failed \|", page)
 

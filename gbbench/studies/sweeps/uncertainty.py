@@ -57,6 +57,7 @@ def _test_scores(problem: Problem, settings: Sequence[Mapping[str, Any]]) -> np.
     unit = np.unique(ids, return_inverse=True)[1]
     # Rows of a group, or close in time, are not independent, so they leave together.
     block = unit * BLOCKS // (unit.max() + 1) if splits.kind == "time" else unit % BLOCKS
-    models = [build_model(OURS, data.task, each).fit(**tuning) for each in settings]
+    threads = {"n_jobs": problem.threads}
+    models = [build_model(OURS, data.task, {**threads, **each}).fit(**tuning) for each in settings]
     parts = (test.take(np.flatnonzero(block != left)) for left in [-1, *np.unique(block)])
-    return np.array([[score(m, part, problem.metric) for m in models] for part in parts]).T
+    return np.array([[score(m, part, problem.test_metric) for m in models] for part in parts]).T
