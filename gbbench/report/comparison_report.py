@@ -96,8 +96,10 @@ def change_rows(paired: pl.DataFrame, stage: str, significant: Callable[[str], s
     blank = dict.fromkeys(paired["method"], "")
     rows: dict[str, dict[str, str]] = {}
     for row in paired.to_dicts():
-        change = Interval(row["change"], row["low"], row["high"])
-        text = format(change, "+.1%" if row["relative"] else "+.3g")
+        if row["change"] is None:
+            text = _interval(row, "difference", "+.3g")
+        else:
+            text = format(Interval(row["change"], row["low"], row["high"]), "+.1%")
         cells = rows.setdefault(row["dataset"], {"": row["dataset"]} | blank)
         cells[row["method"]] = significant(text) if row["significant"] else text
     return list(rows.values())

@@ -183,7 +183,7 @@ def holm(p_values: list[float]) -> list[float]:
 def against_first(scores: pl.DataFrame, test_size: float) -> pl.DataFrame:
     """On each dataset, each method's error against the first method's on the same splits.
 
-    The `change` is a share if the errors have a ratio, and otherwise in the metric's own units.
+    The `difference` is in the metric's units. The `change` is a share, if the errors have a ratio.
     """
     first, within = scores["method"][0], ("stage", "dataset", "split")
     base = pl.col("error").filter(pl.col("method") == first).first().over(within)
@@ -193,16 +193,15 @@ def against_first(scores: pl.DataFrame, test_size: float) -> pl.DataFrame:
         errors, bases = part["error"].to_numpy(), part["base"].to_numpy()
         if np.isnan(errors + bases).any():
             continue
-        relative = bool(part["ratios"][0] and errors.any() and bases.any())
-        change = (
-            _relative_change(errors, bases, test_size)
-            if relative
-            else resampled_interval(errors - bases, test_size)
-        )
-        wins = int((errors < bases).sum())
-        rows.append((*keys, wins, len(part), *astuple(change), 0 not in change, relative))
-    names = ["stage", "dataset", "method", "wins", "splits", "change", "low", "high"]
-    return pl.DataFrame(rows, [*names, "significant", "relative"], orient="row")
+        difference, change = resampled_interval(errors - bases, test_size), None
+        if part["ratios"][0] and errors.any() and bases.any():
+            change = _relative_change(errors, bases, test_size)
+        shares = astuple(change) if change else (None, None, None)
+        wins, significant = int((errors < bases).sum()), 0 not in (change or difference)
+        rows.append((*keys, wins, len(part), *shares, significant, *astuple(difference)))
+    names = ["stage", "dataset", "method", "wins", "splits", "change", "low", "high", "significant"]
+    names += ["difference", "difference_low", "difference_high"]
+    return pl.DataFrame(rows, names, orient="row", infer_schema_length=None)
 
 
 def _relative_change(errors: np.ndarray, bases: np.ndarray, test_size: float) -> Interval:

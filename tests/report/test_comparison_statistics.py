@@ -159,7 +159,7 @@ def test_no_error_is_said_to_fall_by_more_than_all_of_it(splits):
 def test_likelihoods_are_compared_by_their_difference_in_any_units(shift):
     table = scores(metric="loss", a=np.array([[0.5, 0.7]]) + shift, b=np.array([[0, 0.2]]) + shift)
     (row,) = against_first(table, test_size=0.2).to_dicts()
-    assert (row["change"], row["relative"]) == (pytest.approx(-0.5), False)
+    assert (row["change"], row["difference"]) == (None, pytest.approx(-0.5))
     assert standings(table)["default"].leaderboard["method", "gap"].row(0) == ("b", None)
 
 
