@@ -96,7 +96,7 @@ def test_the_report_and_mlflow_show_failures_and_doubt(tmp_path, monkeypatch):
     description = parent.data.tags["mlflow.note.content"]
     assert "`stumps`, `huber` on `friedman` (by `rmse`, lower is better), `moons`" in description
     assert "Quote a method's mean `score`" in description
-    assert "Threads in each fit: 1" in page
+    assert "Each fit had 1 thread" in page
 
 
 def test_a_replaced_result_starts_a_new_parent_run_and_keeps_the_old_report(tmp_path, monkeypatch):
