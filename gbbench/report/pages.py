@@ -1,5 +1,6 @@
 """A report written once, as Markdown, and rendered from that to HTML."""
 
+import html
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
@@ -16,7 +17,7 @@ from gbbench.files import replacing
 from gbbench.report.statistics import rounded
 
 # An underscore inside a word, as in max_depth, means nothing to Markdown and is left readable.
-_SPECIAL = re.compile(r"[\\`*\[\]<>|&#~$]|(?<![^\W_])_|_(?![^\W_])|^[-+]")
+_SPECIAL = re.compile(r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])|^[-+]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
 
@@ -28,6 +29,7 @@ def escaped(text: object) -> Markdown:
     if isinstance(text, Markdown):
         return text
     line = _SPECIAL.sub(r"\\\g<0>", " ".join(str(text).split()))
+    line = html.escape(line, quote=False)  # not every renderer honours a backslash before these
     return Markdown(_LIST_NUMBER.sub(r"\1\\\2", line))
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from gbbench.errors import InputError
 from gbbench.files import replacing
-from gbbench.report.pages import Page, anchor, bold, link
+from gbbench.report.pages import Page, anchor, bold, escaped, link
 from gbbench.report.tables import write_table
 
 TITLE = "Claims about gradient boosting, measured"
@@ -60,14 +60,14 @@ class Outcome(BaseModel):
         return [*drawings, *(f"{name}.csv" for name in self.tables + self.timing_tables)]
 
     def description(self) -> str:
-        """For its run in MLflow, as Markdown."""
-        page = Page(self.title)
-        page.text(bold(_QUICK) if self.quick else "")
-        for judgement in self.judgements:
-            page.text(bold(f"{judgement.id}, {judgement.verdict}:"), judgement.statement)
-            page.text(judgement.evidence, judgement.timings)
-        page.text(_BRACKETS, "The figures and tables are among the artifacts.")
-        return page.markdown()
+        """Markdown for its run in MLflow, which folds away all but the first few lines."""
+        verdicts = [
+            f"**{escaped(j.id)}, {j.verdict}:** {escaped(j.statement)}" for j in self.judgements
+        ]
+        evidence = [f"{j.id}: {j.evidence} {j.timings}" for j in self.judgements]
+        notes = f"{self.title}. {_BRACKETS} The figures and tables are among the artifacts."
+        plain = [*[_QUICK] * self.quick, *evidence, notes]
+        return "\n\n".join([*verdicts, *map(escaped, plain)])
 
 
 class Results:
