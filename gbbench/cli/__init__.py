@@ -4,15 +4,19 @@ Each module in `commands` has a `command` function, and imports what it needs in
 so that `--help` stays quick.
 """
 
+import os
 import pkgutil
 import signal
 import sys
 from importlib import import_module
+from threading import Timer
 
 import typer
 
 from gbbench.cli import commands
 from gbbench.errors import InputError
+
+TIDYING_SECONDS = 10
 
 
 def build_app() -> typer.Typer:
@@ -27,8 +31,16 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _terminate(*_: object) -> None:
+    """Tidy up as after Ctrl-C, but end for certain: an exception is lost in a finaliser."""
+    deadline = Timer(TIDYING_SECONDS, os._exit, [128 + signal.SIGTERM])
+    deadline.daemon = True
+    deadline.start()
+    raise KeyboardInterrupt
+
+
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up, as after Ctrl-C
+    signal.signal(signal.SIGTERM, _terminate)
     try:
         build_app()(prog_name="gbbench")
     except (InputError, OSError) as error:

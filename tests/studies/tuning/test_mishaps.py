@@ -91,12 +91,26 @@ from gbbench import cli
 cli.build_app = lambda: lambda prog_name: write()
 cli.main()
 """
+IN_A_DEAF_COMMAND = """
+from gbbench import cli
+def deaf(prog_name):
+    try:
+        write()
+    except KeyboardInterrupt:
+        time.sleep(600)
+cli.build_app, cli.TIDYING_SECONDS = lambda: deaf, 1
+cli.main()
+"""
 
 
 @pytest.mark.parametrize(
     ("program", "ending"),
-    [(IN_A_WORKER, signal.SIGKILL), (IN_A_COMMAND, signal.SIGTERM)],
-    ids=["a worker whose driver is killed", "a command that is terminated"],
+    [
+        (IN_A_WORKER, signal.SIGKILL),
+        (IN_A_COMMAND, signal.SIGTERM),
+        (IN_A_DEAF_COMMAND, signal.SIGTERM),
+    ],
+    ids=["a worker whose driver is killed", "a command that is terminated", "one that goes on"],
 )
 def test_no_draft_is_left_by(program, ending, tmp_path):
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(tmp_path)}
