@@ -129,7 +129,7 @@ def setup_of(config: ComparisonConfig, cells: list[Cell], points: dict[str, list
     tuning = (
         f" Tuning gives every method {config.trials} trials chosen by {config.sampler} and scored "
         f"on {folds} of the other rows; the best setting is refitted on all of those. Neither "
-        "tuning nor early stopping sees a test row.{_own_metrics(cells)}"
+        f"tuning nor early stopping sees a test row.{_own_metrics(cells)}"
     )
     cap = (
         f" Larger datasets are cut to a random {config.max_rows:,} rows." if config.max_rows else ""

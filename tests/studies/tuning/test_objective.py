@@ -11,6 +11,7 @@ from scipy import stats
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from gbbench import GBRegressor, InputError, Loss, compare, load, load_dataset, sweep
+from gbbench.studies.comparisons import run
 from gbbench.studies.comparisons.config import ComparisonConfig
 from gbbench.studies.models import build_model, score
 from gbbench.studies.sweeps import result as sweep_result
@@ -85,14 +86,23 @@ def test_a_users_loss_with_several_outputs_is_chosen_by_its_value():
     assert plan_sweep(vouched, DATA).metric_name == "loss"
 
 
-def test_a_comparison_tunes_by_the_likelihood_and_tests_by_what_all_methods_share():
+def test_a_comparison_tunes_by_the_likelihood_and_tests_by_what_all_methods_share(
+    tmp_path, monkeypatch
+):
+    told = []
+    monkeypatch.setattr(run, "write_comparison_report", lambda setup, *_: told.append(setup.method))
+
     def tuned(**methods):
-        scores = compare(SMALL, methods=methods, data=[DATA], out=None, **QUIET).scores
+        scores = compare(SMALL, methods=methods, data=[DATA], out=tmp_path, **QUIET).scores
         return scores.filter(stage="tuned").row(0, named=True)
 
     alone = tuned(gaussian=GAUSSIAN)
     mixed = tuned(gaussian=GAUSSIAN, squared={"space": DEPTHS, "tuning": {"n_estimators": 5}})
     assert (alone["metric"], mixed["metric"]) == ("loss", "rmse")
+    assert (
+        told[1]
+        == f"{told[0]} gaussian has several outputs, so it is stopped and chosen by its loss."
+    )
     assert alone["parameters"] == mixed["parameters"]
     splits = split_rows(DATA, ComparisonConfig(methods={"any": {}}, **SMALL))
     train, test = DATA.take(splits.tuning), DATA.take(splits.test)
