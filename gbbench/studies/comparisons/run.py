@@ -118,10 +118,10 @@ def _description(config: ComparisonConfig, cells: list[Cell]) -> str:
     if config.trials:
         scores = f"that of the best of {config.trials} trials, and `default_score` of the defaults"
     return (
+        "**Quote a method's mean `score` over a dataset's splits,** not that of one split. The "
+        "artifact `index.html` has those means, and says which differences are significant.\n\n"
         f"A comparison of {', '.join(map(literal, config.methods))} on {', '.join(datasets)}. "
         f"Each child run is one method on one of a dataset's {config.repeats} splits. Its `score` "
-        f"is {scores}, on test rows that tuning never saw. `seconds` are CPU seconds.\n\n"
-        "**Quote a method's mean `score` over a dataset's splits,** not that of one split. The "
-        "artifact `index.html` has those means, and says which differences are significant. This "
-        "run's own metrics are mean ranks, where 1 is best."
+        f"is {scores}, on test rows that tuning never saw. `seconds` are CPU seconds. This run's "
+        "own metrics are mean ranks, where 1 is best."
     )

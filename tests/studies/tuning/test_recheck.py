@@ -229,3 +229,10 @@ def test_the_checks_grow_few_of_a_sweeps_trees(tmp_path, monkeypatch):
     whole = len(grown)
     sweep(tmp_path, *study)
     assert 0 < len(grown) - whole < whole / 10
+
+
+@pytest.mark.parametrize("booster", ["gbtree", "dart", "gblinear", "adaboost", "random_forest"])
+def test_unchanged_code_passes_with_thinned_curves(booster, tmp_path):
+    study = {"booster": booster, "n_estimators": 55}, {"random_state": [1, 2, 3]}
+    stored = sweep(tmp_path, *study, trials=2).trials
+    assert sweep(tmp_path, *study).trials.head(2).equals(stored)
