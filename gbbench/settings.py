@@ -7,6 +7,7 @@ from annotated_types import Ge, Gt, Le
 
 Share = Annotated[float, Gt(0), Le(1)]
 Penalty = Annotated[float, Ge(0)]
+Auto = Literal["auto"]  # follows the data: see losses/leaf_rules.py
 Direction = Literal[-1, 0, 1]
 
 
@@ -24,10 +25,11 @@ class Settings:
     colsample_bytree: Share = 1.0
     colsample_bylevel: Share = 1.0
     colsample_bynode: Share | Literal["sqrt"] = 1.0
-    reg_lambda: Penalty = 0.0
+    reg_lambda: Penalty | Auto = 0.0
     reg_alpha: Penalty = 0.0
     gamma: Penalty = 0.0
-    min_child_weight: Penalty = 0.0
+    min_child_weight: Penalty | Auto = 0.0
+    max_step: Penalty | Auto = 0.0  # 0: no limit
     min_samples_leaf: Annotated[int, Ge(1), Le(2**30)] = 1
     max_bin: Annotated[int, Ge(2), Le(65_000)] = 255
     monotone_constraints: list[Direction] | dict[int | str, Direction] | None = None

@@ -112,10 +112,10 @@ def train(
     """
     model, patience = fit.model, fit.settings.early_stopping_rounds
     yardsticks = _yardsticks(fit, "loss" in booster.defaults)
+    model.check_margin(fit.rows.margin)
     if not model.rounds:
         model.start = np.atleast_1d(np.asarray(booster.start(fit), np.float64))
     check_start(booster, model)
-    model.baseline(0, None if fit.rows.margin is None else fit.rows.margin[:, :0])
     scores, history = {}, {}
     for name, rows in evaluations.items():
         model.link.check_target(rows.y)

@@ -62,7 +62,7 @@ class Booster(Component):
 
     def start(self, fit: Fit) -> np.ndarray:
         """The raw scores before the first round, one an output."""
-        return fit.descent.start(fit.rows.margin)
+        return fit.descent.start()
 
     def begin(self, fit: Fit) -> None:
         """Set up. After a warm start, `fit.model` already has rounds."""

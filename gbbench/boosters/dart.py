@@ -6,7 +6,7 @@ import numpy as np
 from annotated_types import Interval
 
 from gbbench.boosters.fit import Fit
-from gbbench.boosters.gbtree import GBTree
+from gbbench.boosters.gbtree import GradientTrees
 from gbbench.model.ensemble import Round
 from gbbench.registry import register
 
@@ -14,7 +14,7 @@ Probability = Annotated[float, Interval(ge=0, le=1)]
 
 
 @register("booster", "dart")
-class Dart(GBTree):
+class Dart(GradientTrees):
     """Each round hides some earlier trees, fits a new one without them, and shares their weight."""
 
     rate_drop: Probability = 0.1

@@ -1,7 +1,7 @@
 """Everything that a booster can call on during one fit."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbbench.data.rows import Rows
+from gbbench.data.weights import RowUnit
 from gbbench.errors import InputError
 from gbbench.losses.descent import Descent, Leaves
+from gbbench.losses.leaf_rules import AUTOMATIC, LeafRules
 from gbbench.model.ensemble import Members, Model
 from gbbench.registry import resolve
 from gbbench.settings import Settings
@@ -56,7 +58,13 @@ class Fit:
         order: int,
     ) -> None:
         """`shared(key, make)` keeps what other fits on the same rows can reuse."""
-        self.model, self.rows, self.settings, self.shared = model, rows, settings, shared
+        self.model, self.rows, self.shared = model, rows, shared
+        self.row_unit = RowUnit.of(rows.weight, len(rows.y))
+        self.automatic = {key for key in AUTOMATIC if getattr(settings, key) == "auto"}
+        # Boosters read numbers: for "auto", those of a tree on squared error.
+        plain = {key: self.row_unit.weight * (key == "reg_lambda") for key in self.automatic}
+        self.settings = replace(settings, **plain)
+        self.cancelled = np.zeros(1, np.int64)  # set to end the trees that are growing
         self.task, self.threads = model.task, thread_count(settings.n_jobs)
         self.n_rows, self.n_classes = (
             len(rows.y),
@@ -93,9 +101,8 @@ class Fit:
     @cached_property
     def descent(self) -> Descent:
         rows, options = self.rows, {"order": self._order, "threads": self.threads}
-        descent = Descent(
-            self.model.link, rows.y, rows.weight, rows.groups, n_classes=self.n_classes, **options
-        )
+        data = self.model.link, rows.y, rows.weight, rows.groups
+        descent = Descent(*data, n_classes=self.n_classes, margin=rows.margin, **options)
         descent.round = len(self.model.rounds)
         return descent
 
@@ -116,32 +123,45 @@ class Fit:
         Members(rounds, weights, model.schema).add_to(total, self.columns, self.threads)
         return total
 
-    def gradient_trees(self, index: int, rate: float | None = None) -> list[Tree]:
-        """One tree an output, fitted to the loss at `raw`. Their values are added to `raw`."""
+    def gradient_trees(
+        self,
+        index: int,
+        rate: float | None = None,
+        outputs: Sequence[int] | None = None,
+        rows: np.ndarray | None = None,
+    ) -> list[Tree]:
+        """One tree an output, fitted to the loss at `raw`. Their values are added to `raw`.
+
+        `outputs` and the mask `rows` restrict which trees are grown, and on what.
+        """
         settings, raw, descent, sampled = self.settings, self.raw, self.descent, self.sample(index)
-        statistics, key, outputs = (
-            descent.statistics(raw),
-            self.key(index, "features"),
-            self._outputs,
-        )
+        if rows is not None:
+            sampled = rows if sampled is None or not rows[sampled].any() else rows & sampled
+        statistics, key = descent.statistics(raw), self.key(index, "features")
+        if index % 2 == 0:  # the rounds between follow the loss alone, so the fit converges
+            descent.tilt(raw, statistics)
+        parts, rules = self._outputs, self._leaf_rules
 
         def grow(output: int) -> tuple[Tree, Leaves]:
-            pairs, room, workshops, constraints, newton = outputs[output]
+            pairs, room, workshops, constraints, newton = parts[output]
             scale = statistics.scale[output] if self._weights_are_close else None
-            target = Target(pairs, scale, statistics.unit_curvature, None, sampled, room)
+            rule = rules(output, rows is not None)
+            target = Target(pairs, rule[:3], scale, statistics.unit_curvature, None, sampled, room)
             tree, leaves = workshops.grow(target, key + output)
             tree.output = output
-            return tree, Leaves(leaves, len(tree.nodes), constraints.ordering(tree), newton)
+            limits = rule.leaf_lambda, rules.longest[output], rules.trusted[output]
+            order = constraints.ordering(tree)
+            return tree, Leaves(output, leaves, len(tree.nodes), order, newton, *limits)
 
         worthwhile = self._table.cost * len(raw) > _LEAST_WORK_FOR_THREADS
-        grown = thread_map(grow, range(len(raw)), self.threads if worthwhile else 1)
+        grown = thread_map(grow, outputs or range(len(raw)), self.threads if worthwhile else 1)
         rate = settings.learning_rate if rate is None else rate
-        penalties, trees = (settings.reg_lambda, settings.reg_alpha), []
-        values = descent.step(raw, [leaves for _, leaves in grown], rate, sampled, *penalties)
-        for tree, _ in grown:
-            tree.values = values[tree.output][:, None]
-            trees.append(tree)
-        return trees
+        trees, leaves = zip(*grown, strict=True)
+        for tree, values in zip(
+            trees, descent.step(raw, leaves, rate, sampled, settings.reg_alpha), strict=True
+        ):
+            tree.values = values[:, None]
+        return list(trees)
 
     def decision_tree(
         self, index: int, weight: np.ndarray, y: np.ndarray | None = None
@@ -168,7 +188,11 @@ class Fit:
             statistics[:, 0] += weight * (sums.sum() / weight.sum())  # a shift changes no gain
             scale = np.abs(statistics[:, 0]).sum(), weight.sum()
         room = np.empty(self.n_rows, np.uint32)
-        target = Target(statistics, scale, False, outputs, None if sampled.all() else sampled, room)
+        penalties, rows = (
+            (float(self.settings.reg_lambda), 0.0, 0.0),
+            None if sampled.all() else sampled,
+        )
+        target = Target(statistics, penalties, scale, False, outputs, rows, room)
         if width not in self._classic:
             self._classic[width] = self._workshops(
                 self._constraints, width, self._tree_threads, True
@@ -190,7 +214,12 @@ class Fit:
         self, constraints: Constraints, n_outputs: int, threads: int, classic: bool
     ) -> Workshops:
         parts = self._table, self.settings, constraints, self._criterion
-        return Workshops(partial(Workshop, *parts, n_outputs, threads, classic))
+        arrays = self.row_unit.copies, self.cancelled
+        return Workshops(partial(Workshop, *parts, *arrays, n_outputs, threads, classic))
+
+    @cached_property
+    def _leaf_rules(self) -> LeafRules:
+        return LeafRules(self.settings, self.automatic, self.descent, self.row_unit)
 
     @cached_property
     def _outputs(self) -> list[_Output]:

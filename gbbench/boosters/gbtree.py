@@ -1,29 +1,51 @@
 """Gradient-boosted trees (Friedman 2001; Chen and Guestrin 2016)."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
+from annotated_types import Interval
+
+from gbbench.boosters._cross_fit import CrossFit
 from gbbench.boosters.base import TREES, Booster, uses
 from gbbench.boosters.fit import Fit
 from gbbench.model.ensemble import Round
 from gbbench.registry import register
 
+_ROWS_A_FOLD = 20  # a smaller table cannot spare any
 
-@register("booster", "gbtree")
-class GBTree(Booster):
-    """Each round adds a tree that steps down the loss.
 
-    Order 2 chooses splits by gradient and Hessian. Order 1 fits the negative gradient by squared
+class GradientTrees(Booster):
+    """Order 2 chooses splits by gradient and Hessian. Order 1 fits the negative gradient by squared
     error, and only then sets each leaf by the loss.
     """
 
     order: Literal[1, 2] = 2
 
     defaults = TREES | uses(
-        "loss reg_alpha", learning_rate=0.1, max_depth=6, reg_lambda=1.0, min_child_weight=1.0
+        "loss reg_alpha",
+        learning_rate=0.1,
+        max_depth=6,
+        reg_lambda="auto",
+        min_child_weight="auto",
+        max_step="auto",
     )
 
     def derivative_order(self) -> int:
         return self.order
 
+
+@register("booster", "gbtree")
+class GBTree(GradientTrees):
+    """Each round adds a tree that steps down the loss."""
+
+    # For a loss with a scale, which then learns from out-of-fold errors. 1: from training errors.
+    scale_folds: Annotated[int, Interval(ge=1, le=100)] = 5
+
+    _cross_fit: CrossFit | None = None
+
+    def begin(self, fit: Fit) -> None:
+        can_split = self.scale_folds > 1 and fit.n_rows >= _ROWS_A_FOLD * self.scale_folds
+        if can_split and fit.descent.curvature.has_scale:
+            self._cross_fit = CrossFit(fit, self.scale_folds)
+
     def round(self, fit: Fit, index: int) -> Round:
-        return Round(fit.gradient_trees(index))
+        return self._cross_fit.round(index) if self._cross_fit else Round(fit.gradient_trees(index))

@@ -50,10 +50,11 @@ class GBEstimator(BaseEstimator):
     colsample_bytree: float | None = None
     colsample_bylevel: float | None = None
     colsample_bynode: float | str | None = None
-    reg_lambda: float | None = None
+    reg_lambda: float | str | None = None
     reg_alpha: float | None = None
     gamma: float | None = None
-    min_child_weight: float | None = None
+    min_child_weight: float | str | None = None
+    max_step: float | str | None = None
     min_samples_leaf: int | None = None
     max_bin: int | None = None
     monotone_constraints: Any = None

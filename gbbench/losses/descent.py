@@ -30,10 +30,14 @@ LARGEST_LOGIT_STEP = 20.0
 class Leaves(NamedTuple):
     """A grown tree, as the loss sees it."""
 
+    output: int
     of_row: Array  # uint16 or uint32: the node id of every row
     n_nodes: int
     constrain: Callable[[Array], Array] | None = None  # restores monotone order
     newton: Callable[[Array, Array], Array] | None = None  # a criterion's value from (G, H)
+    reg_lambda: float = 0.0
+    longest: float = math.inf  # step, before the rate
+    trusted: float = math.inf  # a longer Newton step gives way to a search
 
 
 class Descent(Objective):
@@ -52,17 +56,15 @@ class Descent(Objective):
         leaves: Sequence[Leaves],
         rate: float,
         sampled: Array | None = None,
-        reg_lambda: float = 0.0,
         reg_alpha: float = 0.0,
     ) -> list[Array]:
-        """Add each output's leaf values to `raw`, and return them by node, times the rate.
+        """Add each tree's leaf values to `raw`, and return them by node, times the rate.
 
         Call it after `statistics(raw)`. Only the sampled rows decide the values.
         """
-        rate, penalties = rate * self.damping, (float(reg_lambda), float(reg_alpha))
-        steps, slopes, safe = [], [], True
-        for k, tree in enumerate(leaves):
-            values, slope, is_safe = self._propose(raw, k, tree, rate, sampled, *penalties)
+        rate, steps, slopes, safe = rate * self.damping, [], [], True
+        for tree in leaves:
+            values, slope, is_safe = self._propose(raw, tree, rate, sampled, float(reg_alpha))
             steps.append(values)
             slopes.append(slope)
             safe = safe and is_safe
@@ -75,63 +77,56 @@ class Descent(Objective):
         return steps
 
     def _propose(
-        self,
-        raw: Array,
-        k: int,
-        tree: Leaves,
-        rate: float,
-        sampled: Array | None,
-        reg_lambda: float,
-        reg_alpha: float,
+        self, raw: Array, tree: Leaves, rate: float, sampled: Array | None, reg_alpha: float
     ) -> tuple[Array, Array, bool]:
         """One tree's steps, each leaf's gradient, and whether the steps are known to descend."""
+        k, longest = tree.output, rate * tree.longest
+        if self.loss.task != "regression":
+            longest = min(longest, LARGEST_LOGIT_STEP)
         if self._has_leaf_rule or not self.newton[k]:
-            steps = rate * self._minimisers(raw, k, tree, sampled, reg_lambda, reg_alpha)
-            return (
-                self._capped(steps),
-                -steps,
-                bool(self._has_leaf_rule or self._pinball) and rate <= 1,
-            )
+            steps = self._minimisers(raw, tree, sampled, reg_alpha)
+            if tree.newton:  # as sums whose Newton step is the one that was found
+                H = leaf_sums(self.grown_on[k], tree.of_row, sampled, tree.n_nodes)[:, 1]
+                steps[H > 0] = tree.newton(-(steps * H)[H > 0], H[H > 0])
+            exact = bool(self._has_leaf_rule or self._pinball) and not tree.newton
+            return (rate * steps).clip(-longest, longest), -steps, exact and rate <= 1
 
-        sums, steps = self._leaf_sums(k, tree, sampled), np.empty(tree.n_nodes)
-        largest = newton_steps(sums, reg_lambda, reg_alpha, rate, steps)
+        sums, steps = self._leaf_sums(tree, sampled), np.empty(tree.n_nodes)
+        largest = newton_steps(sums, tree.reg_lambda, reg_alpha, rate, longest, steps)
         if tree.newton:
             used, largest = sums.any(axis=1), math.inf
             steps[used] = rate * np.asarray(tree.newton(sums[used, 0], sums[used, 1]))
-        if largest == math.inf and (flat := ~np.isfinite(steps)).any():
-            found = self._minimisers(raw, k, tree, sampled, reg_lambda, reg_alpha)
-            steps[flat] = rate * found[flat]
-        if largest > LARGEST_LOGIT_STEP:
-            steps = self._capped(steps)
+            steps = steps.clip(-longest, longest)
+        trusted = math.inf if tree.newton else rate * tree.trusted
+        if not largest < trusted and (far := ~(np.abs(steps) < trusted)).any():
+            found = self._minimisers(raw, tree, sampled, reg_alpha, far)
+            steps[far] = (rate * found[far]).clip(-longest, longest)
+            largest = math.inf
         # Outputs that move together can add up: a softmax's Hessian is at most twice its diagonal.
         overlap = 2 if self.loss.task == "multiclass" else self.n_outputs
         return steps, sums[:, 0], proven_safe(self.loss, rate * overlap, largest)
 
-    def _capped(self, steps: Array) -> Array:
-        if self.loss.task == "regression":
-            return steps
-        return steps.clip(-LARGEST_LOGIT_STEP, LARGEST_LOGIT_STEP)
-
     def _minimisers(
         self,
         raw: Array,
-        k: int,
         tree: Leaves,
         sampled: Array | None,
-        reg_lambda: float,
         reg_alpha: float,
+        wanted: Array | None = None,
     ) -> Array:
-        rows = self._rows(raw, k, tree, sampled)
+        """The step to the least loss of each leaf, or at least of those that are `wanted`."""
+        k, rows = tree.output, self._rows(raw, tree, sampled)
         if self._has_leaf_rule:
             return _authors_leaves(rows, tree.n_nodes, self.round - 1)
         if self._pinball:
-            return self._pinball.leaf_values(raw, *tree[:2], sampled, reg_alpha)
+            return self._pinball.leaf_values(raw, tree.of_row, tree.n_nodes, sampled, reg_alpha)
         if self._queries:
             return np.zeros(tree.n_nodes)
         at_zero = np.zeros((tree.n_nodes, 3))
         sum_terms(*self._true[k].T, None, tree.of_row, sampled, at_zero)
-        # In the target's units, λs² would stifle every step on house prices.
-        reg_lambda = 0.0 if self.loss.task == "regression" else reg_lambda
+        if wanted is not None:
+            rows, at_zero = rows.only(wanted), at_zero * wanted[:, None]
+        reg_lambda = 0.0 if self.loss.task == "regression" and self.newton[k] else tree.reg_lambda
         return minimise_leaves(rows, at_zero / self._factor[k], reg_lambda, reg_alpha)
 
     def _restrain(
@@ -147,18 +142,20 @@ class Descent(Objective):
         A convex loss that is still falling at the end of a leaf's step needs no closer look.
         Those gradients are the next round's too, so the test is nearly free.
         """
+        if len(leaves) < len(raw):
+            self._ahead[:] = raw
         self._add(raw, leaves, steps, self._ahead)
         self._evaluate(self._ahead)
         self._evaluated_at = self._ahead
         all_falling = 0.0
         for k, tree in enumerate(leaves):
             with np.errstate(all="ignore"):
-                at_end = self._leaf_sums(k, tree, sampled)[:, 0] * steps[k]
-                suspect = (slopes[k] * steps[k] < 0) & ~((at_end < 0) & self._convex)
+                at_end = self._leaf_sums(tree, sampled)[:, 0] * steps[k]
+                suspect = (slopes[k] * steps[k] < 0) & ~((at_end < 0) & self.curvature.convex)
                 all_falling += at_end.sum()
             if suspect.any():
-                steps[k] = shorten_leaves(self._rows(raw, k, tree, sampled), steps[k], suspect)
-        if len(leaves) == 1 or (all_falling < 0 and self._convex):
+                steps[k] = shorten_leaves(self._rows(raw, tree, sampled), steps[k], suspect)
+        if len(leaves) == 1 or (all_falling < 0 and self.curvature.convex):
             return steps
 
         direction = np.zeros_like(raw)
@@ -206,15 +203,17 @@ class Descent(Objective):
     def _total(self, raw: Array) -> Array:
         return total_loss(self.loss, self.y, self.weight, raw, self.threads)
 
-    def _rows(self, raw: Array, k: int, tree: Leaves, sampled: Array | None) -> LeafRows:
-        return LeafRows(self.loss, self.y, self.weight, raw, k, tree.of_row, sampled, self.threads)
+    def _rows(self, raw: Array, tree: Leaves, sampled: Array | None) -> LeafRows:
+        data = self.loss, self.y, self.weight, raw
+        return LeafRows(*data, tree.output, tree.of_row, sampled, self.threads)
 
-    def _leaf_sums(self, k: int, tree: Leaves, sampled: Array | None) -> Array:
+    def _leaf_sums(self, tree: Leaves, sampled: Array | None) -> Array:
+        true = self._true[tree.output]
         if len(self.y) <= CHUNK_ROWS:
-            return leaf_sums(self._true[k], tree.of_row, sampled, tree.n_nodes)
+            return leaf_sums(true, tree.of_row, sampled, tree.n_nodes)
 
         def total(rows: slice) -> Array:
-            pairs, of_row = self._true[k, rows], tree.of_row[rows]
+            pairs, of_row = true[rows], tree.of_row[rows]
             return leaf_sums(pairs, of_row, part(sampled, rows), tree.n_nodes)
 
         first, *rest = thread_map(total, chunks(len(self.y), 1, tree.n_nodes), self.threads)
@@ -222,8 +221,8 @@ class Descent(Objective):
 
     def _add(self, raw: Array, leaves: Sequence[Leaves], steps: list[Array], out: Array) -> None:
         def add(rows: slice) -> None:
-            for k, tree in enumerate(leaves):
-                add_steps(raw[k, rows], tree.of_row[rows], steps[k], out[k, rows])
+            for (k, of_row, *_), values in zip(leaves, steps, strict=True):
+                add_steps(raw[k, rows], of_row[rows], values, out[k, rows])
 
         thread_map(add, row_parts(len(self.y), self.threads), self.threads)
 

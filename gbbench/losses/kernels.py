@@ -1,5 +1,6 @@
 """The passes over the rows that every round makes."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -37,23 +38,44 @@ def store(
 ) -> None:
     """Write weighted (gradient, curvature) for the rows from `start`, and total them by output.
 
-    The totals are of |gradient|, of curvature, and of its distance from 1. Curvature is
-    |Hessian| but at least `floor`, or the weight alone for `unit` outputs.
+    The totals are of |gradient|, curvature, its distance from 1, gradient² and |Hessian|, weighted.
+    Curvature is |Hessian| but at least `floor`, or the weight alone for `unit` outputs.
     """
     for k in range(len(gradient)):
         slopes, bends, pairs = gradient[k], hessian[k], values[k, start:]
         scale, least, is_unit = factor[k], floor[k], unit[k]
-        slope_total = bend_total = off_unit = 0.0
+        slope_total = bend_total = off_unit = squares = hessian_total = 0.0
         for row in range(len(slopes)):
             share = scale if weight is None else scale * weight[row]
             slope = share * slopes[row]
             size = abs(bends[row])
-            bend = share * (1.0 if is_unit else least if size < least else size)
+            size = share * (least if size < least else size)
+            bend = share if is_unit else size
             pairs.flat[2 * row], pairs.flat[2 * row + 1] = slope, bend
             slope_total = add_unordered(slope_total, abs(slope))
             bend_total = add_unordered(bend_total, bend)
             off_unit = add_unordered(off_unit, abs(bend - 1.0))
+            squares = add_unordered(squares, slope * slopes[row])
+            hessian_total = add_unordered(hessian_total, size)
         totals[k, 0], totals[k, 1], totals[k, 2] = slope_total, bend_total, off_unit
+        totals[k, 3], totals[k, 4] = scale * squares, hessian_total
+
+
+@kernel
+def tilt(y: Array, raw: Array, pairs: Array) -> float:
+    """Lengthen the gradients of rows far from y, and shorten the others. Returns their total size.
+
+    `pairs` hold the weights as curvature. No row's factor passes 1 ± 3/4, so outliers stay tame.
+    """
+    cells, roots, weight, total = flat(pairs, 0), 0.0, 0.0, 0.0
+    for row in range(len(y)):
+        roots = add_unordered(roots, cells[2 * row + 1] * math.sqrt(abs(y[row] - raw[row])))
+        weight = add_unordered(weight, cells[2 * row + 1])
+    usual = max((roots / weight) ** 2, 1e-300)
+    for row in range(len(y)):
+        cells[2 * row] *= 1.75 - 1.5 * usual / (abs(y[row] - raw[row]) + usual)
+        total = add_unordered(total, abs(cells[2 * row]))
+    return total
 
 
 def leaf_sums(pairs: Array, of_row: Array, sampled: Array | None, n_nodes: int) -> Array:
@@ -99,13 +121,14 @@ def sum_terms(
 
 @kernel
 def newton_steps(
-    sums: Array, reg_lambda: float, reg_alpha: float, rate: float, out: Array
+    sums: Array, reg_lambda: float, reg_alpha: float, rate: float, longest: float, out: Array
 ) -> float:
-    """-rate * T(G) / (H + λ) for each node. Returns the largest size, which may be infinite."""
+    """-rate * T(G) / (H + λ), up to `longest`. Returns the largest size, which may be infinite."""
     largest = 0.0
     for node in range(len(out)):
         excess = abs(sums[node, 0]) - reg_alpha
         size = rate * (excess / (sums[node, 1] + reg_lambda)) if excess > 0 else 0.0
+        size = longest if size > longest else size
         out[node] = -size if sums[node, 0] > 0 else size
         largest = size if size > largest else largest
     return largest

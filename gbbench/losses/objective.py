@@ -9,7 +9,8 @@ import numpy as np
 from gbbench.errors import InputError, unknown
 from gbbench.losses import survey
 from gbbench.losses.base import Array, Loss, RankingLoss
-from gbbench.losses.kernels import store
+from gbbench.losses.curvature import OF_PINBALL, OF_RANKING, judge_curvature
+from gbbench.losses.kernels import store, tilt
 from gbbench.losses.pinball import Pinball, is_pinball
 from gbbench.losses.queries import Queries
 from gbbench.losses.rows import chunks, derivatives, not_finite, part
@@ -37,6 +38,7 @@ class Objective:
         groups: Array | None,
         *,
         n_classes: int | None,
+        margin: Array | None = None,
         order: int = 2,
         threads: int = 1,
     ) -> None:
@@ -52,31 +54,36 @@ class Objective:
         self.threads = threads if len(y) * self.n_outputs > ROWS_TO_SHARE else 1
         self.round = 0  # for messages; a resumed fit sets it
 
-        self._whole = survey.Target(loss, self.y, self.weight, self.n_outputs)
+        self._whole = survey.Target(loss, self.y, self.weight, self.n_outputs, margin)
         self._queries = self._pinball = None
-        # Outputs that take Newton steps. The others grow on unit curvature and search each leaf.
-        self.newton, self._factor = np.ones(self.n_outputs, bool), np.ones(self.n_outputs)
-        self._convex = True
         if groups is not None and loss.task == "ranking":
             self._queries = Queries(loss, self.y, np.asarray(groups), threads)
+            self.curvature = OF_RANKING
         elif self.n_outputs == 1 and loss.in_target_units() and is_pinball(loss, self._sample.y):
-            self._pinball = Pinball(loss, self.y, self.weight)
-            self.newton[0] = False
+            self._pinball, self.curvature = Pinball(loss, self.y, self.weight), OF_PINBALL
         else:
-            curvature = survey.judge_curvature(self._sample, self._sample_start)
-            self.newton, self._factor, self._convex = curvature
+            self.curvature = judge_curvature(self._sample, self._sample_start)
+        # Outputs that take Newton steps. The others grow on unit curvature and search each leaf.
+        self.newton, self._factor = self.curvature.describes, np.ones(self.n_outputs)
+        if loss.task == "regression" and self.n_outputs > 1:
+            # One λ must serve outputs of different units, such as a mean and a log scale.
+            self._factor[self.newton] = 1 / self.curvature.typical[self.newton]
 
         # A scale's Hessian shrinks with the residuals, so Newton steps would chase them to 0.
         # Later outputs of a regression therefore keep at least their mean Hessian at the start.
         later = (np.arange(self.n_outputs) > 0) & (loss.task == "regression")
         self._floor = (later & self.newton) / self._factor
         self._chunks = [slice(0, None)] if self._queries else chunks(len(y), self.n_outputs)
-        self._totals = np.zeros((len(self._chunks), self.n_outputs, 3))
+        self._totals = np.zeros((len(self._chunks), self.n_outputs, 5))
+        # By output: this round's weighted sums of curvature, |Hessian| and gradient².
+        self.sums: list[tuple[float, float, float]] = []
         self._unit, self._none = ~self.newton | (order == 1), np.zeros(self.n_outputs, bool)
         self.grown_on = self._true = np.empty((self.n_outputs, len(y), 2))
         if self._unit.any() and not self._pinball:
             self._true = np.empty_like(self.grown_on)
         self._evaluated_at: Array | None = None
+        blind = ~self.newton & np.isinf(self.curvature.length) & (loss.task == "regression")
+        self._tilted = np.flatnonzero(blind & (order == 2)).tolist()
 
     @cached_property
     def _sample(self) -> survey.Target:
@@ -89,16 +96,17 @@ class Objective:
             survey.refuse_uphill_gradient(self._sample, guess)
         return survey.best_constant(self._sample, guess)
 
-    def start(self, margin: Array | None = None) -> Array:
-        """The constant raw scores with the least weighted loss, or zeros on top of a margin."""
-        if margin is None and self.loss.defines("start_value"):
+    def start(self) -> Array:
+        """The constant raw scores that, on top of any margin, have the least weighted loss."""
+        plain, n = self._whole.margin is None, len(self.y)
+        if plain and self.loss.defines("start_value"):
             return self._authors_start()
-        if margin is not None or self._queries:
+        if self._queries:
             return np.zeros(self.n_outputs)
         if self._pinball:
-            n = len(self.y)
-            return self._pinball.leaf_values(np.zeros((1, n)), np.zeros(n, np.uint16), 1, None, 0.0)
-        if self.loss.task != "regression" or len(self._sample.y) == len(self.y):
+            raw = self._whole.constant(np.zeros(1))
+            return self._pinball.leaf_values(raw, np.zeros(n, np.uint16), 1, None, 0.0)
+        if len(self._sample.y) == n if self.loss.task == "regression" else plain:
             return self._sample_start.copy()
         return survey.best_constant(self._whole, survey.best_guess(self._whole))
 
@@ -123,8 +131,18 @@ class Objective:
             gradient, hessian = self._derivatives(raw, slice(None))
             raise not_finite(self.loss, self.round, self.y, raw, gradient=gradient, Hessian=hessian)
         self.round += 1
-        off_unit = [sums.pop() for sums in scale]
-        return Statistics(self.grown_on, scale, not any(off_unit))
+        self.sums = [(sums[1], sums[4], sums[3]) for sums in scale]
+        off_unit = any(sums[2] for sums in scale)
+        return Statistics(self.grown_on, [sums[:2] for sums in scale], not off_unit)
+
+    def tilt(self, raw: Array, statistics: Statistics) -> None:
+        """Let the gradients of searched outputs in the target's units say how far off a row is.
+
+        A slope that is the same at any distance gives no split among rows that all lie on one
+        side, as nearly all do at the start of a fit to a high quantile.
+        """
+        for k in self._tilted:
+            statistics.scale[k][0] = tilt(self.y, raw[k], statistics.values[k])
 
     def _derivatives(self, raw: Array, rows: slice) -> tuple[Array, Array]:
         if self._queries:
@@ -142,8 +160,6 @@ class Objective:
         terms = *self._derivatives(raw, rows), part(self.weight, rows), self._factor, self._floor
         if self._true is not self.grown_on:
             store(*terms, self._none, rows.start, self._true, totals)
-            if np.isnan(totals).any():
-                return
         store(*terms, self._unit, rows.start, self.grown_on, totals)
 
 

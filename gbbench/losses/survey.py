@@ -1,6 +1,6 @@
-"""What is worked out once about a loss on a target: where to start, and how to step.
+"""What is worked out once about a loss on a target: where to start.
 
-It depends on the loss, the target and the weights alone, so a resumed fit decides as the first did.
+It depends on the loss and the rows alone, so a resumed fit decides as the first did.
 """
 
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from gbbench.losses.search import minimise_leaves
 from gbbench.metrics import weighted_mean
 
 SAMPLE_ROWS = 16_384
+_FAR = 5.0  # on the scale of a logarithm or of log odds
 
 
 class Target(NamedTuple):
@@ -24,26 +25,32 @@ class Target(NamedTuple):
     y: Array
     weight: Array | None
     n_outputs: int
+    margin: Array | None = None  # outputs x rows; the constant is added to it
 
     def condensed(self) -> "Target":
-        """One row for each class, which loses nothing, or an even sample of a regression's rows."""
+        """An even sample of a regression's rows, or one row for each class, without the margin."""
         if self.loss.task == "regression":
             rows = slice(None, None, (len(self.y) - 1) // SAMPLE_ROWS + 1)
             weight = None if self.weight is None else self.weight[rows].copy()
-            return self._replace(y=self.y[rows].copy(), weight=weight)
+            margin = None if self.margin is None else self.margin[:, rows].copy()
+            return self._replace(y=self.y[rows].copy(), weight=weight, margin=margin)
         n_classes = max(self.n_outputs, 2)
         weight = np.zeros(n_classes)
         for rows in chunks(len(self.y)):
             weight += np.bincount(self.y[rows].astype(np.intp), part(self.weight, rows), n_classes)
         # An absent class is taken as very rare, so that the start value stays finite.
         weight[weight == 0] = 1e-15 * weight.sum()
-        return self._replace(y=self.loss.typed_target(np.arange(n_classes)), weight=weight)
+        y = self.loss.typed_target(np.arange(n_classes))
+        return self._replace(y=y, weight=weight, margin=None)
 
     def constant(self, point: Array, rows: slice = slice(None)) -> Array:
+        if self.margin is not None:
+            return point[:, None] + self.margin[:, rows]
         return np.repeat(point[:, None], len(self.y[rows]), axis=1)
 
     def total(self, point: Array) -> float:
         raw = np.broadcast_to(point[:, None], (self.n_outputs, len(self.y)))
+        raw = raw if self.margin is None else raw + self.margin
         return float(total_loss(self.loss, self.y, self.weight, raw)[0])
 
 
@@ -55,10 +62,11 @@ def best_guess(target: Target) -> Array:
         scores = [mean, some[len(some) // 2], 0.0, *([np.log(mean)] if mean > 0 else [])]
         guesses = [np.eye(1, target.n_outputs)[0] * score for score in scores]
     else:
-        assert target.weight is not None
-        logs = np.log(target.weight)
+        logs = np.log(np.asarray(target.condensed().weight))
         odds = np.diff(logs) if target.n_outputs == 1 else logs - logs.mean()
         guesses = [odds, odds / 2, np.zeros(target.n_outputs)]
+    if target.margin is not None:
+        guesses = [np.zeros(target.n_outputs), *(guesses - target.margin.mean(axis=1))]
     totals = np.array([target.total(guess) for guess in guesses])
     if not np.isfinite(totals).any():
         raw = target.constant(guesses[0])
@@ -71,13 +79,21 @@ def best_constant(target: Target, guess: Array) -> Array:
     """The raw scores with the least weighted loss, found one output at a time."""
     point = guess.copy()
     for _ in range(3 if target.n_outputs == 1 else 100):
-        if _is_minimum(target, point):
+        slope, bend, size = _sums(target, point)
+        if ((np.abs(slope) <= 1e-12 * size) & (bend > 0)).all():
             break
-        before = point.copy()
-        one_leaf = np.zeros(len(target.y), np.uint16)
+        before, one_leaf = point.copy(), np.zeros(len(target.y), np.uint16)
+        if target.loss.task == "multiclass" and target.margin is not None and (bend > 0).all():
+            # Searching class by class would pass over the whole table far too often.
+            point -= (1 - 1 / target.n_outputs) * np.clip(slope / bend, -1, 1)
+            if (np.abs(slope) <= 1e-6 * size).all():
+                break
+            continue
         for k in range(target.n_outputs):
             rows = LeafRows(*target[:3], target.constant(point), k, one_leaf)
             point[k] += minimise_leaves(rows, rows.slopes(np.zeros(1)))[0]
+            if target.loss.task == "regression" and target.n_outputs > 1:
+                _leave_the_plateau(target, point, k, guess[k])
         if (np.abs(point - before) <= 1e-10 * np.abs(point)).all():
             break
     if target.loss.task != "regression" and np.abs(point - guess).max() > 10:
@@ -86,7 +102,29 @@ def best_constant(target: Target, guess: Array) -> Array:
     return point
 
 
-def _is_minimum(target: Target, point: Array) -> bool:
+def negligible(target: Target, point: Array) -> float:
+    """A change in the total loss that is as nothing beside the differences between rows."""
+    losses = values(target.loss, target.y, target.constant(point))
+    spread = np.abs(losses - weighted_mean(losses, target.weight))
+    return 1e-3 * float(spread.sum() if target.weight is None else spread @ target.weight)
+
+
+def _leave_the_plateau(target: Target, point: Array, k: int, guess: float) -> None:
+    """Bring an output whose best value is infinite back to where it still has a slope to learn by.
+
+    The share of extra zeros in counts that have none is such an output.
+    """
+    if abs(point[k] - guess) > _FAR:
+        allowed, nearer = target.total(point) + negligible(target, point), point.copy()
+        for distance in _FAR * 1.25 ** np.arange(8):
+            nearer[k] = guess + np.copysign(distance, point[k] - guess)
+            if distance < abs(point[k] - guess) and target.total(nearer) <= allowed:
+                point[k] = nearer[k]
+                return
+
+
+def _sums(target: Target, point: Array) -> tuple[Array, Array, Array]:
+    """Each output's weighted sums of the gradient, the Hessian and the gradient's size."""
     slope, bend, size = np.zeros((3, target.n_outputs))
     for rows in chunks(len(target.y), target.n_outputs):
         raw = target.constant(point, rows)
@@ -98,7 +136,7 @@ def _is_minimum(target: Target, point: Array) -> bool:
         slope += gradient.sum(axis=1)
         bend += hessian.sum(axis=1)
         size += np.abs(gradient).sum(axis=1)
-    return bool(((np.abs(slope) <= 1e-12 * size) & (bend > 0)).all())
+    return slope, bend, size
 
 
 @np.errstate(all="ignore")
@@ -115,47 +153,3 @@ def refuse_uphill_gradient(target: Target, point: Array) -> None:
             f"The loss {loss.label} gave a gradient with the wrong sign in round 0: its value "
             "falls where the gradient says that it rises."
         )
-
-
-class Curvature(NamedTuple):
-    describes: Array  # for each output: Newton steps suit it
-    factor: Array  # for each output: what to multiply its derivatives by
-    convex: bool  # no Hessian was negative
-
-
-@np.errstate(all="ignore")
-def judge_curvature(target: Target, start: Array) -> Curvature:
-    """Does the Hessian describe the loss around the start value? No test here has units."""
-    loss, y, raw = target.loss, target.y, target.constant(start)
-    gradient, hessian = derivatives(loss, y, raw)
-    if np.isnan(gradient + hessian).any():
-        raise not_finite(loss, 0, y, raw, gradient=gradient, Hessian=hessian)
-    describes, factor = np.zeros(len(raw), bool), np.ones(len(raw))
-    at_start = target.total(start)
-    for k in range(len(raw)):
-        size, bend = np.abs(gradient[k]), hessian[k]
-        pull, typical = weighted_mean(size, target.weight), weighted_mean(bend, target.weight)
-        if not 0 < typical < np.inf:
-            continue
-        vanishing = weighted_mean(size * (bend <= 1e-9 * typical), target.weight)
-        weak = weighted_mean(size * (bend <= 0.1 * typical), target.weight)
-        moved = raw.copy()
-        moved[k] -= np.sign(gradient[k]) * (pull / typical)  # each row takes a typical Newton step
-        after, after_size = total_loss(loss, y, target.weight, moved)
-        falls = after <= at_start + 1e-12 * after_size
-        describes[k] = falls and vanishing <= 1e-3 * pull and weak <= 0.51 * pull
-        if describes[k] and _needs_rescaling(loss, typical):
-            factor[k] = 1 / typical
-    return Curvature(
-        describes, factor, bool((hessian >= -1e-6 * typical_size(hessian.ravel())).all())
-    )
-
-
-def _needs_rescaling(loss: Loss, typical: float) -> bool:
-    """λ and min_child_weight count in Hessians, and would stifle one that units make tiny.
-
-    A Gaussian's is 1/σ². Behind a link a small Hessian usually means rare events, which deserve it.
-    """
-    if loss.task != "regression":
-        return False
-    return loss.n_outputs > 1 or typical < (0.1 if loss.in_target_units() else 1e-6)

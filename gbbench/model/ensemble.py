@@ -1,7 +1,7 @@
 """The rounds of a fit, and how they make a prediction."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -73,6 +73,7 @@ class Model:
     link: Loss
     combine: Combine
     start: np.ndarray
+    needs_margin: bool = False  # it was fitted on top of one
     rounds: list[Round] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)  # as they stand after the last round
     _members: Members | None = field(default=None, repr=False, compare=False)
@@ -89,7 +90,7 @@ class Model:
 
     def first(self, n_rounds: int) -> "Model":
         """The model as it was after so many rounds."""
-        model = Model(self.schema, self.task, self.classes, self.link, self.combine, self.start)
+        model = replace(self, rounds=[], weights=[], _members=None)
         for round_ in self.rounds[:n_rounds]:
             model.append(round_)
         return model
@@ -111,15 +112,24 @@ class Model:
             return 1.0
         return (sum(self.weights) + (self.combine == "running_mean")) or 1.0
 
+    def check_margin(self, margin: np.ndarray | None) -> None:
+        if margin is None:
+            if self.needs_margin:
+                raise InputError(
+                    "This model was fitted on top of a base_margin, so it needs one for these "
+                    "rows too. For its own part of the score, pass base_margin=0."
+                )
+        elif self.combine in ("mean", "median"):
+            raise InputError("base_margin needs a booster whose rounds add to a score.")
+        elif len(margin) != self.n_outputs:
+            raise InputError(
+                f"base_margin has {len(margin)} columns, but the model has {self.n_outputs} outputs."
+            )
+
     def baseline(self, n_rows: int, margin: np.ndarray | None) -> np.ndarray:
+        self.check_margin(margin)
         raw = self.start[:, None].repeat(n_rows, 1)
         if margin is not None:
-            if self.combine in ("mean", "median"):
-                raise InputError("base_margin needs a booster whose rounds add to a score.")
-            if margin.shape != raw.shape:
-                raise InputError(
-                    f"base_margin has {len(margin)} columns, but the model has {len(raw)} outputs."
-                )
             raw += margin
         return raw
 

@@ -211,20 +211,16 @@ def _search_feature(table: Any, work: Any, branch: Any, f: Any, worker: Any) -> 
         m = _sum_directly(column(table.bins, f), n_bins, rows, data, scratch, sums, flat(keys, 0))
     elif feature.n_levels:
         cells = lane_cells(table, branch, table.lane_of[f])
-        total = table.histograms[branch.slot, TOTAL]
-        m = _unpack(cells, count_plane(table.histograms, rules), total, n_bins, branch, sums, keys)
+        m = _unpack(cells, count_plane(table.histograms, rules), n_bins, branch, sums, keys)
     else:
         return
     work.merits[f] = best_cut(rules, branch, feature, sums, keys, m, flat(work.levels, 0), worker)
 
 
 @inlined
-def _unpack(
-    cells: Any, plane: Any, total: Any, n_bins: Any, branch: Any, sums: Any, keys: Any
-) -> Any:
-    """Running totals of one lane. Without counts, rows are estimated from the weights."""
+def _unpack(cells: Any, plane: Any, n_bins: Any, branch: Any, sums: Any, keys: Any) -> Any:
+    """Running totals of one lane. Without counts, the weights' units stand in for them."""
     m = running = count = 0
-    rows_a_unit = (branch.stop - branch.start) / (total & LOW)
     gradient_unit, weight_unit = 1 / branch.gradient_scale, 1 / branch.weight_scale
     for key in range(n_bins + 1):
         running += cells[key * WIDTH]
@@ -233,7 +229,7 @@ def _unpack(
             (running >> 32) * gradient_unit,
             (running & LOW) * weight_unit,
         )
-        sums[COUNT, m], keys[m] = count * (1.0 if plane else rows_a_unit), key
+        sums[COUNT, m], keys[m] = count, key
         m += (cells[key * WIDTH] != 0) | (key == 0)
     return m
 

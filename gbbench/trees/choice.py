@@ -58,8 +58,19 @@ def _chance_gain(work: Any, branch: Any) -> Any:
         row = work.rows[k]
         g, h = work.statistics[row, 0], work.statistics[row, 1]
         mean = means[work.outputs[row] if n_outputs > 1 else 0]
-        squares += (g - mean * h) * (g - mean * h) + (mean_squares - mean * mean) * h * h
+        square = (g - mean * h) * (g - mean * h) + (mean_squares - mean * mean) * h * h
+        squares += square / work.copies[row] if len(work.copies) else square
     return squares / weight / np.pi if weight > 0 else 0.0
+
+
+@inlined
+def _count_copies(work: Any, branch: Any) -> Any:
+    if len(work.copies) == 0:
+        return np.float64(branch.stop - branch.start)
+    total = 0.0
+    for k in range(branch.start, branch.stop):
+        total += work.copies[work.rows[k]]
+    return total
 
 
 @inlined
@@ -70,7 +81,9 @@ def _best_feature(work: Any, branch: Any) -> Any:
     for k in range(rules.first_chosen, rules.last_chosen):
         if merits[chosen[k]] > 0:
             feature = work.features[chosen[k]]
-            merits[chosen[k]] *= feature.gain_weight * (feature.gain > floor)
+            light = min(feature.left_weight, feature.right_weight) < rules.light_weight
+            allowed = feature.gain > floor and merits[chosen[k]] > light * rules.light_gain
+            merits[chosen[k]] *= feature.gain_weight * allowed
             top = max(top, merits[chosen[k]])
     for k in range(rules.first_chosen, rules.last_chosen if top > 0 else 0):
         if merits[chosen[k]] >= top * (1 - _TIE):
@@ -114,9 +127,12 @@ def find_split(splitter: Any, work: Any, index: Any) -> Any:
     draw(rules, features, chosen, 0, n, rules.n_features, mix(rules.seed, branch.depth))
     if len(work.interactions) and index:
         n = keep_interacting(work.branches, index, work.interactions, chosen, n)
-    # A deep tree's variance falls from node to node; a boosted tree's is better told at its root.
-    if len(work.levels) and (rules.classic or index == 0):
-        rules.chance_gain = _chance_gain(work, branch)
+    if len(work.levels):
+        branch.copies = _count_copies(work, branch)
+        rules.n_copies = work.branches[0].copies
+        # A deep tree's variance falls from node to node; a boosted tree's is best told at its root.
+        if rules.classic or index == 0:
+            rules.chance_gain = _chance_gain(work, branch)
     size, winner, rules.last_chosen = sample_size(rules.node_share, n), -1, 0
     while winner < 0 and rules.last_chosen < n and (rules.classic or rules.last_chosen == 0):
         rules.first_chosen, rules.last_chosen = rules.last_chosen, min(n, rules.last_chosen + size)

@@ -26,6 +26,7 @@ _TIE = 1 - 1e-9  # gains this close are equal, and the first wins
 FEW_LEVELS = 8
 RARE_ROWS = 5.0
 SMOOTHING_ROWS = 10.0
+_HALF = 0.500001  # of a row, and a little more, so that rounding never decides
 
 
 @inlined
@@ -80,11 +81,10 @@ def _score(rules: Any, branch: Any, direction: Any, sums: Any, m: Any, skip: Any
 
 
 @routine
-def _order_levels(rare: Any, sums: Any, keys: Any, m: Any) -> Any:
+def _order_levels(rare: Any, row_weight: Any, sums: Any, keys: Any, m: Any) -> Any:
     """Rewrite a category's groups in order of smoothed mean gradient. Returns how many remain."""
     n_sums, stride = sums.shape[0] - 1, sums.shape[1]
     cells, order, spare = flat(sums, 0), flat(keys, m), flat(keys, 2 * m + SPARE_WORDS)
-    row_weight = cells[m - 1] / cells[COUNT * stride + m - 1]
     lead = GRADIENT * stride  # with several classes, the commonest one's share sets the order
     for row in range(GRADIENT + 1, n_sums):
         lead = row * stride if abs(cells[row * stride + m - 1]) > abs(cells[lead + m - 1]) else lead
@@ -94,7 +94,7 @@ def _order_levels(rare: Any, sums: Any, keys: Any, m: Any) -> Any:
         for i in range(1, m):
             cells[at + m + i] = cells[at + i] - cells[at + i - 1]
     for i in range(1, m):
-        if many and cells[COUNT * stride + m + i] < rare - 0.5:
+        if many and cells[m + i] < (rare - _HALF) * row_weight:
             for row in range(n_sums):  # a rare level goes with the missing values
                 cells[row * stride] += cells[row * stride + m + i]
             continue
@@ -123,11 +123,13 @@ def best_cut(
     feature.gain = 0.0
     if m + (sums[COUNT, 0] > 0) <= 2:  # all rows are in one group
         return 0.0
+    row_weight = 0.0
     if feature.n_levels:
+        # A level's rows are told from its weight, so that a row and its repeats count alike.
+        row_weight = sums[WEIGHT, m - 1] / branch.copies
         # Where the typical level is small, only the smallest are rare.
-        m = _order_levels(
-            min(RARE_ROWS, max(2.0, 0.5 * rules.n_rows / feature.n_levels)), sums, keys, m
-        )
+        rare = min(RARE_ROWS, max(2.0, 0.5 * rules.n_copies / feature.n_levels))
+        m = _order_levels(rare, row_weight, sums, keys, m)
     stride = sums.shape[1]
     weights, counts = flat(sums, WEIGHT * stride), flat(sums, COUNT * stride)
     gradients, gains = flat(sums, GRADIENT * stride), flat(sums, (sums.shape[0] - 1) * stride)
@@ -168,9 +170,9 @@ def best_cut(
         for k in range(first, last):
             levels[feature.first_level + k - first] = keys[k] - 1
         feature.cut = last - first
-        charged = m - 3
+        charged, small = m - 3, (RARE_ROWS - _HALF) * row_weight
         for k in range(1, m if m > FEW_LEVELS + 1 else 1):
-            charged += counts[k] - counts[k - 1] < RARE_ROWS - 0.5  # a small level counts twice
+            charged += weights[k] - weights[k - 1] < small  # a small level counts twice
         # Some merit remains, so that the split is still made where no other is on offer.
         return max(feature.gain - rules.chance_gain * charged, 1e-9 * feature.gain)
     return feature.gain

@@ -11,7 +11,7 @@ import numpy as np
 from gbbench.jit import inlined, kernel, routine
 from gbbench.trees.choice import find_split, has_room, worth_searching
 from gbbench.trees.gain import leaf_value
-from gbbench.trees.machine import atomic_add, atomic_write, by_reference, wide
+from gbbench.trees.machine import atomic_add, atomic_read, atomic_write, by_reference, wide
 from gbbench.trees.sampling import list_rows, mix
 from gbbench.trees.splitter import begin, divide, label
 from gbbench.trees.team import SUBTREES, SUBTREES_DONE, share, wait_for
@@ -112,7 +112,7 @@ def _expand(splitter: Any, work: Any, fewest_rows: Any) -> None:
         first = atomic_add(work.counts, N_BRANCHES, 2)
         left, right = branches[first], branches[first + 1]
         _add_children(rules, branches, index, first, work.features[branch.feature].direction)
-        if first + 3 >= 2 * rules.max_leaves:
+        if first + 3 >= 2 * rules.max_leaves or atomic_read(work.cancelled, 0):
             rules.n_queued = 0
             return
         if not (has_room(rules, left) or has_room(rules, right)):
@@ -186,8 +186,8 @@ def _write_tree(work: Any) -> Any:
 def grow(shared: Any, own: Any, sampled: Any, about: Any, worker: int) -> tuple[int, int, bool]:
     """Grow a tree. Returns its numbers of nodes and of category words, and if `leaves` is filled.
 
-    `shared` is the (splitter, work) of all threads, and `own` is this one's. `about` is (seed, sum
-    of |gradient|, sum of weight). Workers other than 0 only help, until they are dismissed.
+    `shared` is the (splitter, work) of all threads, and `own` is this one's. `about` is the
+    tree's own rules. Workers other than 0 only help, until they are dismissed.
     """
     splitter, work = by_reference(shared[0]), by_reference(shared[1])
     alone = by_reference(own[0]), by_reference(own[1])
@@ -196,7 +196,8 @@ def grow(shared: Any, own: Any, sampled: Any, about: Any, worker: int) -> tuple[
             _take_subtrees(work, *alone, worker)
         return 0, 0, False
     rules, root = work.rules[0], work.branches[0]
-    rules.seed, rules.gradient_sum, rules.weight_sum = about
+    rules.seed, rules.gradient_sum, rules.weight_sum = about[:3]
+    rules.reg_lambda, rules.light_weight, rules.light_gain = about[3:]
     rules.n_rows = list_rows(sampled, work.rows)
     work.counts[N_BRANCHES], work.counts[N_SET_WORDS] = 1, 0
     _clear(work, 0)

@@ -18,6 +18,8 @@ RULES = record(
     gamma=np.float64,
     min_weight=np.float64,
     min_rows=np.int64,
+    light_weight=np.float64,  # a split that makes a lighter child must gain more than light_gain
+    light_gain=np.float64,
     max_depth=np.int64,
     max_leaves=np.int64,
     order=np.int64,
@@ -40,6 +42,7 @@ RULES = record(
     gradient_sum=np.float64,  # of absolute values
     weight_sum=np.float64,
     n_rows=np.int64,
+    n_copies=np.float64,  # of the root
     n_nodes=np.int64,
     n_free_slots=np.int64,
     n_queued=np.int64,
@@ -88,6 +91,7 @@ BRANCH = record(
     gain=np.float64,
     priority=np.float64,
     weight=np.float64,
+    copies=np.float64,  # its rows, counted with their repeats; set only if there are categories
     left_gradient=np.float64,
     left_weight=np.float64,
     right_gradient=np.float64,
@@ -110,6 +114,7 @@ class Work(NamedTuple):
     counts: np.ndarray  # of branches and of the sets' words
     statistics: np.ndarray  # rows x (gradient, weight)
     outputs: np.ndarray  # with several outputs, the one that each row's gradient belongs to
+    copies: np.ndarray  # how many rows each one stands for; empty if each is one
     rows: np.ndarray
     spare_rows: np.ndarray
     leaves: np.ndarray  # each row's node in the finished tree
@@ -119,6 +124,7 @@ class Work(NamedTuple):
     queue: np.ndarray  # of branches; in the end, the branch of each node
     free_slots: np.ndarray
     board: np.ndarray  # see team.py
+    cancelled: np.ndarray  # one number, which another thread sets to end the tree early
     sums: np.ndarray  # workers x rows as above x groups: running totals in order of key
     keys: np.ndarray  # workers x groups
     levels: np.ndarray  # each category's best set

@@ -1,6 +1,7 @@
 """The Python side of the grower: it owns the arrays in which one tree after another grows."""
 
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ class Target(NamedTuple):
     """What one tree is grown on."""
 
     statistics: np.ndarray  # rows x (gradient, weight)
+    penalties: tuple[float, float, float]  # λ, and the `light_weight` and `light_gain` of RULES
     scale: Any = None  # sum of |gradient| and sum of weight; without them all sums are float64
     unit_weights: bool = False
     outputs: np.ndarray | None = None  # the output of each row's gradient, if there are several
@@ -49,6 +51,8 @@ class Workshop:
         settings: Settings,
         constraints: Constraints,
         criterion: Criterion,
+        copies: np.ndarray,
+        cancelled: np.ndarray,
         n_outputs: int,
         threads: int,
         classic: bool,
@@ -87,6 +91,7 @@ class Workshop:
             counts=np.zeros(2, np.int64),
             statistics=np.empty((0, 2)),
             outputs=_ONE_OUTPUT,
+            copies=copies,
             rows=np.empty(n_rows, np.uint32),
             spare_rows=spare_rows,
             leaves=spare_rows,
@@ -96,6 +101,7 @@ class Workshop:
             queue=np.empty(2 * n_leaves, np.int32),
             free_slots=np.empty(0, np.int32),
             board=np.zeros(BOARD_SIZE, np.int64),
+            cancelled=cancelled,
             sums=np.empty((self._threads, GRADIENT + n_outputs + 1, 0)),
             keys=np.empty((self._threads, 0), np.int64),
             levels=np.empty(constraints.features["n_levels"].sum(), np.uint32),
@@ -118,7 +124,7 @@ class Workshop:
         )
         if self._scorer:
             self._scorer.sums, self._rules["callback"] = work.sums, self._scorer.address
-        view, about = (self._state, work), (0, 0.0, 0.0)
+        view, about = (self._state, work), (0, 0.0, 0.0, 0.0, 0.0, 0.0)
         self._grow = (
             resolved(grow, view, view, _ALL_ROWS, about, 0) if table.compiled else uncompiled_grow
         )
@@ -131,7 +137,7 @@ class Workshop:
 
     def grow(self, target: Target, key: int) -> tuple[Tree, np.ndarray]:
         """A tree's splits, with no values yet, and every training row's leaf."""
-        statistics, scale, unit_weights, outputs, sampled, leaves = target
+        statistics, penalties, scale, unit_weights, outputs, sampled, leaves = target
         work, table = self._work, self._source
         outputs = _ONE_OUTPUT if outputs is None else outputs
         leaves = work.spare_rows if leaves is None else leaves
@@ -144,7 +150,7 @@ class Workshop:
         if (table := table.for_tree(statistics)) is not self._table:
             work = self._use(table)
         rows = _ALL_ROWS if sampled is None else sampled
-        about = (key, 0.0, statistics[:, 1].sum()) if scale is None else (key, *scale)
+        about = key, *((0.0, statistics[:, 1].sum()) if scale is None else scale), *penalties
         n_nodes, n_words, labelled = self._run(work, rows, about)
         while n_nodes == 0:  # its sets of levels did not fit
             sets, categories = np.empty((2, 2 * n_words), np.uint32)
@@ -189,6 +195,8 @@ class Workshop:
                 self._crew.dismiss()
         if self._scorer and self._scorer.failure:
             raise self._scorer.failure
+        if work.cancelled[0]:
+            raise CancelledError
         return sizes
 
 

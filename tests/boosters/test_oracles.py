@@ -29,7 +29,11 @@ def response(model, X):
 @pytest.mark.parametrize("task", ["regression", "binary"])
 @pytest.mark.parametrize("missing", [0, 0.15])
 @pytest.mark.parametrize(
-    "rules", [{}, {"reg_lambda": 3, "reg_alpha": 0.5, "gamma": 1.5, "min_child_weight": 4}]
+    "rules",
+    [
+        {"reg_lambda": 1, "min_child_weight": 1},
+        {"reg_lambda": 3, "reg_alpha": 0.5, "gamma": 1.5, "min_child_weight": 4},
+    ],
 )
 def test_exact_matches_xgboost(task, missing, rules):
     X, y = problem(task)

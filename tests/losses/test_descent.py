@@ -38,10 +38,11 @@ def begin(loss, y, weight=None, **options):
     return descent, np.repeat(descent.start()[:, None], len(y), axis=1)
 
 
-def advance(descent, raw, leaf=LEAF, rate=1.0, *options):
+def advance(descent, raw, leaf=LEAF, rate=1.0, sampled=None, reg_lambda=0.0, reg_alpha=0.0):
     descent.statistics(raw)
-    leaves = Leaves(np.asarray(leaf, np.uint16), int(max(leaf)) + 1)
-    return descent.step(raw, [leaves] * len(raw), rate, *options)
+    tree = np.asarray(leaf, np.uint16), int(max(leaf)) + 1
+    leaves = [Leaves(k, *tree, reg_lambda=reg_lambda) for k in range(len(raw))]
+    return descent.step(raw, leaves, rate, sampled, reg_alpha)
 
 
 @pytest.mark.parametrize("name", POINTWISE)
@@ -94,7 +95,7 @@ def test_newton_leaves_use_the_sampled_rows_and_both_penalties(order):
     np.testing.assert_allclose(statistics.scale[0], np.abs(expected).sum(axis=0))
     assert not statistics.unit_curvature
 
-    (steps,) = descent.step(raw, [Leaves(LEAF, 7)], 0.3, sampled, 2.0, 90.0)
+    (steps,) = descent.step(raw, [Leaves(0, LEAF, 7, reg_lambda=2.0)], 0.3, sampled, 90.0)
     G, H = (np.bincount(LEAF, WEIGHT * sampled * term) for term in (p - y, p * (1 - p)))
     np.testing.assert_allclose(steps, -0.3 * (G - G.clip(-90, 90)) / (H + 2))
     np.testing.assert_array_equal(raw, start + steps[LEAF])
@@ -196,7 +197,9 @@ def test_the_authors_start_and_leaf_values_are_used_and_constraints_come_last():
     )
     descent, raw = begin(loss, [1, 3, 9, 7])
     descent.statistics(raw)
-    leaves = Leaves(np.array([1, 1, 2, 2], np.uint32), 3, constrain=lambda steps: steps.clip(0, 3))
+    leaves = Leaves(
+        0, np.array([1, 1, 2, 2], np.uint32), 3, constrain=lambda steps: steps.clip(0, 3)
+    )
     descent.step(raw, [leaves], 0.5)
     assert raw[0].tolist() == [2, 2, 4, 4]
 
@@ -204,7 +207,7 @@ def test_the_authors_start_and_leaf_values_are_used_and_constraints_come_last():
 def test_a_criterion_can_replace_the_newton_step():
     descent, raw = begin(resolve("loss", "squared"), [0, 0, 10, 10])
     descent.statistics(raw)
-    leaves = Leaves(np.array([1, 1, 2, 2], np.uint16), 3, newton=lambda G, H: -G / H**2)
+    leaves = Leaves(0, np.array([1, 1, 2, 2], np.uint16), 3, newton=lambda G, H: -G / H**2)
     assert descent.step(raw, [leaves], 1.0)[0].tolist() == [0, -2.5, 2.5]
 
 

@@ -21,7 +21,7 @@ def test_lambdamart_leaves_match_lightgbm():
     settings = {"objective": "lambdarank", "learning_rate": 1, "min_data_in_leaf": 5}
     data = lightgbm.Dataset(X, Y, group=SIZES, init_score=RAW)
     peer = lightgbm.train({**settings, "verbose": -1, "num_threads": 1}, data, 1)
-    leaves = Leaves(peer.predict(X, pred_leaf=True).ravel().astype(np.uint16), 31)
+    leaves = Leaves(0, peer.predict(X, pred_leaf=True).ravel().astype(np.uint16), 31)
     descent, raw = (
         Descent(resolve("loss", "lambdamart"), Y, None, GROUPS, n_classes=0),
         RAW[None] + 0,
@@ -71,7 +71,7 @@ def test_a_ranking_loss_without_curvature_takes_gradient_steps():
     )
     raw = np.zeros((1, 4))
     descent.statistics(raw)
-    descent.step(raw, [Leaves(np.array([1, 1, 2, 2], np.uint16), 3)], 1.0)
+    descent.step(raw, [Leaves(0, np.array([1, 1, 2, 2], np.uint16), 3)], 1.0)
     assert raw[0].tolist() == [-1, -1, 1, 1]
 
 
