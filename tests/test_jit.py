@@ -3,9 +3,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import gbbench
+from gbbench.jit import kernel
 
 
 def run(code, folder, **environment):
@@ -75,3 +80,43 @@ def test_kernels_give_the_same_model_as_plain_python_with_its_bounds_checks(tmp_
     compiled = {}
     exec(FIT, compiled)
     np.testing.assert_allclose(np.load(tmp_path / "plain.npy"), compiled["result"], atol=1e-12)
+
+
+def test_an_edit_to_a_users_routine_or_constant_never_runs_stale(tmp_path):
+    near = (
+        "import far\nfrom gbbench.jit import routine\n"
+        "@routine\ndef step(x):\n    return x {} far.STEP\n"
+    )
+    (tmp_path / "top.py").write_text(
+        "from gbbench.jit import kernel\nfrom near import step\n"
+        "@kernel\ndef twice(x):\n    return step(step(x))\n"
+    )
+    code, cache = "import top; print(top.twice(0))", {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    for sign, size, expected in [
+        ("+", 1, ("2", True)),
+        ("+", 1, ("2", False)),
+        ("-", 1, ("-2", True)),
+        ("-", 5, ("-10", True)),
+    ]:
+        (tmp_path / "near.py").write_text(near.format(sign))
+        (tmp_path / "far.py").write_text(f"STEP = {size}\n")
+        assert run(code, tmp_path, **cache) == expected
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.floats(0, 1, exclude_max=True), st.booleans())
+def test_a_damaged_cache_file_is_compiled_again(tmp_path_factory, place, cut_short):
+    def add_one(x):
+        return x + 1
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(numba.config, "CACHE_DIR", str(folder := tmp_path_factory.mktemp("cache")))
+        kernel(add_one)(1)
+        (file,) = folder.iterdir()
+        content = bytearray(file.read_bytes())
+        at = int(place * len(content))
+        content[at] ^= 1
+        file.write_bytes(content[:at] if cut_short else content)
+        again, cached = kernel(add_one), kernel(add_one)
+        assert again(1) == cached(1) == 2
+        assert not again.stats.cache_hits and cached.stats.cache_hits
