@@ -3,9 +3,11 @@
 import hashlib
 import inspect
 import os
+import pickle
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
 from importlib import import_module, metadata, util
 from pathlib import Path
@@ -27,6 +29,7 @@ ENTRY_POINT_GROUP = "gbbench.plugins"
 Registered = TypeVar("Registered", bound=Callable[..., Any])
 PLUGIN_PREFIX = "gbbench_plugin_"
 _table: dict[tuple[str, str], type] = {}
+_offered: dict[tuple[str, str], bytes] = {}  # plug-ins that only another process has registered
 
 
 class Component:
@@ -154,8 +157,31 @@ def components(kind: str) -> dict[str, Any]:
 def lookup(kind: str, name: str) -> Any:
     _find_built_ins(kind)
     if (kind, name) not in _table and name not in (known := components(kind)):
+        if (kind, name) in _offered:
+            return _unpacked(_offered[kind, name])
         raise unknown(kind, name, known)
     return _table[kind, name]
+
+
+def packed_plug_ins() -> dict[tuple[str, str], bytes]:
+    """Every plug-in that can travel, for `offer_plug_ins` in a worker process."""
+    import cloudpickle
+
+    packed = dict(_offered)
+    for key, component in _table.items():
+        if not is_built_in(component):
+            # One that cannot travel must not stop work that never uses it.
+            with suppress(pickle.PicklingError, TypeError):
+                packed[key] = cloudpickle.dumps(component)
+    return packed
+
+
+def offer_plug_ins(packed: Mapping[tuple[str, str], bytes]) -> None:
+    """They are unpacked only if their names are asked for, and not registered here."""
+    _offered.update(packed)
+
+
+_unpacked = cache(pickle.loads)
 
 
 def resolve(kind: str, spec: Any) -> Any:

@@ -7,7 +7,9 @@ Python threads use it.
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from itertools import count
+from threading import current_thread, main_thread
 from typing import Any, TypeVar
 
 from joblib import cpu_count
@@ -34,9 +36,13 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """None and -1 mean every core, -2 all but one, and so on."""
+    """-1 means every core, -2 all but one, and so on.
+
+    None means every core too, unless OMP_NUM_THREADS allows fewer, as it does in joblib's workers.
+    """
     if n_jobs is None:
-        return CORES
+        allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        return min(int(allowed) or CORES, CORES) if allowed.isdecimal() else CORES
     return min(n_jobs, CORES) if n_jobs > 0 else max(1, CORES + 1 + n_jobs)
 
 
@@ -51,6 +57,21 @@ def row_parts(n_rows: int, threads: int) -> list[slice]:
 
 def in_background(call: Callable[..., Result], *arguments: Any) -> Future[Result]:
     return _pool.submit(call, *arguments)
+
+
+def interruptibly(call: Callable[[], Result], cancel: Callable[[], None]) -> Result:
+    """`call()`, with the main thread left free to notice Ctrl-C, which it cannot do in a kernel."""
+    if current_thread() is not main_thread():
+        return call()
+    running = in_background(copy_context().run, call)
+    try:
+        # Polars installs a handler under which a wait with no time limit would sleep through it.
+        while not wait([running], timeout=0.1).done:
+            pass
+    except BaseException:
+        cancel()
+        raise
+    return running.result()
 
 
 def dismiss(helpers: Sequence[Future[Any]]) -> None:

@@ -1,26 +1,30 @@
 """The one round loop: evaluation, early stopping and callbacks. It knows no booster by name."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gbbench.boosters._checks import check_finished, check_round, check_start
+from gbbench.boosters._checks import Witness, check_finished, check_round, check_start
+from gbbench.boosters._no_splits import warn_if_constant
 from gbbench.boosters.base import Booster
 from gbbench.boosters.fit import Fit
+from gbbench.data.matrix import is_sparse
 from gbbench.data.rows import Rows
 from gbbench.errors import InputError
 from gbbench.losses.rows import as_seen
 from gbbench.metrics import MeanLoss, Metric, default_metric
 from gbbench.model.ensemble import Model, Round, Scores
-from gbbench.registry import resolve
-from gbbench.threads import thread_map
-from gbbench.trees.blocks import by_column
+from gbbench.registry import is_built_in, resolve
+from gbbench.threads import interruptibly, thread_map
+from gbbench.trees.blocks import by_column, in_memory_parts
 
 _ROUNDS_A_THREAD = 4
+# From either size on, one deep tree can take longer than Ctrl-C should wait.
+_ROWS_OF_A_SLOW_TREE, _CELLS_OF_ONE = 200_000, 10_000_000
 
 
 @dataclass(frozen=True)
@@ -80,15 +84,18 @@ def _yardsticks(fit: Fit, has_loss: bool) -> dict[str, _Yardstick]:
 
 
 def _rounds(booster: Booster, fit: Fit) -> Iterator[Round]:
+    size = _ROUNDS_A_THREAD * fit.threads if booster.independent and fit.threads > 1 else 1
+    is_slow = fit.n_rows >= _ROWS_OF_A_SLOW_TREE or math.prod(fit.rows.X.shape) >= _CELLS_OF_ONE
     indices, make = (
         range(len(fit.model.rounds), fit.settings.n_estimators),
         partial(booster.round, fit),
     )
-    rounds: Iterable[Round | None] = map(make, indices)
-    if booster.independent and fit.threads > 1:
-        size = _ROUNDS_A_THREAD * fit.threads
-        batches = (indices[first : first + size] for first in range(0, len(indices), size))
-        rounds = (made for batch in batches for made in thread_map(make, batch, fit.threads))
+
+    def batch(first: int) -> list[Round | None]:
+        call = partial(thread_map, make, indices[first : first + size], fit.threads)
+        return interruptibly(call, fit.cancel) if is_slow else call()
+
+    rounds = (made for first in range(0, len(indices), size) for made in batch(first))
     for made in rounds:
         if made is None:
             return
@@ -96,6 +103,22 @@ def _rounds(booster: Booster, fit: Fit) -> Iterator[Round]:
         yield made
         if made.last:
             return
+
+
+def _watched_set(evaluations: dict[str, Rows], training: Rows) -> str:
+    """The last set that is not the training rows, on which a fit would never stop."""
+
+    def is_training(rows: Rows) -> bool:
+        if rows.X.shape != training.X.shape or not np.array_equal(rows.y, training.y):
+            return False
+        ours, theirs = (next(in_memory_parts(each.X))[1][:256] for each in (rows, training))
+        ours, theirs = (X.data if is_sparse(X) else X for X in (ours, theirs))
+        return np.array_equal(ours, theirs, equal_nan=True)
+
+    others = [
+        name for name, rows in evaluations.items() if name != "train" and not is_training(rows)
+    ]
+    return (others or list(evaluations) or [""])[-1]
 
 
 def train(
@@ -106,7 +129,7 @@ def train(
     earlier: Outcome,
     every: int = 1,
 ) -> Outcome:
-    """Add rounds to `fit.model`. Early stopping watches the last set's first metric.
+    """Add rounds to `fit.model`. Early stopping watches the first metric of one set.
 
     Where nothing watches the scores, only every so many rounds and the last may be measured.
     """
@@ -124,25 +147,28 @@ def train(
         history[name] = {
             key: earlier.history.get(name, {}).get(key, []).copy() for key in yardsticks
         }
-    watched = next(iter(yardsticks))
+    watched, watched_set = next(iter(yardsticks)), _watched_set(evaluations, fit.rows)
 
     def measure() -> tuple[dict[str, dict[str, float]], float]:
         """Record the model's scores as it stands. Rounds that were not measured hold NaN."""
-        latest, score, index = {}, math.nan, len(model.rounds) - 1
+        latest, index = {}, len(model.rounds) - 1
         for name, rows in evaluations.items():
             raw = scores[name].raw()
             latest[name] = {key: yardstick(rows, raw) for key, yardstick in yardsticks.items()}
             for key, curve in history[name].items():
                 curve[index:] = [*[math.nan] * (index - len(curve)), latest[name][key]]
-            score = latest[name][watched]
-        return latest, score
+        return latest, latest[watched_set][watched] if latest else math.nan
 
     sign, best_size = yardsticks[watched].sign, len(model.rounds)
     best = measure()[1] if model.rounds else math.nan
     booster.begin(fit)
+    witness = None if is_built_in(type(booster)) else Witness(booster, fit)
     for round_ in _rounds(booster, fit):
         model.append(round_)
         size = len(model.rounds)
+        if witness:
+            witness.scores.raw()
+            fit.follow_loss()
         if not (patience or callbacks) and size % every:
             continue
         latest, score = measure()
@@ -151,11 +177,17 @@ def train(
         stops = [call(Progress(size - 1, fit.settings.n_estimators, latest)) for call in callbacks]
         if any(stops) or (patience and size - best_size >= patience):
             break
+        if callbacks:
+            fit.follow_loss()
     check_finished(booster, model)
+    warn_if_constant(fit)
     if patience and math.isnan(best):
         raise InputError(f"Early stopping cannot watch {watched}: it was NaN in every round.")
     if patience:
         fit.model = model.first(best_size)
     else:
         best = measure()[1]
-    return Outcome(history, None if math.isnan(best) else best, booster.finish(fit) or {})
+    extras = booster.finish(fit) or {}
+    if witness:
+        witness.check()
+    return Outcome(history, None if math.isnan(best) else best, extras)

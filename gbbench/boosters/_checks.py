@@ -5,9 +5,12 @@ from typing import Any, get_args
 import numpy as np
 
 from gbbench.boosters.base import Booster
+from gbbench.boosters.fit import Fit
+from gbbench.data.rows import take_matrix
 from gbbench.errors import InputError, unknown
-from gbbench.model.ensemble import Combine, Model, Round
+from gbbench.model.ensemble import Combine, Model, Round, Scores
 from gbbench.model.linear import owners
+from gbbench.trees.blocks import by_column, in_memory_parts
 
 
 def _require(booster: Booster, sound: Any, what: str) -> None:
@@ -52,3 +55,30 @@ def check_finished(booster: Booster, model: Model) -> None:
     numbers += [round_.coefficients for round_ in model.rounds if round_.coefficients is not None]
     if not np.isfinite(np.concatenate(numbers, axis=None)).all():
         raise InputError(f"The booster {booster.label} or its criterion made NaN or infinity.")
+
+
+class Witness:
+    """Follows a few rows round by round, to tell whether a booster edits what it made earlier.
+
+    Evaluation sets, stages and the model file all go by the rounds as they were returned.
+    """
+
+    def __init__(self, booster: Booster, fit: Fit) -> None:
+        rows = np.arange(0, fit.n_rows, fit.n_rows // 32 + 1)
+        self._booster, self._model = booster, fit.model
+        self._X = next(in_memory_parts(take_matrix(fit.rows.X, rows)))[1]
+        shape = len(fit.model.start), self._X.shape[0]
+        self._margin = np.zeros(shape) if fit.model.needs_margin else None
+        self.scores = Scores(fit.model, by_column(self._X), self._margin, 1)
+        self.scores.raw()
+
+    def check(self) -> None:
+        followed, model = self.scores.raw(), self._model
+        replayed = model.first(len(model.rounds))
+        raw, rounding = replayed.raw(self._X, self._margin), 1e-9 * np.abs(followed).max()
+        _require(
+            self._booster,
+            replayed.weights == model.weights and np.allclose(raw, followed, 1e-6, rounding),
+            "leave fit.model as it is. To reweight earlier rounds, return a Round with `dropped` "
+            "and `factor`",
+        )

@@ -1,14 +1,16 @@
 """One pass of coordinate descent over dense or sparse columns, on a quadratic model of the loss."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbbench.data.matrix import Stream
-from gbbench.data.rows import on_disk
+from gbbench.data.matrix import Stream, is_sparse
+from gbbench.data.rows import on_disk, take_matrix
 from gbbench.jit import inlined, kernel
 from gbbench.losses.kernels import add_unordered
 from gbbench.model.linear import design
+from gbbench.splitters.proposals import SAMPLE_ROWS
 from gbbench.trees.blocks import in_memory_parts, transpose
 from gbbench.trees.machine import flat, prefetch, wide
 
@@ -22,26 +24,60 @@ class SparseColumns(NamedTuple):
     values: np.ndarray
 
 
-def design_columns(X: Any, n_levels: np.ndarray) -> np.ndarray | SparseColumns:
-    """The design matrix, stored by column. That of a stream of numbers stays on disk."""
-    parts = ((start, design(part, n_levels)) for start, part in in_memory_parts(X))
+@np.errstate(all="ignore")
+def means_and_centres(
+    X: Any, n_levels: np.ndarray, weight: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each number's mean, from an even sample of the rows, and what to subtract from it.
+
+    A column far from zero, such as a year, is nearly the bias again, and coordinate descent would
+    crawl between the two. Only those are centred: they are over half full, so nothing sparse fills.
+    """
+    step = 1 + (X.shape[0] - 1) // SAMPLE_ROWS
+    weight = np.ones(len(range(0, X.shape[0], step))) if weight is None else weight[::step]
+    if is_sparse(X):
+        sample = X[::step] if step > 1 else X
+        values, weights = sample.data, np.repeat(weight, np.diff(sample.indptr))
+        total = partial(np.bincount, sample.indices, minlength=X.shape[1])
+    else:
+        parts = in_memory_parts(take_matrix(X, np.arange(0, X.shape[0], step)))
+        values, weights = np.concatenate([part for _, part in parts]), weight[:, None]
+        total = partial(np.sum, axis=0)
+    known = weight.sum()
+    if (missing := np.isnan(values)).any():
+        values, known = np.where(missing, 0, values), known - total(missing * weights)
+    weighted = values * weights
+    means, squares = total(weighted) / known, total(weighted * values) / known
+    means = np.where(np.isfinite(means) & (n_levels == 0), means, 0.0)
+    return means, np.where(2 * means**2 > squares, means, 0.0).astype(values.dtype).astype(float)
+
+
+def design_columns(
+    X: Any, n_levels: np.ndarray, means: np.ndarray, centres: np.ndarray
+) -> np.ndarray | SparseColumns:
+    """The design matrix less `centres`, stored by column. That of streamed numbers is on disk."""
+    parts = ((start, design(part, n_levels, means)) for start, part in in_memory_parts(X))
     if n_levels.any() or not isinstance(X, np.ndarray | Stream):
-        return _sparse_columns([part for _, part in parts])
+        return _sparse_columns([part for _, part in parts], centres)
     if isinstance(X, np.ndarray):
         columns = np.empty(X.shape[::-1], X.dtype)
-        transpose(design(X, n_levels), np.arange(X.shape[1]), columns)
-        return columns
-    columns = on_disk(X.shape[::-1], np.float64)
-    for start, part in parts:
-        columns[:, start : start + len(part)] = part.T
+        transpose(design(X, n_levels, means), np.arange(X.shape[1]), columns)
+    else:
+        columns = on_disk(X.shape[::-1], np.float64)
+        for start, part in parts:
+            columns[:, start : start + len(part)] = part.T
+    for column in np.flatnonzero(centres):
+        columns[column] -= centres[column]
     return columns
 
 
-def _sparse_columns(blocks: list[Any]) -> SparseColumns:
+def _sparse_columns(blocks: list[Any], centres: np.ndarray) -> SparseColumns:
     """In the narrowest types that lose nothing, since a sweep's time follows its bytes."""
     from scipy.sparse import csr_array, vstack
 
     matrix = (vstack(blocks) if len(blocks) > 1 else blocks[0]).tocsr()
+    if centres.any():
+        matrix = matrix - csr_array(np.ones((matrix.shape[0], 1))) @ csr_array(centres[None])
     with np.errstate(all="ignore"):
         versions = (matrix.data.astype(kind) for kind in (np.uint8, np.float32))
         values = next((each for each in versions if (each == matrix.data).all()), matrix.data)

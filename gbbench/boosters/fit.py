@@ -62,9 +62,11 @@ class Fit:
         self.row_unit = RowUnit.of(rows.weight, len(rows.y))
         self.automatic = {key for key in AUTOMATIC if getattr(settings, key) == "auto"}
         # Boosters read numbers: for "auto", those of a tree on squared error.
-        plain = {key: self.row_unit.weight * (key == "reg_lambda") for key in self.automatic}
+        plain: dict[str, Any] = {
+            key: self.row_unit.weight * (key == "reg_lambda") for key in self.automatic
+        }
         self.settings = replace(settings, **plain)
-        self.cancelled = np.zeros(1, np.int64)  # set to end the trees that are growing
+        self._cancelled, self._formula = np.zeros(1, np.int64), ("", b"")
         self.task, self.threads = model.task, thread_count(settings.n_jobs)
         self.n_rows, self.n_classes = (
             len(rows.y),
@@ -100,11 +102,29 @@ class Fit:
 
     @cached_property
     def descent(self) -> Descent:
-        rows, options = self.rows, {"order": self._order, "threads": self.threads}
-        data = self.model.link, rows.y, rows.weight, rows.groups
-        descent = Descent(*data, n_classes=self.n_classes, margin=rows.margin, **options)
-        descent.round = len(self.model.rounds)
+        rows = self.rows
+        descent = Descent(
+            self.model.link,
+            rows.y,
+            rows.weight,
+            rows.groups,
+            n_classes=self.n_classes,
+            margin=rows.margin,
+            order=self._order,
+            threads=self.threads,
+        )
+        descent.round, self._formula = len(self.model.rounds), descent.formula()
         return descent
+
+    def follow_loss(self) -> None:
+        """Call before a round if a user's code has run, which may have changed the loss."""
+        if "descent" in vars(self) and self.descent.formula() != self._formula:
+            for name in ("descent", "_outputs", "_leaf_rules"):
+                vars(self).pop(name, None)
+
+    def cancel(self) -> None:
+        """From another thread: end the trees that are growing, whose rounds then raise."""
+        self._cancelled[0] = 1
 
     @cached_property
     def raw(self) -> np.ndarray:
@@ -120,7 +140,7 @@ class Fit:
         """What some rounds, at their present weights, add to the training rows' scores."""
         model, total, chosen = self.model, np.zeros_like(self.raw), indices.tolist()
         rounds, weights = [model.rounds[i] for i in chosen], [model.weights[i] for i in chosen]
-        Members(rounds, weights, model.schema).add_to(total, self.columns, self.threads)
+        Members(rounds, weights, model).add_to(total, self.columns, self.threads)
         return total
 
     def gradient_trees(
@@ -214,7 +234,7 @@ class Fit:
         self, constraints: Constraints, n_outputs: int, threads: int, classic: bool
     ) -> Workshops:
         parts = self._table, self.settings, constraints, self._criterion
-        arrays = self.row_unit.copies, self.cancelled
+        arrays = self.row_unit.copies, self._cancelled
         return Workshops(partial(Workshop, *parts, *arrays, n_outputs, threads, classic))
 
     @cached_property

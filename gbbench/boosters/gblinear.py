@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbbench.boosters._linear_sweep import design_columns, sweep
+from gbbench.boosters._linear_sweep import design_columns, means_and_centres, sweep
 from gbbench.boosters.base import EVERY_BOOSTER, Booster, uses
 from gbbench.boosters.fit import Fit
 from gbbench.errors import InputError
@@ -22,8 +22,19 @@ class GBLinear(Booster):
     defaults = EVERY_BOOSTER | uses("loss reg_lambda reg_alpha", learning_rate=0.5)
 
     def begin(self, fit: Fit) -> None:
-        n_levels = fit.model.schema.n_levels
-        self._columns = fit.shared("design", lambda: design_columns(fit.rows.X, n_levels))
+        if fit.automatic:
+            raise InputError("gblinear takes a number for reg_lambda, not 'auto'.")
+        model, X, n_levels = fit.model, fit.rows.X, fit.model.schema.n_levels
+        means, centres = fit.shared(
+            "means", lambda: means_and_centres(X, n_levels, fit.rows.given_weight)
+        )
+        if model.members.coefficients is None:
+            model.means = means
+        self._centres = centres[owners(n_levels)]
+        self._columns = fit.shared(
+            ("design", model.means.tobytes()),
+            lambda: design_columns(X, n_levels, model.means, self._centres),
+        )
         self._coefficients = np.zeros((len(fit.raw), len(owners(n_levels)) + 1))
         if fit.model.members.coefficients is not None:
             self._coefficients += fit.model.members.coefficients
@@ -51,5 +62,6 @@ class GBLinear(Booster):
         if rate > 1:
             steps, direction = rate * steps, rate * direction
         steps *= fit.descent.step_along(fit.raw, direction, rate, penalty)
+        steps[:, -1] -= (steps[:, :-1] * self._centres).sum(axis=1)
         self._coefficients += steps
         return Round(coefficients=steps)

@@ -122,7 +122,8 @@ class Tally:
         self.declared = False
         self.order: tuple[str, ...] = ()
 
-    def add(self, column: Numbers | Labels) -> None:
+    def add(self, column: Numbers | Labels, copies: np.ndarray | None = None) -> None:
+        """`copies` is how many rows each one stands for."""
         if isinstance(column, Numbers):
             self.kind = column.kind
             return
@@ -130,7 +131,7 @@ class Tally:
         if len(self.counts) > _MAX_TALLY:
             self.counts = Counter(dict(self.counts.most_common(_MAX_TALLY // 4)))
         positions = np.add(column.codes, 1, dtype=np.intp)
-        counts = np.bincount(positions, minlength=len(column.values) + 1)[1:]
+        counts = np.bincount(positions, copies, len(column.values) + 1)[1:]
         self.counts.update(dict(zip(column.values, counts.tolist(), strict=True)))
 
     def feature(self) -> Feature:

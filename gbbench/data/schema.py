@@ -10,9 +10,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gbbench.data.columns import Named, as_table, is_frame, named_columns, read_column, read_labels
+from gbbench.data.columns import (
+    Labels,
+    Named,
+    as_table,
+    is_frame,
+    named_columns,
+    read_column,
+    read_labels,
+)
 from gbbench.data.features import Feature, Tally
 from gbbench.data.matrix import Batches, Matrix, Stream, is_sparse
+from gbbench.data.weights import RowUnit
 from gbbench.errors import InputError
 
 Result = TypeVar("Result")
@@ -33,32 +42,33 @@ class Schema:
     layout: dict[str, Any] = field(default_factory=dict)  # of the training file, if there was one
 
     @classmethod
-    def infer(cls, X: Any) -> Schema:
-        return cls._inferred(as_table(X))[0]
+    def infer(cls, X: Any, weight: np.ndarray | None = None) -> Schema:
+        """A level whose one row has a weight that counts repeats is no one-off."""
+        return cls._inferred(as_table(X), weight)[0]
 
     @classmethod
-    def learn(cls, X: Any) -> tuple[Schema, Matrix]:
+    def learn(cls, X: Any, weight: np.ndarray | None = None) -> tuple[Schema, Matrix]:
         """`infer` and then `encode`, reading each column once."""
-        schema, columns = cls._inferred(table := as_table(X))
+        schema, columns = cls._inferred(table := as_table(X), weight)
         matrix = schema._interleaved(columns, len(table)) if columns else schema.encode(table)
         return schema, matrix
 
     @classmethod
-    def _inferred(cls, table: Any) -> tuple[Schema, list[Named]]:
+    def _inferred(cls, table: Any, weight: np.ndarray | None) -> tuple[Schema, list[Named]]:
         """The schema, and the columns that were read for it, if they are in memory."""
         check_size(table)
         if is_sparse(table) or _is_numeric_array(table):
             return cls(table.shape[1]), []
         columns: list[Named] = []
         if isinstance(table, Batches):
-            features = _tallied(map(_read, table.frames()))
+            features = _tallied(map(_read, table.frames()), weight)
         else:
-            features = _tallied([columns := _read(table)])
+            features = _tallied([columns := _read(table)], weight)
         typed = {at: feature for at, feature in enumerate(features.values()) if feature != _NUMBER}
         names = None if isinstance(table, np.ndarray) else list(features)
         return cls(len(features), names, typed), columns
 
-    def extended(self, X: Any) -> Schema:
+    def extended(self, X: Any, weight: np.ndarray | None = None) -> Schema:
         """A schema that also has the new levels of `X`: this very one, if there are none.
 
         A level's code is its position in `Feature.levels`, from 0. New levels are appended, so old
@@ -70,10 +80,11 @@ class Schema:
         tallies = {at: Tally() for at, feature in self.typed.items() if feature.levels}
         if not tallies or is_sparse(table):
             return self
+        next_copies = _copies_in_turn(weight)
         for frame in table.frames() if isinstance(table, Batches) else [table]:
-            columns = self._matched(frame)
+            columns, copies = self._matched(frame), next_copies(len(frame))
             for at, tally in tallies.items():
-                tally.add(_in_column(columns[at][0], read_labels, columns[at][1]))
+                tally.add(_in_column(columns[at][0], read_labels, columns[at][1]), copies)
         typed = self.typed | {
             at: _in_column(
                 self.names[at] if self.names else str(at), self.typed[at].extended, tally
@@ -191,11 +202,26 @@ def _read(table: Any) -> list[Named]:
     return [(name, _in_column(name, read_column, column)) for name, column in columns]
 
 
-def _tallied(batches: Iterable[list[Named]]) -> dict[str, Feature]:
+def _copies_in_turn(weight: np.ndarray | None) -> Callable[[int], np.ndarray | None]:
+    """A function that gives the repeats of the next so many rows, if the weights count any."""
+    left = np.zeros(0) if weight is None else RowUnit.of(weight, len(weight)).copies
+
+    def take(n_rows: int) -> np.ndarray | None:
+        nonlocal left
+        taken, left = left[:n_rows], left[n_rows:]
+        return taken if len(taken) else None
+
+    return take
+
+
+def _tallied(batches: Iterable[list[Named]], weight: np.ndarray | None) -> dict[str, Feature]:
     tallies: dict[str, Tally] = defaultdict(Tally)
+    next_copies = _copies_in_turn(weight)
     for columns in batches:
+        first = columns[0][1]
+        copies = next_copies(len(first.codes if isinstance(first, Labels) else first.values))
         for name, column in columns:
-            tallies[name].add(column)
+            tallies[name].add(column, copies)
         if all(tally.kind for tally in tallies.values()):
             break  # only categories need the remaining batches
     return {

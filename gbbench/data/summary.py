@@ -20,7 +20,7 @@ _HEADINGS = {
 
 def describe(dataset: Dataset, schema: Schema | None = None) -> list[str]:
     """Lines that give the size, the task, the type of each column and whatever was left out."""
-    schema = schema or Schema.infer(dataset.X)
+    schema = schema or Schema.infer(dataset.X, dataset.weight)
     roles = dict(dataset.layout.get("roles", {}))
     form = f" ({dataset.form})" if dataset.form else ""
     lines = [

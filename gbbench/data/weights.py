@@ -25,7 +25,7 @@ class RowUnit(NamedTuple):
             return cls(1.0, n_rows, np.zeros(0))
         if (weight == np.rint(weight)).all():
             return cls(1.0, float(weight.sum()), np.array(weight, float))
-        lightest = float(weight.min())
+        lightest = float(weight.min(where=weight > 0, initial=np.inf))
         if weight.max() <= _MOST_COPIES * lightest:
             copies = np.rint(weight / lightest)
             if np.allclose(copies * lightest, weight, rtol=1e-6, atol=0):

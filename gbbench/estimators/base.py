@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -11,10 +11,12 @@ from sklearn.exceptions import NotFittedError
 
 from gbbench.boosters.fit import Fit
 from gbbench.data.dataset import Task
+from gbbench.data.schema import Schema
 from gbbench.errors import InputError, unknown
 from gbbench.estimators.parameters import (
     PARAMETER_TYPES,
     checked_parameters,
+    loss_defaults,
     plan,
     storable,
     with_parameter,
@@ -24,6 +26,7 @@ from gbbench.estimators.vectors import as_margin
 from gbbench.losses.rows import by_row
 from gbbench.model import insight
 from gbbench.model.ensemble import Model
+from gbbench.registry import offer_plug_ins, packed_plug_ins, resolve
 from gbbench.settings import Settings
 from gbbench.threads import thread_count
 from gbbench.training import Outcome, train
@@ -109,9 +112,10 @@ class GBEstimator(BaseEstimator):
         eval_set: Sequence[Any] | None = None,
     ) -> Prepared:
         """Encode data once, for `fit_prepared` calls by any estimators of this type."""
-        _, given = checked_parameters(self._parameters())
+        booster, given = checked_parameters(self._parameters())
+        given = loss_defaults(given.get("loss"), booster) | given
         hold_out, eval_set = None, [] if eval_set is None else list(eval_set)
-        if "early_stopping_rounds" in given and not eval_set:
+        if given.get("early_stopping_rounds") and not eval_set:
             share = given.get("validation_fraction", Settings.validation_fraction)
             hold_out = share, given.get("random_state", Settings.random_state)
         known = (self.model_.schema, self.model_.classes) if self._continues else None
@@ -127,9 +131,11 @@ class GBEstimator(BaseEstimator):
         if made.settings.early_stopping_rounds and not data.evaluations:
             raise InputError("early_stopping_rounds needs data that was prepared with an eval_set.")
         combine = booster.combination(made.task)
-        model = Model(data.schema, made.task, data.classes, made.link, combine, np.zeros(0))
+        blank = np.zeros(0), np.zeros(data.schema.n_features)
+        model = Model(data.schema, made.task, data.classes, made.link, combine, *blank)
         if self._continues:
             model = self._resumed(model, made.settings.n_estimators)
+        model.needs_margin |= data.train.margin is not None
         rows, evaluations = data.weighted(given.get("class_weight"))
         traits = booster.independent, booster.derivative_order()
         fit = Fit(model, rows, made.settings, data.shared, *traits)
@@ -170,10 +176,11 @@ class GBEstimator(BaseEstimator):
                 f"already has {len(old.rounds)} rounds."
             )
         probe = old.start[:, None] + 0.5
-        before, now = ((m.task, m.combine, m.schema, m.n_outputs) for m in (old, fresh))
-        if before != now or not np.array_equal(old.response(probe), fresh.response(probe)):
+        before, now = ((m.task, m.combine, m.n_outputs) for m in (old, fresh))
+        same_link = before == now and np.array_equal(old.response(probe), fresh.response(probe))
+        if not (same_link and _extends(fresh.schema, old.schema)):
             raise InputError("warm_start cannot change the features, link or kind of booster.")
-        model = old.first(len(old.rounds))  # a copy, so that a failed fit loses nothing
+        model = old.with_levels(fresh.schema)  # a copy, so that a failed fit loses nothing
         model.link = fresh.link
         return model
 
@@ -202,6 +209,8 @@ class GBEstimator(BaseEstimator):
 
     def _inputs(self, X: Any, base_margin: Any) -> tuple[Any, np.ndarray | None, int]:
         matrix = self._fitted.schema.encode(X)
+        if np.isscalar(base_margin):
+            base_margin = np.full((matrix.shape[0], len(self.model_.start)), base_margin)
         margin = None if base_margin is None else as_margin(base_margin, matrix.shape[0])
         return matrix, margin, thread_count(self.n_jobs)
 
@@ -282,7 +291,25 @@ class GBEstimator(BaseEstimator):
         outcome = {**asdict(self._outcome), "extras": storable(self._outcome.extras)}
         save_model(path, model, {"parameters": parameters, **outcome})
 
+    def __getstate__(self) -> dict[str, Any]:
+        """scikit-learn sends an unfitted estimator to its workers, and only then sets its names."""
+        state = super().__getstate__()
+        return state if "model_" in state else state | {"_plug_ins": packed_plug_ins()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        offer_plug_ins(state.pop("_plug_ins", {}))
+        super().__setstate__(state)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
+
+
+def _extends(new: Schema, old: Schema) -> bool:
+    """Whether two schemas differ only in levels that `new` has appended."""
+    cut = {
+        at: replace(feature, levels=feature.levels[: len(old.feature(at).levels)])
+        for at, feature in new.typed.items()
+    }
+    return replace(new, typed=cut) == old

@@ -22,11 +22,11 @@ class GBRegressor(RegressorMixin, GBEstimator):
 
     _kind = "regression"
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """R²."""
         from sklearn.metrics import r2_score
 
-        predictions = self.predict(X)
+        predictions = self.predict(X, base_margin=base_margin)
         first = predictions if predictions.ndim == 1 else predictions[:, 0]
         return r2_score(y, first, sample_weight=sample_weight)
 
@@ -43,6 +43,13 @@ class GBClassifier(ClassifierMixin, GBEstimator):
     """Predicts one of two or more labels."""
 
     _kind = "classification"
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
+        """Accuracy."""
+        from sklearn.metrics import accuracy_score
+
+        predictions = self.predict(X, base_margin=base_margin)
+        return accuracy_score(y, predictions, sample_weight=sample_weight)
 
     def predict_proba(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         return self._fitted.probabilities(self._raw(X, base_margin))
@@ -74,11 +81,11 @@ class GBRanker(GBEstimator):
         """`qid` names each row's query, in any order. `eval_set` holds (X, y, qid)."""
         return self.fit_prepared(self.prepare(X, y, sample_weight, qid, base_margin, eval_set))
 
-    def score(self, X: Any, y: Any, qid: Any) -> float:
+    def score(self, X: Any, y: Any, qid: Any, *, base_margin: Any = None) -> float:
         """NDCG@10."""
         given = Given.of("ranking", X, y, qid=qid)
-        grades = as_numbers("y", given.y)
-        return resolve("metric", "ndcg")(grades, self.predict(X), None, given.groups())
+        grades, scores = as_numbers("y", given.y), self.predict(X, base_margin=base_margin)
+        return resolve("metric", "ndcg")(grades, scores, None, given.groups())
 
 
 def estimator_for(task: str, **parameters: Any) -> Any:

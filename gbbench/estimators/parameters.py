@@ -10,7 +10,7 @@ from annotated_types import Gt
 from gbbench.boosters.base import Booster
 from gbbench.data.dataset import Task
 from gbbench.data.matrix import is_instance
-from gbbench.errors import InputError
+from gbbench.errors import InputError, unknown
 from gbbench.losses.base import Loss
 from gbbench.registry import Component, checked, resolve
 from gbbench.settings import Settings
@@ -76,8 +76,9 @@ def plan(booster: Booster, given: Mapping[str, Any], task: Task) -> Plan:
             f"The booster {booster.label} is for {' or '.join(booster.tasks)}, not for {task}."
         )
     chosen = {key: value for key, value in given.items() if key not in _ESTIMATOR_TYPES}
-    settings = Settings(**booster.defaults | booster.task_defaults.get(task, {}) | chosen)
-    link = resolve("loss", settings.loss or booster.link(task))
+    defaults = booster.defaults | booster.task_defaults.get(task, {})
+    link = resolve("loss", (defaults | chosen).get("loss") or booster.link(task))
+    settings = Settings(**defaults | loss_defaults(link, booster) | chosen)
     if settings.loss:
         if link.task not in _LOSS_TASKS[task] or (task == "ranking" and link.n_outputs > 1):
             raise InputError(f"The loss {link.label} is for {link.task} tasks, not for {task}.")
@@ -88,6 +89,18 @@ def plan(booster: Booster, given: Mapping[str, Any], task: Task) -> Plan:
             )
         task = "multiclass" if link.task == "multiclass" else task
     return Plan(settings, task, link)
+
+
+def loss_defaults(spec: Any, booster: Booster) -> dict[str, Any]:
+    """The defaults that a loss brings, of the parameters that this booster uses."""
+    loss = resolve("loss", spec or Loss)
+    for key in loss.defaults.keys() - (PARAMETER_TYPES.keys() - _ESTIMATOR_TYPES.keys() - {"loss"}):
+        raise unknown(f"default of the loss {loss.label}:", key, booster.defaults.keys() - {"loss"})
+    return {
+        key: checked(f"{loss.label}'s default {key}", PARAMETER_TYPES[key], value)
+        for key, value in loss.defaults.items()
+        if key in booster.defaults
+    }
 
 
 def with_parameter(key: str, spec: Any, parameter: str, value: Any) -> Any:

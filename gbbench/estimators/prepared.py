@@ -151,7 +151,11 @@ def prepare(
                 "Give base_margin for the training rows and every eval_set, or for none. "
                 "An eval_set item can be {'X': ..., 'y': ..., 'base_margin': ...}."
             )
-    schema, matrix = (known[0], known[0].encode(train.X)) if known else Schema.learn(train.X)
+    if known:
+        schema = known[0].extended(train.X, train.weight)
+        matrix = schema.encode(train.X)
+    else:
+        schema, matrix = Schema.learn(train.X, train.weight)
     evaluations = {
         name: given.encoded(schema.encode(given.X), classes) for name, given in others.items()
     }

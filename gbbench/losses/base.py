@@ -27,16 +27,20 @@ class Loss(Component):
     n_outputs: ClassVar[int] = 1
     # What is reported each round. None means the mean of `value`.
     default_metric: ClassVar[Any] = None
+    # Estimator parameters that suit it better than the booster's defaults, as {"max_depth": 3}.
+    defaults: ClassVar[dict[str, Any]] = {}
     # A promise that a step s multiplies the Hessian by at most exp(curvature_growth * |s|).
     # Steps that it proves safe are not checked. It saves time and changes no result.
     curvature_growth: ClassVar[float] = math.inf
 
     def __init_subclass__(cls) -> None:
         # A new formula must not inherit what was worked out for its parent's.
-        if "value" in vars(cls):
-            for name in ("gradient_hessian", "start_value", "leaf_value", "curvature_growth"):
-                if name not in vars(cls):
-                    setattr(cls, name, vars(Loss)[name])
+        def place(name: str) -> int:
+            return next(at for at, base in enumerate(cls.__mro__) if name in vars(base))
+
+        for name in ("gradient_hessian", "start_value", "leaf_value", "curvature_growth"):
+            if place(name) > place("value") and issubclass(cls.__mro__[place(name)], Loss):
+                setattr(cls, name, vars(Loss)[name])
 
     def value(self, y: Array, raw: Array) -> Array:
         """The loss of each row."""

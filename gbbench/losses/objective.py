@@ -10,10 +10,13 @@ from gbbench.errors import InputError, unknown
 from gbbench.losses import survey
 from gbbench.losses.base import Array, Loss, RankingLoss
 from gbbench.losses.curvature import OF_PINBALL, OF_RANKING, judge_curvature
+from gbbench.losses.differences import typical_size
+from gbbench.losses.independence import refuse_coupled_rows
 from gbbench.losses.kernels import store, tilt
 from gbbench.losses.pinball import Pinball, is_pinball
 from gbbench.losses.queries import Queries
-from gbbench.losses.rows import chunks, derivatives, not_finite, part
+from gbbench.losses.rows import chunks, derivatives, not_finite, part, values
+from gbbench.registry import is_built_in
 from gbbench.threads import ROWS_TO_SHARE, thread_map
 
 TASKS = ("regression", "binary", "multiclass", "ranking")
@@ -52,6 +55,9 @@ class Objective:
         self.weight = None if weight is None else np.ascontiguousarray(weight, dtype=float)
         self.n_outputs = int(n_classes or 2) if loss.task == "multiclass" else loss.n_outputs
         self.threads = threads if len(y) * self.n_outputs > ROWS_TO_SHARE else 1
+        if not is_built_in(type(loss)):
+            queries = np.asarray(groups) if loss.task == "ranking" else None
+            refuse_coupled_rows(loss, self.y, self.n_outputs, queries)
         self.round = 0  # for messages; a resumed fit sets it
 
         self._whole = survey.Target(loss, self.y, self.weight, self.n_outputs, margin)
@@ -109,6 +115,19 @@ class Objective:
         if len(self._sample.y) == n if self.loss.task == "regression" else plain:
             return self._sample_start.copy()
         return survey.best_constant(self._whole, survey.best_guess(self._whole))
+
+    def formula(self) -> tuple[str, bytes]:
+        """Something that changes when the loss does."""
+        y, raw = self._probe
+        return repr(self.loss), b"" if self._queries else values(self.loss, y, raw).tobytes()
+
+    @cached_property
+    def _probe(self) -> tuple[Array, Array]:
+        y = self.y[:: len(self.y) // 4 + 1].repeat(2)
+        raw = np.tile([-1.0, 1.0], (self.n_outputs, len(y) // 2))
+        if self.loss.in_target_units():
+            raw[0] = y + raw[0] * typical_size(y - y[0])
+        return y, raw
 
     def _authors_start(self) -> Array:
         weight = np.ones(len(self.y)) if self.weight is None else self.weight

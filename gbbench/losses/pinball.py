@@ -10,11 +10,14 @@ from gbbench.jit import kernel, routine
 from gbbench.losses.base import Array, Loss
 from gbbench.losses.differences import typical_size
 from gbbench.losses.kernels import add_unordered
-from gbbench.losses.rows import values
+from gbbench.losses.rows import derivatives, values
 
 
 def is_pinball(loss: Loss, y: Array) -> bool:
-    """Whether, on both sides of each y, the loss rises at one slope from very near to very far."""
+    """Whether, on both sides of each y, the loss rises at one slope from very near to very far.
+
+    A loss whose author gave it another gradient, as a smooth stand-in, is trained on that.
+    """
     spread = typical_size(y - y[0])
     at_y = values(loss, y, y[None])
     with np.errstate(all="ignore"):
@@ -28,6 +31,10 @@ def is_pinball(loss: Loss, y: Array) -> bool:
                 gap = np.abs(values(loss, y, raw[None]) - at_y - line)
                 if not (gap <= 1e-9 * line + 1e-14 * np.abs(at_y)).all():
                     return False
+            near = (y + side * 2.0**-10)[None]
+            given = derivatives(loss, y, near)[0] if loss.defines("gradient_hessian") else slope
+            if not (np.isclose(given, slope, rtol=1e-6, atol=0) | (near == y)).all():
+                return False
     return True
 
 

@@ -11,7 +11,7 @@ from gbbench.data.schema import Schema
 from gbbench.errors import InputError
 from gbbench.losses.base import Loss
 from gbbench.losses.rows import by_row
-from gbbench.model.linear import add_linear
+from gbbench.model.linear import add_linear, widened
 from gbbench.threads import row_chunks
 from gbbench.trees.blocks import Columns, by_column, in_memory_parts
 from gbbench.trees.predict import Forest
@@ -42,11 +42,11 @@ class Round:
 class Members:
     """Weighted rounds, packed so that their sum is one call."""
 
-    def __init__(self, rounds: Iterable[Round], weights: Iterable[float], schema: Schema) -> None:
+    def __init__(self, rounds: Iterable[Round], weights: Iterable[float], model: "Model") -> None:
         self.trees: list[Tree] = []
         self.tree_weights: list[float] = []
         self.coefficients: Any = None
-        self._schema = schema
+        self._schema, self._means = model.schema, model.means
         for round_, weight in zip(rounds, weights, strict=True):
             self.trees += round_.trees
             self.tree_weights += [weight] * len(round_.trees)
@@ -60,7 +60,7 @@ class Members:
             self._forest.add_to(raw, X, threads)
         if self.coefficients is not None:
             rows = X.array.T if isinstance(X, Columns) else X
-            add_linear(raw, rows, self._schema.n_levels, self.coefficients)
+            add_linear(raw, rows, self._schema.n_levels, self._means, self.coefficients)
 
 
 @dataclass
@@ -73,6 +73,7 @@ class Model:
     link: Loss
     combine: Combine
     start: np.ndarray
+    means: np.ndarray  # by feature: what a linear member takes for a missing number
     needs_margin: bool = False  # it was fitted on top of one
     rounds: list[Round] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)  # as they stand after the last round
@@ -95,6 +96,16 @@ class Model:
             model.append(round_)
         return model
 
+    def with_levels(self, schema: Schema) -> "Model":
+        """A copy under an extended schema. Its rounds still take the new levels as missing."""
+        model = replace(self.first(0), schema=schema)
+        for round_ in self.rounds:
+            if round_.coefficients is not None:
+                wider = widened(round_.coefficients, self.schema.n_levels, schema.n_levels)
+                round_ = replace(round_, coefficients=wider)
+            model.append(round_)
+        return model
+
     @property
     def n_outputs(self) -> int:
         if self.task == "multiclass" and self.classes is not None:
@@ -103,7 +114,7 @@ class Model:
 
     @property
     def members(self) -> Members:
-        self._members = self._members or Members(self.rounds, self.weights, self.schema)
+        self._members = self._members or Members(self.rounds, self.weights, self)
         return self._members
 
     @property
@@ -122,9 +133,8 @@ class Model:
         elif self.combine in ("mean", "median"):
             raise InputError("base_margin needs a booster whose rounds add to a score.")
         elif len(margin) != self.n_outputs:
-            raise InputError(
-                f"base_margin has {len(margin)} columns, but the model has {self.n_outputs} outputs."
-            )
+            outputs = f"the model has {self.n_outputs} outputs"
+            raise InputError(f"base_margin has {len(margin)} columns, but {outputs}.")
 
     def baseline(self, n_rows: int, margin: np.ndarray | None) -> np.ndarray:
         self.check_margin(margin)
@@ -199,9 +209,9 @@ class Scores:
         if model.combine == "median":
             for new in model.rounds[len(self._each) :]:
                 self._each.append(self._baseline.copy())
-                Members([new], [1.0], model.schema).add_to(self._each[-1], self._X, self._threads)
+                Members([new], [1.0], model).add_to(self._each[-1], self._X, self._threads)
         else:
-            Members(rounds, changes, model.schema).add_to(self._total, self._X, self._threads)
+            Members(rounds, changes, model).add_to(self._total, self._X, self._threads)
         if model.combine == "sum":
             return self._total
         if model.combine == "median" and self._each:

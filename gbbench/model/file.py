@@ -27,7 +27,7 @@ from gbbench.model.overflow import check_range
 from gbbench.registry import components, is_built_in, resolve
 from gbbench.trees.tree import NODE, Tree
 
-FORMAT, VERSION = "gbbench model", 1
+FORMAT, VERSION = "gbbench model", 2
 NODE_FIELDS = {
     "left": "<i4",
     "feature": "<i4",
@@ -38,7 +38,13 @@ NODE_FIELDS = {
     "gain": "<f8",
     "cover": "<f8",
 }
-ARRAYS = {**NODE_FIELDS, "values": "<f8", "categories": "<u4", "coefficients": "<f8"}
+ARRAYS = {
+    **NODE_FIELDS,
+    "values": "<f8",
+    "categories": "<u4",
+    "coefficients": "<f8",
+    "means": "<f8",
+}
 
 
 class _Stored(BaseModel):
@@ -72,6 +78,7 @@ class _Header(_Stored):
     plugin: str | None  # the file that defined the link, if it is not built in
     combine: Combine
     start: list[float] = Field(min_length=1)
+    needs_margin: bool = False
     leaf_width: int = Field(ge=1)
     rounds: list[_StoredRound] = Field(min_length=1)
     about: dict[str, Any]
@@ -94,6 +101,7 @@ def save_model(path: str | os.PathLike[str], model: Model, about: dict[str, Any]
         plugin=_origin(type(model.link)),
         combine=model.combine,
         start=model.start.tolist(),
+        needs_margin=model.needs_margin,
         leaf_width=trees[0].values.shape[1] if trees else 1,
         rounds=[_describe_round(round_) for round_ in model.rounds],
         about=about,
@@ -103,6 +111,7 @@ def save_model(path: str | os.PathLike[str], model: Model, about: dict[str, Any]
         "values": [tree.values for tree in trees],
         "categories": [tree.categories for tree in trees],
         "coefficients": [r.coefficients for r in model.rounds if r.coefficients is not None],
+        "means": [model.means] if model.means.any() else [],
     }
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal models make equal files.
@@ -162,7 +171,11 @@ def _read(archive: zipfile.ZipFile) -> tuple[_Header, dict[str, np.ndarray]]:
             f"It has format version {stored['version']}, newer than this gbbench reads "
             f"({VERSION}). Upgrade gbbench."
         )
-    arrays = {name: np.frombuffer(archive.read(name), dtype) for name, dtype in ARRAYS.items()}
+    absent = ["means"] if stored["version"] == 1 else []
+    arrays = {
+        name: np.frombuffer(b"" if name in absent else archive.read(name), dtype)
+        for name, dtype in ARRAYS.items()
+    }
     return _Header.model_validate(stored), arrays
 
 
@@ -175,7 +188,8 @@ def _schema(stored: _StoredSchema) -> Schema:
     width, names = stored.n_features, stored.names
     _require(names is None or len(set(names)) == len(names) == width, "feature names")
     for position, kind, levels in stored.typed:
-        _require(position < width and (kind == "category") == bool(levels), "feature types")
+        has_levels = kind in ("category", "ordinal")
+        _require(position < width and has_levels == bool(levels), "feature types")
         _require(len(set(levels)) == len(levels) <= MAX_LEVELS, "levels")
     typed = {position: Feature(kind, levels) for position, kind, levels in stored.typed}
     return Schema(width, names, typed, stored.layout)
@@ -202,7 +216,14 @@ def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
         _require(classes is None and link.task != "multiclass", "classes")
     _require(header.task == "multiclass" or n_outputs == link.n_outputs, "number of outputs")
     _require(header.combine != "median" or n_outputs == 1, "number of outputs")
-    model = Model(schema, header.task, classes, link, header.combine, np.array(header.start))
+    means = arrays["means"].copy() if len(arrays["means"]) else np.zeros(schema.n_features)
+    _require(len(means) == schema.n_features and (np.abs(means) < 1e300).all(), "means")
+    _require(not means[schema.n_levels > 0].any(), "means")
+    _require(not header.needs_margin or header.combine in ("sum", "running_mean"), "margin")
+    start = np.array(header.start)
+    model = Model(
+        schema, header.task, classes, link, header.combine, start, means, header.needs_margin
+    )
     trees = iter(_trees(header, arrays, schema.n_levels))
     shape = (sum(r.linear for r in header.rounds), n_outputs, len(owners(schema.n_levels)) + 1)
     _require(np.isfinite(arrays["coefficients"]), "coefficients")

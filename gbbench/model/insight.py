@@ -42,7 +42,9 @@ def contributions(model: Model, X: Any, margin: np.ndarray | None, threads: int)
     if members.trees:
         parts.append(tree_contributions(members.trees, members.tree_weights, X, threads))
     if members.coefficients is not None:
-        parts.append(linear_contributions(X, model.schema.n_levels, members.coefficients))
+        parts.append(
+            linear_contributions(X, model.schema.n_levels, model.means, members.coefficients)
+        )
     values = sum(parts[1:], parts[0])
     values /= model.divisor
     values[:, :, -1] += model.baseline(X.shape[0], margin).T
@@ -92,4 +94,10 @@ def _levels_going_left(model: Model, tree: Tree) -> list[list[str] | None]:
         levels = np.array(model.schema.feature(int(node.feature)).levels, object)
         in_set = np.isin(np.arange(len(levels)), tree.levels_in_set(index))
         lists[index] = levels[in_set != node.missing_left].tolist()
+    for index in np.flatnonzero(tree.nodes["left"]).tolist() if model.schema.typed else ():
+        node = tree.nodes[index]
+        if (feature := model.schema.feature(int(node.feature))).kind == "ordinal":
+            lists[index] = [
+                level for rank, level in enumerate(feature.levels) if rank <= node.threshold
+            ]
     return lists

@@ -1,4 +1,4 @@
-"""Linear members. Categories are one-hot, and a missing value counts as 0."""
+"""Linear members. Categories are one-hot, and a missing number counts as its feature's mean."""
 
 from typing import Any
 
@@ -13,7 +13,13 @@ def owners(n_levels: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(n_levels)), np.maximum(n_levels, 1))
 
 
-def design(X: Any, n_levels: np.ndarray) -> Any:
+def widened(coefficients: np.ndarray, n_levels: np.ndarray, more_levels: np.ndarray) -> np.ndarray:
+    """The coefficients, with zeros for the levels that have been appended."""
+    ends = np.cumsum(np.maximum(n_levels, 1))
+    return np.insert(coefficients, np.repeat(ends, more_levels - n_levels), 0.0, axis=1)
+
+
+def design(X: Any, n_levels: np.ndarray, means: np.ndarray) -> Any:
     """A dense or CSR matrix with one column a coefficient."""
     dense = isinstance(X, np.ndarray)
     values = X if dense else X.data
@@ -22,7 +28,7 @@ def design(X: Any, n_levels: np.ndarray) -> Any:
     if np.isinf(values).any():
         raise InputError("X holds an infinite value, which a linear model cannot use.")
     known = ~np.isnan(values)
-    values = np.where(known, values, 0)
+    values = np.where(known, values, (means if dense else means[X.indices]).astype(values.dtype))
     if dense and not n_levels.any():
         return values
     from scipy.sparse import csr_array
@@ -36,23 +42,29 @@ def design(X: Any, n_levels: np.ndarray) -> Any:
     return csr_array((entries.ravel(), columns.ravel(), starts), (len(X), widths.sum()))
 
 
-def add_linear(raw: np.ndarray, X: Any, n_levels: np.ndarray, coefficients: np.ndarray) -> None:
+def add_linear(
+    raw: np.ndarray, X: Any, n_levels: np.ndarray, means: np.ndarray, coefficients: np.ndarray
+) -> None:
     """`coefficients` are outputs x (columns of the design + 1), with the bias last."""
     for start, part in in_memory_parts(X):
-        scores = design(part, n_levels) @ coefficients[:, :-1].T + coefficients[:, -1]
+        scores = design(part, n_levels, means) @ coefficients[:, :-1].T + coefficients[:, -1]
         raw[:, start : start + len(scores)] += scores.T
 
 
-def linear_contributions(X: Any, n_levels: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """Each feature's term, rows x outputs x (features + 1): Shapley values against a zero row."""
+def linear_contributions(
+    X: Any, n_levels: np.ndarray, means: np.ndarray, coefficients: np.ndarray
+) -> np.ndarray:
+    """Rows x outputs x (features + 1): Shapley values against a row whose values are missing."""
     from scipy.sparse import csr_array
 
     terms = np.zeros((X.shape[0], len(coefficients), len(n_levels) + 1))
     features = owners(n_levels)
     for start, part in in_memory_parts(X):
-        matrix = csr_array(design(part, n_levels))
+        matrix = csr_array(design(part, n_levels, means))
         for output, row in enumerate(coefficients):
             by_feature = csr_array((row[:-1], (np.arange(len(features)), features)))
             terms[start : start + part.shape[0], output, :-1] = (matrix @ by_feature).toarray()
-    terms[:, :, -1] = coefficients[:, -1]
+    usual = np.array([np.bincount(features, row[:-1] * means[features]) for row in coefficients])
+    terms[:, :, :-1] -= usual
+    terms[:, :, -1] = coefficients[:, -1] + usual.sum(axis=1)
     return terms

@@ -116,7 +116,9 @@ class Peer:
         eval_set: Sequence[Any] | None = None,
     ) -> Fold:
         """Encode once for many fits. As in our estimators, the last `eval_set` is watched."""
-        schema, encoded = Schema.learn(X)
+        schema, encoded = Schema.learn(
+            X, None if sample_weight is None else np.asarray(sample_weight)
+        )
         classes = distinct("y", np.asarray(y)) if self.task in CLASSIFICATION else None
         is_sparse = sparse.issparse(X)
 

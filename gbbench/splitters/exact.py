@@ -13,6 +13,8 @@ class Exact(Splitter):
     """Tries every cut between two neighbouring values. Each feature is sorted once."""
 
     def prepare(self, features: Features) -> Table:
+        if (type(self).cuts, type(self).thresholds) != (Splitter.cuts, Splitter.thresholds):
+            return super().prepare(features)  # a subclass that proposes its own
         X = features.X
         self.need_rows(X)
         check_size(X)

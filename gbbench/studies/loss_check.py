@@ -12,10 +12,11 @@ from gbbench.errors import InputError
 from gbbench.estimators import estimator_for
 from gbbench.losses.base import Array, Loss
 from gbbench.losses.differences import by_differences
+from gbbench.losses.independence import refuse_coupled_rows
 from gbbench.losses.jets import by_jets
 from gbbench.losses.objective import Objective, check_declarations
 from gbbench.losses.rows import as_seen, derivatives, values
-from gbbench.losses.survey import Target, best_constant
+from gbbench.losses.survey import Target, best_constant, negligible
 from gbbench.metrics import NDCG
 
 ROWS, CLASSES, QUERY_SIZE, ROUNDS = 600, 3, 10, 30
@@ -98,14 +99,8 @@ class LossCheck:
         return "One finite result for each row."
 
     def independence(self) -> str:
+        refuse_coupled_rows(self.loss, self.y, self.n_outputs, self.groups)
         unit = "row" if self.groups is None else "query"
-        whole, half = self._results(self.raw), self._results(self.raw, slice(ROWS // 2))
-        for what in ["value"] if self._is_derived() else whole:
-            if not np.allclose(half[what], whole[what][:, : ROWS // 2], rtol=1e-6, atol=1e-12):
-                raise Wrong(
-                    f"A {unit}'s {what} changes with the other rows, but fits pass any subset of "
-                    "them. Make a statistic of the whole target a parameter."
-                )
         return f"Each {unit}'s results depend on that {unit} alone."
 
     def sign(self) -> str:
@@ -194,7 +189,10 @@ class LossCheck:
         start = self._objective.start()
         better = best_constant(target, start)
         at_start, least = (target.total(point) / self.weight.sum() for point in (start, better))
-        if least < at_start - 1e-7 * (abs(at_start) + abs(least)):
+        slack = 1e-7 * (abs(at_start) + abs(least))
+        if self.n_outputs > 1 and not self.loss.defines("start_value"):  # it may stop on a plateau
+            slack += self.n_outputs * negligible(target, start) / self.weight.sum()
+        if least < at_start - slack:
             cause = "start_value is not optimal (does it use the weights?)"
             raise Wrong(
                 f"{cause if self.loss.defines('start_value') else 'The loss has no minimum'}: "

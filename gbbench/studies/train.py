@@ -63,7 +63,7 @@ def train(
         stream = bool(stream)  # only the bins of hist can stay on disk
     dataset = load_for_loss(data, settings.get("loss"), stream)
     estimator_for(dataset.task, **settings).check_parameters()
-    schema = replace(Schema.infer(dataset.X), layout=dataset.layout)
+    schema = replace(Schema.infer(dataset.X, dataset.weight), layout=dataset.layout)
     print(*describe(dataset, schema), sep="\n", flush=True)
     if valid is None:
         splits = splits_of(dataset, settings, holdout)

@@ -22,6 +22,11 @@ class Criterion(Component):
     code: ClassVar[int] = PLUG_IN
     for_classes: ClassVar[bool] = False  # needs class labels, as a forest and AdaBoost have
 
+    def __init_subclass__(cls) -> None:
+        # A compiled gain is its own class's formula, not a subclass's.
+        owner = next(base for base in cls.__mro__ if {"code", "score"} & vars(base).keys())
+        cls.code = vars(owner).get("code", PLUG_IN)
+
     def score(self, G: np.ndarray, H: np.ndarray) -> np.ndarray:
         raise InputError(f"The criterion {self.label} must define score(self, G, H).")
 
@@ -39,6 +44,10 @@ class Newton(Criterion):
     """The second-order gain, ½ T(G)²/(H+λ)."""
 
     code = SQUARES
+
+    def score(self, G: np.ndarray, H: np.ndarray) -> np.ndarray:
+        """For subclasses to build on. The compiled gain also has λ and α."""
+        return 0.5 * G**2 / H
 
 
 @register("criterion", "variance")

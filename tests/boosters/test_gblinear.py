@@ -1,12 +1,20 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import sparse
-from sklearn.linear_model import ElasticNet, LogisticRegression, PoissonRegressor, QuantileRegressor
+from sklearn.linear_model import (
+    ElasticNet,
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegressor,
+    QuantileRegressor,
+)
 
 from gbbench import GBClassifier, GBRanker, GBRegressor, InputError, Loss, load
 from gbbench.boosters._linear_sweep import design_columns
-from gbbench.data.matrix import Stream
+from gbbench.data.matrix import Batches, Stream
 from gbbench.peers import make_peer
 
 LINEAR = {"booster": "gblinear", "reg_lambda": 0.05, "reg_alpha": 0.02}
@@ -83,11 +91,16 @@ def test_a_users_loss_matches_the_built_in(estimator, loss):
     assert users.predict_raw(X) == pytest.approx(built_in.predict_raw(X), abs=1e-6)
 
 
-def test_categories_are_one_hot_and_missing_is_zero():
+def test_categories_are_one_hot_and_missing_is_the_mean():
     X, y, _ = table()
     colour = np.array(list("abc"))[np.digitize(y, [0, 2])]
     frame = pl.DataFrame({"x": np.where(X[:, 0] == 0, np.nan, X[:, 0]), "colour": colour})
-    by_hand = np.column_stack([X[:, 0], *(colour == level for level in "abc")])
+    by_hand = np.column_stack(
+        [
+            np.where(X[:, 0] == 0, X[X[:, 0] != 0, 0].mean(), X[:, 0]),
+            *(colour == level for level in "abc"),
+        ]
+    )
     expected = GBRegressor(**LINEAR).fit(by_hand, y).predict(by_hand)
     assert GBRegressor(**LINEAR).fit(frame, y).predict(frame) == pytest.approx(expected)
 
@@ -132,4 +145,33 @@ def test_values_that_no_line_can_use_are_refused(value, message):
 def test_a_stream_gives_the_same_columns():
     X, _, _ = table()
     stream = Stream(X.shape, lambda: iter(np.array_split(X, 3)))
-    assert np.array_equal(design_columns(stream, np.zeros(6, int)), X.T)
+    assert np.array_equal(design_columns(stream, np.zeros(6, int), np.zeros(6), np.zeros(6)), X.T)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, np.float32, "frame", "stream"])
+@settings(max_examples=5, deadline=None, derandomize=True)
+@given(st.sampled_from([0, 170, 2000, -1e5]), st.sampled_from([0, 0.05, 0.5]), st.integers(0, 99))
+def test_defaults_reach_least_squares_wherever_the_columns_lie(form, offset, missing, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal([offset, 0, 5], [10, 1, 1], (300, 3))
+    y = X @ [0.3, 1, -2] + rng.normal(size=300)
+    X[rng.random(300) < missing, 0] = np.nan
+    filled = np.where(np.isnan(X), np.nanmean(X, axis=0), X)
+    expected = LinearRegression().fit(filled, y).predict(filled)
+    frame = pl.DataFrame(X, orient="row")
+    if form == "stream":
+        given = Batches(frame.shape, lambda: frame.iter_slices(100))
+    else:
+        given = frame.with_columns(kind=pl.lit("same")) if form == "frame" else form(X)
+    model = GBRegressor(booster="gblinear").fit(given, y)
+    assert model.predict(given) == pytest.approx(expected, abs=0.02)
+    assert model.predict_contributions(given).sum(axis=1) == pytest.approx(expected, abs=0.02)
+
+
+def test_a_date_as_the_signal_and_a_saved_mean(tmp_path):
+    days = np.arange(1000)
+    table = pl.DataFrame({"day": np.datetime64("2020-01-01") + days})
+    GBRegressor(booster="gblinear").fit(table, days / 10).save(tmp_path / "model.gbb")
+    model = load(tmp_path / "model.gbb")
+    assert model.predict(table) == pytest.approx(days / 10, abs=1e-6)
+    assert model.predict(table.clear(1)) == pytest.approx([49.95])

@@ -53,7 +53,7 @@ def test_built_in_losses_pass(name):
         ({"gradient_hessian": lambda y, raw: (raw * np.nan, 1)}, "shape", "gradient is not finite"),
         ({"value": lambda y, raw: np.mean((raw - y) ** 2)}, "shape", "one value a row"),
         ({"value": lambda y, raw: raw.missing}, "shape", "AttributeError"),
-        ({"value": lambda y, raw: (raw - y) ** 2 / y.var()}, "independence", "other rows"),
+        ({"value": lambda y, raw: (raw - y) ** 2 / y.var()}, "independence", "that row alone"),
         ({"value": lambda y, raw: np.log(np.cosh(raw - y))}, "extremes", "not finite"),
         ({"value": lambda y, raw: raw - y}, "start", "no minimum"),
         ({"start_value": lambda y, weight: y.mean()}, "start", "weights"),

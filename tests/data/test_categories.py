@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gbbench import GBRegressor
+from gbbench import GBRegressor, load
 from gbbench.data import features
 from gbbench.data.columns import FEW_ROWS
 from gbbench.data.loading import DataSpec, load_dataset
@@ -75,6 +75,14 @@ def test_parquet_keeps_the_order(tmp_path, monkeypatch, writer, stream):
     (later := tmp_path / "later.csv").write_text("x\nBEST\nfair\nawful\n")
     (X,) = LaterFile(DataSpec.of(later), schema).batches()
     assert_array_equal(schema.encode(X)[:, 0], [3, 1, NAN])
+
+
+def test_a_saved_model_keeps_its_ranks(tmp_path):
+    X = in_pandas(GRADES[:3] * 9, GRADES, True)
+    model = GBRegressor(n_estimators=2).fit(X, [0, 5, 9] * 9)
+    model.save(tmp_path / "m.gbb")
+    new = pd.DataFrame({"x": GRADES})
+    assert_array_equal(load(tmp_path / "m.gbb").predict(new), model.predict(new))
 
 
 def test_intervals_are_the_same_ranks_in_arrow():

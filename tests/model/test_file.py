@@ -66,7 +66,7 @@ def write_fixtures():
     (folder / "predictions.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-FIXTURES = sorted((HERE / "version_1").glob("*.gbb"))
+FIXTURES = sorted(HERE.glob("version_*/*.gbb"))
 
 
 @pytest.mark.parametrize(("booster", "task"), CASES)
@@ -99,11 +99,13 @@ def test_every_kind_of_feature_survives_the_file(tmp_path):
     assert load(path).schema_ == model.schema_
 
 
-def test_version_1_files_still_predict_the_same():
-    expected = json.loads((HERE / "version_1" / "predictions.json").read_text())
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_files_of_every_version_still_predict_the_same(version):
+    folder = HERE / f"version_{version}"
+    expected = json.loads((folder / "predictions.json").read_text())
     assert {name.partition("-")[0] for name in expected} == set(BOOSTERS)
     for name, values in expected.items():
-        assert_allclose(outputs(load(HERE / "version_1" / name))[:12], values, 1e-12, 1e-12)
+        assert_allclose(outputs(load(folder / name))[:12], values, 1e-12, 1e-12)
 
 
 def members(file):
@@ -149,7 +151,7 @@ def edited_files(draw):
         if draw(st.integers(0, 4)) == 4:
             del container[key]
         return zipped(parts | {"model.json": json.dumps(header)})
-    name = draw(st.sampled_from([name for name in ARRAYS if parts[name]]))
+    name = draw(st.sampled_from([name for name in ARRAYS if parts.get(name)]))
     array = np.frombuffer(parts[name], ARRAYS[name]).copy()
     odd = [np.nan, np.inf, -1, 0, 1e308] if array.dtype.kind == "f" else ODD_NUMBERS
     array[draw(st.integers(0, len(array) - 1))] = np.array(draw(st.sampled_from(odd)))[None].astype(

@@ -72,7 +72,7 @@ def test_a_model_that_only_misleads_gives_way_to_the_constant(tmp_path, capsys, 
 
 def test_rounds_that_were_asked_for_are_kept_with_a_warning(tmp_path):
     with pytest.warns(UserWarning, match="does not beat a constant"):
-        result = trained(tmp_path, table(200, 0, 0), {"n_estimators": 30, "learning_rate": 1})
+        result = trained(tmp_path, table(2000, 0, 0), {"n_estimators": 30, "learning_rate": 1})
     assert result.model.n_rounds_ == 30
 
 

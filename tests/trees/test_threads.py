@@ -1,5 +1,10 @@
 """However the work is shared, a seed gives one model, and each row's score follows its leaf."""
 
+import queue
+import signal
+import threading
+from concurrent.futures import CancelledError
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,8 +13,10 @@ from scipy import sparse
 
 from gbbench import GBRegressor, threads
 from gbbench.boosters.gbtree import GBTree
+from gbbench.threads import CORES, thread_count
 from gbbench.trees import workshop
 from gbbench.trees.work import Work
+from gbbench.trees.workshop import Workshop
 
 RNG = np.random.default_rng(0)
 N = 70_000
@@ -56,3 +63,32 @@ def test_a_table_too_wide_for_subtrees_gives_the_same_model(monkeypatch):
     monkeypatch.setattr(workshop, "_MOST_BYTES_FOR_SUBTREES", 0)
     monkeypatch.delattr(Work, "for_worker")
     assert GBRegressor(n_estimators=3).fit(TABLES["frame"], Y).nodes().equals(one.nodes())
+
+
+@pytest.mark.parametrize(
+    ("allowed", "threads"), [("1", 1), ("1,4", 1), ("", CORES), ("999", CORES)]
+)
+def test_the_default_threads_keep_to_what_openmp_is_allowed(monkeypatch, allowed, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", allowed)
+    assert (thread_count(None), thread_count(-1)) == (threads, CORES)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_an_interrupt_ends_a_large_tree_in_the_middle(monkeypatch, n_jobs):
+    grow, interrupt, ends = Workshop.grow, threading.Lock(), queue.Queue()
+
+    def interrupted(self, target, key):
+        if interrupt.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        try:
+            grow(self, target, key)
+        except CancelledError:
+            ends.put("cancelled")
+            raise
+        ends.put("finished")
+
+    monkeypatch.setattr(Workshop, "grow", interrupted)
+    noise = np.random.default_rng(0).normal(size=(400_000, 6))
+    with pytest.raises(KeyboardInterrupt):
+        GBRegressor(booster="random_forest", n_jobs=n_jobs).fit(noise[:, 1:], noise[:, 0])
+    assert ends.get(timeout=60) == "cancelled"
