@@ -1,7 +1,10 @@
 # The cases of `gbbench bench`. docs/benchmarks.md gives the method.
 plugins: [bench/plugins.py]
 
-# Each library at its fastest settings, with our defaults wherever it has the parameter.
+# Left at "auto", ours would refuse light splits that the peers make, and grow smaller trees.
+leaf_rules: {reg_lambda: 1, min_child_weight: 1}
+
+# Each library at its fastest settings, with the same leaf rules wherever it has the parameter.
 peers:
   xgboost: {library: xgboost}
   lightgbm:

@@ -29,6 +29,7 @@ ENTRY_POINT_GROUP = "gbbench.plugins"
 Registered = TypeVar("Registered", bound=Callable[..., Any])
 PLUGIN_PREFIX = "gbbench_plugin_"
 _table: dict[tuple[str, str], type] = {}
+_by_plugin: dict[str, dict[tuple[str, str], type]] = {}
 _offered: dict[tuple[str, str], bytes] = {}  # plug-ins that only another process has registered
 
 
@@ -128,6 +129,8 @@ def register(kind: str, name: str) -> Callable[[Registered], Registered]:
                 raise InputError(f"The name {name!r} belongs to a built-in {kind}; choose another.")
         component.name = name
         _table[kind, name] = component
+        if component.__module__.startswith(PLUGIN_PREFIX):
+            _by_plugin.setdefault(component.__module__, {})[kind, name] = component
         return given
 
     return add
@@ -209,6 +212,7 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
     source = file.read_bytes()
     name = plugin_name(source)
     if name in sys.modules:
+        _table.update(_by_plugin.get(name, {}))  # another text may have taken its names since
         return
     spec = util.spec_from_file_location(name, file)
     assert spec is not None

@@ -27,3 +27,11 @@ def test_a_broken_plug_in_is_named(tmp_path):
     (tmp_path / "mine.py").write_text("1 / 0")
     with pytest.raises(InputError, match=r"mine\.py failed: ZeroDivisionError"):
         load_plugin(tmp_path / "mine.py")
+
+
+def test_a_plug_in_that_is_edited_back_is_registered_again(tmp_path):
+    text = "import gbbench\n@gbbench.register('metric', 'edited_back')\nclass M(gbbench.Metric):\n"
+    for size in 1, 2, 1:
+        (tmp_path / "mine.py").write_text(f"{text}    size: int = {size}\n")
+        load_plugin(tmp_path / "mine.py")
+        assert resolve("metric", "edited_back").size == size

@@ -9,7 +9,7 @@ methods:
   forest: {booster: random_forest, n_estimators: 100}
   AdaBoost: {booster: adaboost, n_estimators: 100}
   gbtree: {n_estimators: 100, max_depth: 3}
-classic: {booster: {name: gbtree, order: 1}, n_estimators: 100, reg_lambda: 0, min_child_weight: 0}
+classic: {booster: {name: gbtree, order: 1}, n_estimators: 100, reg_lambda: 0, min_child_weight: 0, max_step: 0}
 draws: 5
 draw_rows: 300
 noise: 1

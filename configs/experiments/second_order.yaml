@@ -1,7 +1,7 @@
 seeds: 8
 datasets: [credit, cells, hpc_jobs]
 as_arrays: true
-model: {max_depth: 4, learning_rate: 0.1, reg_lambda: 0, min_child_weight: 0, min_samples_leaf: 10}
+model: {max_depth: 4, learning_rate: 0.1, reg_lambda: 0, min_child_weight: 0, max_step: 0, min_samples_leaf: 10}
 rounds: 100
 
 losses: [squared, absolute, pseudo_huber, logistic]

@@ -8,3 +8,4 @@ model:
   learning_rate: 0.5
   reg_lambda: 0
   min_child_weight: 0
+  max_step: 0

@@ -6,6 +6,6 @@ space:
   learning_rate: {low: 0.02, high: 0.3, log: true}
   subsample: {low: 0.5, high: 1}
   colsample_bytree: {low: 0.3, high: 1}
-  min_child_weight: {low: 0.1, high: 30, log: true}
-  reg_lambda: {low: 0.1, high: 30, log: true}
+  # In rows. No one range of reg_lambda or min_child_weight suits all targets and weights.
+  min_samples_leaf: {low: 1, high: 40, log: true}
 trials: 100

@@ -8,6 +8,10 @@ import os
 import pkgutil
 import signal
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from threading import Timer
 
@@ -39,9 +43,23 @@ def _terminate(*_: object) -> None:
     raise KeyboardInterrupt
 
 
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Each warning is one line, said once however many fits raise it."""
+
+    @cache
+    def say(text: str) -> None:
+        typer.echo(f"Warning: {' '.join(text.split())}", err=True)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(str(message))
+        yield
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)
     try:
-        build_app()(prog_name="gbbench")
+        with _plain_warnings():
+            build_app()(prog_name="gbbench")
     except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")

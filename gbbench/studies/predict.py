@@ -19,7 +19,7 @@ from gbbench.files import replacing_slowly
 from gbbench.model.ensemble import Model
 from gbbench.model.file import load_model
 from gbbench.studies.outputs import check_output
-from gbbench.threads import CORES
+from gbbench.threads import thread_count
 
 # A spreadsheet would run these. Labels such as "+", "-1" or "-ve" are harmless, and are kept.
 _FORMULA = r"(?s)^([=@].|[+-].*[(|!])"
@@ -60,7 +60,7 @@ def _holds_predictions(path: Path) -> bool:
 
 
 def _predictions(model: Model, X: Any) -> pl.DataFrame:
-    raw = model.raw(model.schema.encode(X), threads=CORES)
+    raw = model.raw(model.schema.encode(X), threads=thread_count(None))
     if model.classes is not None:
         chances = model.probabilities(raw)
         labels = pl.Series("prediction", model.classes.tolist()).gather(chances.argmax(axis=1))

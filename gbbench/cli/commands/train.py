@@ -1,7 +1,5 @@
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -49,8 +47,7 @@ def command(
     from gbbench.tracking import TrackingError
 
     spec = DataSpec.of(data, **data_options)
-    with _plain_warnings():
-        trained = train(spec, out, parse_settings(settings), valid, holdout, stream, force)
+    trained = train(spec, out, parse_settings(settings), valid, holdout, stream, force)
     typer.echo(f"Saved {out}: {trained.model.n_rounds_:,} rounds on {trained.rows:,} rows")
     if track:
         try:
@@ -60,19 +57,6 @@ def command(
             typer.echo(f"The model is saved, but the run is not logged. {error}", err=True)
         else:
             typer.echo("Browse the run with: gbbench ui")
-
-
-@contextmanager
-def _plain_warnings() -> Iterator[None]:
-    """Each warning is one line, said once however many fits raise it."""
-
-    @cache
-    def say(text: str) -> None:
-        typer.echo(f"Warning: {' '.join(text.split())}", err=True)
-
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: say(str(message))
-        yield
 
 
 @contextmanager

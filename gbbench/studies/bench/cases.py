@@ -36,6 +36,7 @@ class Case(Config):
     metric: str | dict[str, Any] | None = None
     model: dict[str, Any] = {}
     ours: dict[str, Any] = {}  # parameters for gbbench alone
+    leaf_rules: dict[str, float] = {}  # for gbbench, wherever its booster would have "auto"
     peers: list[str] = []
     repeats: PositiveInt | None = None  # a cap, for the longest cases
     relative_to: str | None = None  # another case, whose time ours is also divided by
@@ -44,6 +45,11 @@ class Case(Config):
     setup: str | None = None
     environment: dict[str, str] = {}
     per: PositiveInt = 1  # divides the time, as by a number of trials
+
+    def our_parameters(self) -> dict[str, Any]:
+        given = self.model | self.ours
+        defaults = resolve("booster", given.get("booster") or "gbtree").defaults
+        return {k: v for k, v in self.leaf_rules.items() if defaults.get(k) == "auto"} | given
 
     def draws(self) -> list[tuple[Dataset, Dataset]]:
         """Pairs of training and held-out rows. The first is timed, and all are scored.
@@ -80,6 +86,7 @@ class Group(Config):
 
 class Bench(Config):
     plugins: list[str] = []  # files beside the config
+    leaf_rules: dict[str, float] = {}
     peers: dict[str, Entrant] = {}
     default_peers: list[str] = []
     groups: dict[str, Group]
@@ -100,7 +107,7 @@ class Bench(Config):
             for key, value in shared.items()
             if isinstance(value, dict) and isinstance(case.get(key), dict)
         }
-        return {"peers": self.default_peers} | shared | case | merged
+        return {"peers": self.default_peers, "leaf_rules": self.leaf_rules} | shared | case | merged
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

@@ -71,7 +71,7 @@ def time_model(
 
 def _model(case: Case, peer: Entrant | None, task: Any, **changes: Any) -> Any:
     if peer is None:
-        return build_model(OURS, task, case.model | case.ours | changes)
+        return build_model(OURS, task, case.our_parameters() | changes)
     parameters = peer.model | peer.by_task.get(task, {}) | case.model | changes
     return build_model(peer.library, task, parameters)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gbbench.report.statistics import Interval, jackknife_interval, resampled_interval
 from gbbench.studies.models import OURS, fit_arguments, score
-from gbbench.studies.tuning.fitting import Problem, _model
+from gbbench.studies.tuning.fitting import Problem, model_for
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
 from gbbench.studies.tuning.splits import Splits
@@ -57,6 +57,6 @@ def _test_scores(problem: Problem, settings: Sequence[Mapping[str, Any]]) -> np.
     unit = np.unique(ids, return_inverse=True)[1]
     # Rows of a group, or close in time, are not independent, so they leave together.
     block = unit * BLOCKS // (unit.max() + 1) if splits.kind == "time" else unit % BLOCKS
-    models = [_model(problem, OURS, each).fit(**tuning) for each in settings]
+    models = [model_for(problem, OURS, each).fit(**tuning) for each in settings]
     parts = (test.take(np.flatnonzero(block != left)) for left in [-1, *np.unique(block)])
     return np.array([[score(m, part, problem.test_metric) for m in models] for part in parts]).T

@@ -119,7 +119,7 @@ def fit_and_test(
     """The outcome on the test rows of a fit on all the others, and the model's file if asked."""
     try:
         _warm_up(problem, library, parameters)
-        model, watch = _model(problem, library, parameters), _stopwatch(problem, parameters)
+        model, watch = model_for(problem, library, parameters), _stopwatch(problem, parameters)
         rows, started = fit_arguments(problem.data.take(problem.splits.tuning)), time.time()
         with watch.running():
             model.fit(**rows)
@@ -148,7 +148,7 @@ def _fitted_folds(
         yield model
 
 
-def _model(problem: Problem, library: str, parameters: Mapping[str, Any]) -> Any:
+def model_for(problem: Problem, library: str, parameters: Mapping[str, Any]) -> Any:
     if problem.threads and (
         library != OURS or "n_jobs" in used_parameters(parameters.get("booster"))
     ):
@@ -168,15 +168,15 @@ def _warm_up(problem: Problem, library: str, parameters: Mapping[str, Any]) -> N
         rows = problem.splits.tuning
         few = fit_arguments(problem.data.take(rows[:: 1 + len(rows) // WARM_UP_ROWS]))
         with suppress(Exception):  # the real fit will say what is wrong
-            model = _model(problem, library, {**parameters, "n_estimators": 2})
+            model = model_for(problem, library, {**parameters, "n_estimators": 2})
             model.fit(**few, eval_set=[few])
 
 
 def _watching(problem: Problem, library: str, parameters: Mapping[str, Any]) -> Any:
     """A model that records, and stops on, the study's metric, where its library has that metric."""
     with suppress(InputError):
-        return _model(problem, library, {"eval_metric": problem.metric, **parameters})
-    return _model(problem, library, parameters)
+        return model_for(problem, library, {"eval_metric": problem.metric, **parameters})
+    return model_for(problem, library, parameters)
 
 
 def _prepared(problem: Problem, library: str, model: Any, index: int) -> Any:
