@@ -31,7 +31,7 @@ def log_training(trained: Trained, model_file: Path, plugins: Sequence[Path]) ->
     with TemporaryDirectory() as scratch:
         run = Run(
             dataset.name,
-            params=trained.parameters,
+            params=trained.model.settings_,
             metrics=metrics,
             curves=curves,
             tags={
@@ -45,15 +45,15 @@ def log_training(trained: Trained, model_file: Path, plugins: Sequence[Path]) ->
             plugins=plugins,
             started=trained.started,
             view=View(list(metrics), ["booster", "loss"], tags=["metric"], curves=list(curves)),
-            description=_description(trained, model_file),
+            description=_description(trained),
         )
         return Tracker(EXPERIMENT).log(run)
 
 
-def _description(trained: Trained, model_file: Path) -> str:
+def _description(trained: Trained) -> str:
     fit = (
         f"{trained.model.n_rounds_:,} rounds on {trained.rows:,} rows of "
-        f"{literal(trained.dataset.name)}, saved as {literal(model_file)}."
+        f"{literal(trained.dataset.name)}."
     )
     if not trained.scores:
         return f"{fit} No rows were kept for validation, so there is no score."

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from gbbench import InputError
+from gbbench import InputError, load
 from gbbench.cli import build_app
 from gbbench.data.spec import DataSpec
 from gbbench.studies.predict import predict_file
@@ -22,7 +22,7 @@ def gbbench(line):
     return CliRunner().invoke(build_app(), line.split(), catch_exceptions=False).output
 
 
-def test_runs_have_one_key_for_their_scores(client, linked):
+def test_runs_have_every_setting_and_one_key_for_their_scores(client, linked):
     said = [
         gbbench(f"train {data} --set n_estimators=3 --out m.gbb") for data in ("credit", "diabetes")
     ]
@@ -35,6 +35,9 @@ def test_runs_have_one_key_for_their_scores(client, linked):
         assert score in run.data.tags["mlflow.note.content"]
         assert f"runs:/{run.info.run_id}/model" in run.data.tags["mlflow.note.content"]
     assert runs[0].data.metrics["constant_score"] == pytest.approx(77, rel=0.1)  # the target's SD
+    params = runs[0].data.params
+    assert params.keys() == load("m.gbb").settings_.keys()
+    assert (params["booster"], params["loss"], params["subsample"]) == ("gbtree", "squared", "1.0")
 
 
 def write_table(dates, separator=",", decimal=".", header=True, pad=""):
