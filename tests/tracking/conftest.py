@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gbbench.studies.tuning import mirror
-from gbbench.tracking.store import Store, sqlite_uri
+from gbbench.tracking.store import MLFLOW_DEFAULTS, Store, sqlite_uri
 
 
 @pytest.fixture(scope="session")
@@ -29,6 +29,9 @@ class InThread(ThreadPoolExecutor):
 def enter(monkeypatch):
     """Works in a folder, where MLflow's own functions find the store too."""
     monkeypatch.setattr(mirror, "LocalProcesses", InThread)
+    # Or that thread would change the environment while another starts a process, which can fail.
+    for key, value in MLFLOW_DEFAULTS.items():
+        monkeypatch.setenv(key, value)
     monkeypatch.delenv("MLFLOW_EXPERIMENT_NAME", raising=False)
 
     def enter(folder):
