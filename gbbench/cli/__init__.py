@@ -18,6 +18,7 @@ from threading import Timer
 import typer
 
 from gbbench.cli import commands
+from gbbench.cli.links import print_links
 from gbbench.errors import InputError
 
 TIDYING_SECONDS = 10
@@ -30,6 +31,7 @@ def build_app() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
+    app.callback()(print_links)
     for module in pkgutil.iter_modules(commands.__path__):
         app.command(module.name)(import_module(f"{commands.__name__}.{module.name}").command)
     return app

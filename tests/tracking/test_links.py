@@ -5,8 +5,26 @@ import sys
 import urllib.request
 from itertools import takewhile
 
+import pytest
+from typer.testing import CliRunner
+
+from gbbench.cli import build_app
 from gbbench.tracking import Run, Tracker, View, links
 from gbbench.tracking.store import Store
+
+
+@pytest.mark.parametrize(
+    ("line", "study"),
+    [
+        ("train diabetes --set n_estimators=2 --out m.gbb", "train"),
+        ("sweep --data diabetes --set n_estimators=2 --trials 1 --workers 1", "sweep diabetes"),
+    ],
+)
+def test_a_command_ends_with_its_link(client, line, study):
+    said = CliRunner().invoke(build_app(), line.split(), catch_exceptions=False).stdout
+    number = client.get_experiment_by_name(study).experiment_id
+    page = f"#/experiments/{number}/runs?workflowType=machine_learning&viewStateShareKey=gbbench"
+    assert said.endswith(f"{study}: http://127.0.0.1:5000/{page}\n")
 
 
 def test_the_users_experiment_takes_every_study_each_with_a_view(client, linked, monkeypatch):

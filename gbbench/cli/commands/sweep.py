@@ -64,4 +64,4 @@ def command(
         print(f"  {key}: {f'{value:.4g}' if isinstance(value, float) else value}")
     print(f"{result.metric} in the folds: {result.best_score:.5g}")
     print(f"{result.metric} on the test rows: {result.test_score:.5g} (untuned: {untuned})")
-    print(f"Model, tables and report: {result.folder}\nBrowse the runs with: gbbench ui")
+    print(f"Model, tables and report: {result.folder}")

@@ -55,8 +55,6 @@ def command(
                 log_training(trained, model_file, plugin or [])
         except TrackingError as error:
             typer.echo(f"The model is saved, but the run is not logged. {error}", err=True)
-        else:
-            typer.echo("Browse the run with: gbbench ui")
 
 
 @contextmanager
