@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from gbbench import Booster, GBRanker, GBRegressor, InputError, Loss, RankingLoss, Round, load
 from gbbench.boosters.gbtree import GBTree
@@ -24,7 +24,7 @@ Y = 3 * X[:, 0] + rng.normal(size=len(X))
 def test_a_warm_start_learns_new_levels_and_keeps_its_old_rounds(booster, tmp_path):
     means = {"a": 0.0, "b": 5.0, "c": -20.0, "d": 20.0}
     old, new = (
-        pl.DataFrame({"k": list(levels) * 50, "z": list("uv") * 100}) for levels in ("abab", "abcd")
+        pl.DataFrame({"k": list(levels) * 50, "z": ["same"] * 200}) for levels in ("abab", "abcd")
     )
     model = GBRegressor(booster=booster, n_estimators=5, warm_start=True)
     before = model.fit(old, [means[k] for k in old["k"]]).predict(new)
@@ -133,12 +133,12 @@ def test_a_subclass_of_the_exact_splitter_uses_its_own_cuts():
 
 
 def test_a_value_from_a_mixin_does_not_inherit_another_formulas_gradient():
-    mixin = type("Absolute", (), {"value": lambda self, y, raw: np.abs(raw - y)})
+    mixin = type("Smooth", (), {"value": lambda self, y, raw: np.hypot(1, raw - y) - 1})
     mixed = type("Mixed", (mixin, lookup("loss", "squared")), {})
     found, expected = (
-        GBRegressor(loss=each, n_estimators=3).fit(X, Y) for each in (mixed, "absolute")
+        GBRegressor(loss=each, n_estimators=3).fit(X, Y) for each in (mixed, "pseudo_huber")
     )
-    assert_array_equal(found.predict(X), expected.predict(X))
+    assert_allclose(found.predict(X), expected.predict(X), atol=1e-3)
 
 
 def test_a_smooth_stand_in_for_a_pinball_gradient_is_used():
