@@ -19,7 +19,7 @@ from gbbench.errors import InputError, unknown
 HOMES = {
     "booster": "gbbench.boosters",
     "splitter": "gbbench.splitters",
-    "criterion": "gbbench.trees.criteria",
+    "criterion": "gbbench.criteria",
     "loss": "gbbench.losses",
     "metric": "gbbench.metrics",
     "dataset": "gbbench.data.builtin",
@@ -57,6 +57,11 @@ class Component:
     def spec(self) -> dict[str, Any]:
         """The plain form from which `resolve` builds an equal component."""
         return {"name": self.label, **self.parameters}
+
+    def defines(self, method: str) -> bool:
+        """Whether it has its own version of one of its base class's optional methods."""
+        base = next(each for each in type(self).__mro__ if each.__bases__ == (Component,))
+        return getattr(type(self), method) is not getattr(base, method)
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{key}={value!r}" for key, value in self.parameters.items())

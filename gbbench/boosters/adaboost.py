@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from gbbench.boosters.base import TREES, Booster
-from gbbench.boosters.fit import Fit
 from gbbench.data.dataset import Task
-from gbbench.metrics import weighted_mean
+from gbbench.engine.fit import Fit
+from gbbench.metrics.base import weighted_mean
 from gbbench.model.ensemble import Combine, Round
 from gbbench.registry import register
 from gbbench.trees.predict import find_leaves

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gbbench.boosters.fit import Fit
 from gbbench.data.dataset import Task
+from gbbench.engine.fit import Fit
 from gbbench.errors import InputError
 from gbbench.model.ensemble import Combine, Round
 from gbbench.registry import Component

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Interval
 
-from gbbench.boosters.fit import Fit
 from gbbench.boosters.gbtree import GradientTrees
+from gbbench.engine.fit import Fit
 from gbbench.model.ensemble import Round
 from gbbench.registry import register
 

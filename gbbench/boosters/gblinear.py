@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gbbench.boosters._linear_sweep import design_columns, means_and_centres, sweep
 from gbbench.boosters.base import EVERY_BOOSTER, Booster, uses
-from gbbench.boosters.fit import Fit
+from gbbench.engine.coordinate_descent import design_columns, means_and_centres, sweep
+from gbbench.engine.fit import Fit
 from gbbench.errors import InputError
 from gbbench.model.ensemble import Round
 from gbbench.model.linear import owners

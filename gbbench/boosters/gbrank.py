@@ -6,8 +6,8 @@ import numpy as np
 from annotated_types import Gt
 
 from gbbench.boosters.base import TREES, Booster
-from gbbench.boosters.fit import Fit
 from gbbench.data.dataset import Task
+from gbbench.engine.fit import Fit
 from gbbench.jit import kernel
 from gbbench.model.ensemble import Round, Scores
 from gbbench.registry import register

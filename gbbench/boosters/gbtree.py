@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval
 
-from gbbench.boosters._cross_fit import CrossFit
 from gbbench.boosters.base import TREES, Booster, uses
-from gbbench.boosters.fit import Fit
+from gbbench.engine.cross_fit import CrossFit
+from gbbench.engine.fit import Fit
 from gbbench.model.ensemble import Round
 from gbbench.registry import register
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from gbbench.boosters.base import TREES, Booster
-from gbbench.boosters.fit import Fit
 from gbbench.data.dataset import Task
 from gbbench.data.rows import take_matrix
+from gbbench.engine.fit import Fit
 from gbbench.model.ensemble import Round
 from gbbench.registry import register, resolve
 from gbbench.trees.predict import find_leaves

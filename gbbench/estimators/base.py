@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from gbbench.boosters.fit import Fit
 from gbbench.data.dataset import Task
 from gbbench.data.schema import Schema
+from gbbench.engine.fit import Fit
 from gbbench.errors import InputError, unknown
 from gbbench.estimators.parameters import (
     PARAMETER_TYPES,
@@ -22,14 +22,14 @@ from gbbench.estimators.parameters import (
     with_parameter,
 )
 from gbbench.estimators.prepared import Kind, Prepared, prepare
-from gbbench.estimators.vectors import as_margin
-from gbbench.losses.rows import by_row
+from gbbench.estimators.validation import as_margin
+from gbbench.losses.base import by_row
 from gbbench.model import insight
 from gbbench.model.ensemble import Model
 from gbbench.registry import offer_plug_ins, packed_plug_ins, resolve
 from gbbench.settings import Settings
 from gbbench.threads import thread_count
-from gbbench.training import Outcome, train
+from gbbench.training.loop import Outcome, train
 
 if TYPE_CHECKING:
     import polars as pl

@@ -12,9 +12,9 @@ from gbbench.errors import InputError
 from gbbench.estimators.base import GBEstimator
 from gbbench.estimators.parameters import restored
 from gbbench.estimators.prepared import Given
-from gbbench.estimators.vectors import as_numbers
+from gbbench.estimators.validation import as_numbers
 from gbbench.registry import checked, resolve
-from gbbench.training import Outcome
+from gbbench.training.loop import Outcome
 
 
 class GBRegressor(RegressorMixin, GBEstimator):

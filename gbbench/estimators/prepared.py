@@ -14,7 +14,7 @@ from gbbench.data.matrix import Matrix
 from gbbench.data.rows import Rows
 from gbbench.data.schema import Schema, check_size
 from gbbench.errors import InputError, unknown
-from gbbench.estimators import vectors
+from gbbench.estimators import validation
 
 Kind = Literal["regression", "classification", "ranking"]
 _KEYS = ("X", "y", "sample_weight", "qid", "base_margin")
@@ -48,10 +48,10 @@ class Given:
             raise InputError("GBRanker needs qid, the query of each row; the others take none.")
         given = cls(
             table,
-            vectors.as_vector("y", y, n_rows),
-            vectors.as_weights(sample_weight, n_rows),
-            None if qid is None else vectors.as_vector("qid", qid, n_rows),
-            vectors.as_margin(base_margin, n_rows),
+            validation.as_vector("y", y, n_rows),
+            validation.as_weights(sample_weight, n_rows),
+            None if qid is None else validation.as_vector("qid", qid, n_rows),
+            validation.as_margin(base_margin, n_rows),
         )
         return given if given.weight is None or given.weight.all() else given.take(given.weight > 0)
 
@@ -62,16 +62,16 @@ class Given:
 
     def encoded(self, matrix: Matrix, classes: np.ndarray | None) -> Rows:
         y = (
-            vectors.as_numbers("y", self.y)
+            validation.as_numbers("y", self.y)
             if classes is None
-            else vectors.class_codes(self.y, classes)
+            else validation.class_codes(self.y, classes)
         )
         return Rows(matrix, y, self.weight, self.groups(), self.margin)
 
     def groups(self) -> np.ndarray | None:
         if self.qid is None:
             return None
-        return np.searchsorted(vectors.distinct("qid", self.qid), self.qid).astype(np.int64)
+        return np.searchsorted(validation.distinct("qid", self.qid), self.qid).astype(np.int64)
 
 
 @dataclass
@@ -136,7 +136,7 @@ def prepare(
     if known:
         classes = known[1]
     else:
-        classes = vectors.find_classes(train.y) if kind == "classification" else None
+        classes = validation.find_classes(train.y) if kind == "classification" else None
     if hold_out:
         held = _held_out(train, kind, *hold_out)
         train, others["valid"] = train.take(~held), train.take(held)
@@ -160,7 +160,7 @@ def prepare(
         name: given.encoded(schema.encode(given.X), classes) for name, given in others.items()
     }
     rows = train.encoded(matrix, classes)
-    vectors.check_scale(rows.y, rows.weight)
+    validation.check_scale(rows.y, rows.weight)
     return Prepared(kind, schema, classes, rows, evaluations, bool(hold_out))
 
 

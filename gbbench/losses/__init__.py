@@ -1,1 +1,1 @@
-"""One file a family of losses, and what is derived from any loss."""
+"""One file a family of losses."""

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from gbbench.derivatives.autodiff import by_jets
+from gbbench.derivatives.differences import by_differences
 from gbbench.errors import InputError
-from gbbench.losses.differences import by_differences
-from gbbench.losses.jets import by_jets
-from gbbench.metrics import weighted_mean
+from gbbench.metrics.base import weighted_mean
 from gbbench.registry import Component
 
 Array = np.ndarray
@@ -93,9 +93,6 @@ class Loss(Component):
         """`y` as the methods receive it: integers for many classes, so that it can index."""
         return np.ascontiguousarray(y, dtype=np.intp if self.task == "multiclass" else float)
 
-    def defines(self, method: str) -> bool:
-        return getattr(type(self), method) is not getattr(Loss, method)
-
     def in_target_units(self) -> bool:
         """Whether the (first) raw score is itself the prediction of y, with no link between."""
         if self.task != "regression":
@@ -131,3 +128,15 @@ def softmax(raw: Array) -> Array:
     shares = np.exp(raw - raw.max(axis=1, keepdims=True))
     shares *= 1.0 / shares.sum(axis=1, keepdims=True)
     return shares
+
+
+def by_row(raw: Array) -> Array:
+    """Outputs x rows as rows x outputs, or as one value a row if there is one output."""
+    return raw[0] if len(raw) == 1 else raw.T
+
+
+def as_seen(raw: Array) -> Array:
+    """Outputs x rows as a loss sees it, and read-only, so that a loss cannot corrupt the fit."""
+    seen = by_row(raw)
+    seen.setflags(write=False)
+    return seen

@@ -12,11 +12,10 @@ from annotated_types import Ge
 
 from gbbench.errors import InputError
 from gbbench.jit import kernel, routine
+from gbbench.jit.intrinsics import add_unordered, bits, flat
 from gbbench.losses.base import Array, RankingLoss
-from gbbench.losses.kernels import add_unordered
-from gbbench.metrics import position_discount, relevance_gain
+from gbbench.metrics.ranking import position_discount, relevance_gain
 from gbbench.registry import register
-from gbbench.trees.machine import bits, flat
 from gbbench.trees.sorting import PLACE, SPARE_WORDS, sort, sortable
 
 LARGEST_QUERY = 10_000  # while its scores are tied, every pair of a query's rows is visited

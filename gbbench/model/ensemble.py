@@ -9,8 +9,7 @@ import numpy as np
 from gbbench.data.dataset import Task
 from gbbench.data.schema import Schema
 from gbbench.errors import InputError
-from gbbench.losses.base import Loss
-from gbbench.losses.rows import by_row
+from gbbench.losses.base import Loss, by_row
 from gbbench.model.linear import add_linear, widened
 from gbbench.threads import row_chunks
 from gbbench.trees.blocks import Columns, by_column, in_memory_parts

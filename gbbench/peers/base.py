@@ -13,8 +13,8 @@ from sklearn.utils.class_weight import compute_sample_weight
 from gbbench.data.dataset import Task
 from gbbench.data.schema import Schema
 from gbbench.errors import InputError
-from gbbench.estimators.vectors import class_codes, distinct
-from gbbench.metrics import CLASSIFICATION
+from gbbench.estimators.validation import class_codes, distinct
+from gbbench.metrics.base import CLASSIFICATION
 from gbbench.peers.settings import Settings, Unsupported
 
 __all__ = ["Fold", "Peer", "Rows", "Unsupported"]

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
+from gbbench.engine.objective.evaluation import derivatives, values
 from gbbench.losses.base import Array, Loss
-from gbbench.losses.rows import derivatives, values
 from gbbench.report.plots import lines
 from gbbench.report.style import figure
 

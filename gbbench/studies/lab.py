@@ -18,7 +18,7 @@ from gbbench.data.generators import Generator
 from gbbench.data.loading import load_dataset
 from gbbench.data.schema import Schema
 from gbbench.estimators import estimator_for
-from gbbench.metrics import CLASSIFICATION, default_metric
+from gbbench.metrics.base import CLASSIFICATION, default_metric
 from gbbench.studies import models
 from gbbench.studies.config import Config
 from gbbench.studies.sweeps import sweep

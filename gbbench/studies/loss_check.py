@@ -8,16 +8,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from gbbench.derivatives.autodiff import by_jets
+from gbbench.derivatives.differences import by_differences
+from gbbench.engine.objective.evaluation import derivatives, values
+from gbbench.engine.objective.independence import refuse_coupled_rows
+from gbbench.engine.objective.objective import Objective, check_declarations
+from gbbench.engine.objective.start import Target, best_constant, negligible
 from gbbench.errors import InputError
 from gbbench.estimators import estimator_for
-from gbbench.losses.base import Array, Loss
-from gbbench.losses.differences import by_differences
-from gbbench.losses.independence import refuse_coupled_rows
-from gbbench.losses.jets import by_jets
-from gbbench.losses.objective import Objective, check_declarations
-from gbbench.losses.rows import as_seen, derivatives, values
-from gbbench.losses.survey import Target, best_constant, negligible
-from gbbench.metrics import NDCG
+from gbbench.losses.base import Array, Loss, as_seen
+from gbbench.metrics.ranking import NDCG
 
 ROWS, CLASSES, QUERY_SIZE, ROUNDS = 600, 3, 10, 30
 LIKELY_RAW = 30  # behind a link, ordinary fits stay within this

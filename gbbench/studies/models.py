@@ -9,7 +9,8 @@ from gbbench.data.dataset import Dataset
 from gbbench.data.loading import load_dataset
 from gbbench.data.spec import DataSpec
 from gbbench.estimators import estimator_for
-from gbbench.metrics import CLASSIFICATION, MeanLoss, default_metric
+from gbbench.metrics.base import CLASSIFICATION, default_metric
+from gbbench.metrics.loss import MeanLoss
 from gbbench.registry import resolve
 
 OURS = "gbbench"

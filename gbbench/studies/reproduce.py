@@ -12,10 +12,10 @@ from gbbench.errors import InputError
 from gbbench.report.pages import escaped
 from gbbench.report.reproduction import Results
 from gbbench.studies.claims import Verdict
-from gbbench.studies.executor import Executor, Job, open_executor
 from gbbench.studies.experiment import Experiment, Measurement, Result, flattened, select
 from gbbench.studies.progress import Meter
 from gbbench.tracking import Run, Tracker, TrackingError, View
+from gbbench.workers.executor import Executor, Job, open_executor
 
 DEFAULT_FOLDER = Path("results")
 

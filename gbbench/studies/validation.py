@@ -11,11 +11,11 @@ import numpy as np
 from gbbench.data.dataset import Dataset
 from gbbench.data.holdout import folds, held_out
 from gbbench.estimators import estimator_for
-from gbbench.metrics import CLASSIFICATION
+from gbbench.metrics.base import CLASSIFICATION
 from gbbench.registry import resolve
 from gbbench.studies.models import fit_arguments
 from gbbench.studies.progress import Meter
-from gbbench.training import Progress
+from gbbench.training.loop import Progress
 
 Parameters = Mapping[str, Any]
 Curves = dict[str, list[float]]  # validation scores, by metric and round

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gbbench.jit import inlined, kernel
-from gbbench.trees.lanes import WIDTH, count_leading, load
-from gbbench.trees.machine import flat
+from gbbench.jit.intrinsics import flat
+from gbbench.jit.simd import WIDTH, count_leading, load
 
 _PADDING = np.full(WIDTH, np.inf)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from gbbench.data.matrix import Stream
 from gbbench.jit import kernel
+from gbbench.jit.intrinsics import LINE, flat, on_a_line
 from gbbench.threads import row_chunks, thread_map
-from gbbench.trees.machine import LINE, flat, on_a_line
 
 BLOCK_ROWS = 1024
 _BLOCK_CELLS = 1 << 19

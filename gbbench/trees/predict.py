@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gbbench.jit.intrinsics import LINE
 from gbbench.threads import row_parts, thread_map
 from gbbench.trees.bins import Cuts
 from gbbench.trees.blocks import BLOCK_ROWS, Columns, aligned, for_each_block
-from gbbench.trees.machine import LINE
 from gbbench.trees.routing import add_trees, scratch, write_leaves
 from gbbench.trees.tree import NODE, Tree
 

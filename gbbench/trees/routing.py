@@ -11,9 +11,9 @@ import numpy as np
 from numba import types
 
 from gbbench.jit import inlined, kernel, routine
+from gbbench.jit.intrinsics import LINE, flat, native, on_a_line, wide
+from gbbench.jit.simd import where
 from gbbench.trees.blocks import BLOCK_ROWS
-from gbbench.trees.lanes import where
-from gbbench.trees.machine import LINE, flat, native, on_a_line, wide
 from gbbench.trees.tree import in_set
 
 _FEWEST_ROWS_TO_SWEEP = 32

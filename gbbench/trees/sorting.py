@@ -3,8 +3,8 @@
 from typing import Any
 
 from gbbench.jit import inlined, routine
-from gbbench.trees.lanes import WIDTH, lane, load, repeat, where
-from gbbench.trees.machine import flat
+from gbbench.jit.intrinsics import flat
+from gbbench.jit.simd import WIDTH, lane, load, repeat, where
 
 PLACE = (1 << 24) - 1  # the bits of a word that say where its number came from
 SPARE_WORDS = 256  # both of `sort`'s arrays need so many beyond their numbers

@@ -13,8 +13,8 @@ from sklearn.linear_model import (
 )
 
 from gbbench import GBClassifier, GBRanker, GBRegressor, InputError, Loss, load
-from gbbench.boosters._linear_sweep import design_columns
 from gbbench.data.matrix import Batches, Stream
+from gbbench.engine.coordinate_descent import design_columns
 from gbbench.peers import make_peer
 
 LINEAR = {"booster": "gblinear", "reg_lambda": 0.05, "reg_alpha": 0.02}

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 from gbbench import InputError, RankingLoss
-from gbbench.losses.descent import Descent, Leaves
+from gbbench.engine.objective.descent import Descent, Leaves
 from gbbench.registry import resolve
 
 rng = np.random.default_rng(0)

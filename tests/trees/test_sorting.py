@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gbbench.jit import kernel
-from gbbench.trees.machine import flat
+from gbbench.jit.intrinsics import flat
 from gbbench.trees.sorting import PLACE, SPARE_WORDS, sort, sortable
 
 

@@ -11,7 +11,7 @@ from time import perf_counter
 import joblib
 import polars as pl
 
-from gbbench.metrics import default_metric
+from gbbench.metrics.base import default_metric
 from gbbench.studies.bench.cases import Case
 from gbbench.studies.bench.timing import Sample
 

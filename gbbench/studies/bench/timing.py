@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from gbbench.data.dataset import Dataset
-from gbbench.metrics import CLASSIFICATION, default_metric
+from gbbench.metrics.base import CLASSIFICATION, default_metric
 from gbbench.peers import Peer
 from gbbench.registry import load_plugin, resolve
 from gbbench.studies.bench.cases import Case, Entrant

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gbbench.studies.comparisons.config import ComparisonConfig
-from gbbench.studies.executor import open_executor
 from gbbench.studies.tuning.mirror import Mirror
 from gbbench.studies.tuning.settings import Source, read_study
+from gbbench.workers.executor import open_executor
 
 if TYPE_CHECKING:
     from gbbench.data.dataset import Dataset

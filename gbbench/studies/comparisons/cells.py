@@ -12,7 +12,7 @@ import numpy as np
 from gbbench.data.dataset import Dataset, Task
 from gbbench.data.loading import load_dataset
 from gbbench.errors import InputError
-from gbbench.metrics import Metric
+from gbbench.metrics.base import Metric
 from gbbench.studies.comparisons.config import ComparisonConfig, MethodConfig
 from gbbench.studies.models import OURS
 from gbbench.studies.tuning.fitting import Problem

@@ -9,10 +9,10 @@ import polars as pl
 from gbbench.report.comparison_report import Setup
 from gbbench.studies.comparisons.cells import Cell
 from gbbench.studies.comparisons.config import ComparisonConfig
-from gbbench.studies.executor import Job
 from gbbench.studies.tuning.fitting import Outcome
 from gbbench.studies.tuning.search import Search
 from gbbench.tracking import Run
+from gbbench.workers.executor import Job
 
 
 @dataclass(frozen=True)

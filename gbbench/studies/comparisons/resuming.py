@@ -13,10 +13,10 @@ from typing import Any
 import optuna
 
 from gbbench.studies.comparisons.cells import Cell
-from gbbench.studies.executor import Executor, Job
 from gbbench.studies.tuning.journal import Journal
 from gbbench.studies.tuning.recheck import checks, first_difference
 from gbbench.studies.tuning.search import Search
+from gbbench.workers.executor import Executor, Job
 
 _REPORT = ("*.png", "*.pdf", "*.csv", "*.tex", "index.html", "README.md")
 

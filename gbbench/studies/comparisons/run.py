@@ -15,12 +15,12 @@ from gbbench.studies.comparisons.cells import Cell, plan_cells
 from gbbench.studies.comparisons.config import ComparisonConfig
 from gbbench.studies.comparisons.measure import Point, child_run, measure, refused, setup_of, tables
 from gbbench.studies.comparisons.resuming import Searches, open_edition
-from gbbench.studies.executor import Executor, Job
 from gbbench.studies.progress import Meter
 from gbbench.studies.tuning.fitting import keeping_folds
 from gbbench.studies.tuning.journal import Journal, claimed
 from gbbench.studies.tuning.mirror import Mirror
 from gbbench.tracking import Run, View, literal
+from gbbench.workers.executor import Executor, Job
 
 _ARTIFACTS = ("*.png", "*.csv", "*.tex", "index.html")
 

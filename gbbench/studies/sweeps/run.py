@@ -9,7 +9,6 @@ from gbbench.data.dataset import Dataset
 from gbbench.data.summary import describe
 from gbbench.errors import InputError
 from gbbench.files import replacing
-from gbbench.studies.executor import Executor
 from gbbench.studies.progress import Meter
 from gbbench.studies.sweeps.config import SweepConfig
 from gbbench.studies.sweeps.plan import Plan, plan_sweep
@@ -21,6 +20,7 @@ from gbbench.studies.tuning.journal import claimed
 from gbbench.studies.tuning.mirror import Mirror
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
+from gbbench.workers.executor import Executor
 
 
 def run_sweep(

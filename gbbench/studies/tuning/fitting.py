@@ -21,9 +21,9 @@ from gbbench.registry import resolve
 from gbbench.studies.models import OURS, build_model, fit_arguments, score
 from gbbench.studies.stopwatch import Stopwatch
 from gbbench.studies.tuning.splits import Splits
-from gbbench.studies.workers.scratch import Scratch
 from gbbench.threads import thread_count
 from gbbench.tracking import code_version
+from gbbench.workers.scratch import Scratch
 
 CURVE_POINTS = 50
 WARM_UP_ROWS = 300

@@ -10,10 +10,10 @@ from functools import cache
 from threading import Condition, Thread
 from typing import Self
 
-from gbbench.studies.workers import serve
-from gbbench.studies.workers.local import LocalProcesses
 from gbbench.tracking import Run, Tracker, links
 from gbbench.tracking.store import Store, mlflow_defaults
+from gbbench.workers import serve
+from gbbench.workers.local import LocalProcesses
 
 RETRY_SECONDS = 2.0
 # How long the end of a study waits for each next run: normally, and in an outage or after Ctrl-C.

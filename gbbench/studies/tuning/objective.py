@@ -5,7 +5,8 @@ from typing import Any
 
 from gbbench.errors import InputError
 from gbbench.losses.base import Loss
-from gbbench.metrics import MeanLoss, Metric, default_metric
+from gbbench.metrics.base import Metric, default_metric
+from gbbench.metrics.loss import MeanLoss
 from gbbench.registry import resolve
 from gbbench.studies.tuning.method import Method
 

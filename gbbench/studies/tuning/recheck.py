@@ -15,12 +15,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gbbench.studies.executor import Job, WorkerDied
 from gbbench.studies.models import OURS
 from gbbench.studies.tuning.fitting import Outcome, Problem, cross_validate, fit_and_test, opening
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
 from gbbench.studies.tuning.settings import COMPONENT_KINDS
+from gbbench.workers.executor import Job, WorkerDied
 
 TOLERANCE = 1e-6  # relative: above the rounding of another processor or of a rearranged formula
 _ACCIDENTS = ("WorkerDied", "MemoryError", "OSError")  # failures that say nothing of the code

@@ -8,11 +8,11 @@ from concurrent.futures import Future
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from gbbench.studies.executor import Executor, Job, WorkerDied
 from gbbench.studies.models import refit_parameters
 from gbbench.studies.tuning.fitting import Outcome, cross_validate, fit_and_test
 from gbbench.studies.tuning.journal import Journal
 from gbbench.studies.tuning.sampling import Sampler, Trial
+from gbbench.workers.executor import Executor, Job, WorkerDied
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import polars as pl
 
 from gbbench.data.dataset import Dataset
 from gbbench.errors import InputError, unknown
-from gbbench.metrics import CLASSIFICATION
+from gbbench.metrics.base import CLASSIFICATION
 from gbbench.studies.tuning.settings import StudyConfig
 
 Rows = np.ndarray

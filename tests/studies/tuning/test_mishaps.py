@@ -83,7 +83,7 @@ def write():
         time.sleep(600)
 """
 IN_A_WORKER = """
-from gbbench.studies.workers.local import LocalProcesses
+from gbbench.workers.local import LocalProcesses
 LocalProcesses(1, threads=1, preload="gbbench", plug_ins=False).submit(write).result()
 """
 IN_A_COMMAND = """

@@ -1,0 +1,1 @@
+"""Derivatives of a loss from its value alone."""

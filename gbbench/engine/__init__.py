@@ -1,0 +1,1 @@
+"""What runs a fit. Parts call it through `fit.py`, and need know nothing else here."""

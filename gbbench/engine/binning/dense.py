@@ -1,0 +1,89 @@
+"""Asking a splitter for each feature's cuts, given a dense or streamed table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gbbench.data.rows import take_matrix
+from gbbench.jit import kernel
+from gbbench.jit.intrinsics import flat
+from gbbench.threads import thread_map
+from gbbench.trees.blocks import in_memory_parts
+
+SAMPLE_ROWS = 32_768  # a dense table's cuts are proposed from at most this many rows
+NO_CUTS = np.zeros(0)
+
+
+@dataclass(frozen=True)
+class Proposer:
+    cuts: Callable[[np.ndarray, np.ndarray], np.ndarray]  # from distinct values and their weights
+    max_bin: int
+    keeps_few_values: bool  # up to max_bin values get a bin each, so `cuts` need not be asked
+
+
+def dense_cuts(
+    X: Any, n_levels: np.ndarray, weight: Any, proposer: Proposer, threads: int
+) -> list[np.ndarray]:
+    n_rows, sample = X.shape[0], X
+    if n_rows > SAMPLE_ROWS or not isinstance(X, np.ndarray):
+        rng = np.random.default_rng(0)
+        rows = np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False, shuffle=False))
+        sample = np.concatenate([part for _, part in in_memory_parts(take_matrix(X, rows))])
+        weight = None if weight is None else weight[rows]
+    few_valued: dict[int, Any] = {}
+
+    def cuts_of(f: int) -> np.ndarray:
+        if n_levels[f]:
+            return NO_CUTS
+        values, weights = _distinct(sample[:, f], weight)
+        if len(sample) < n_rows and len(values) <= proposer.max_bin:
+            few_valued[f] = values, weights
+        return proposer.cuts(values, weights)
+
+    cuts = thread_map(cuts_of, range(len(n_levels)), threads if len(sample) > 8192 else 1)
+    for f, (values, weights) in _with_unsampled_values(X, few_valued, threads).items():
+        cuts[f] = proposer.cuts(values, weights)
+    return cuts
+
+
+def _distinct(column: np.ndarray, weight: Any) -> tuple[np.ndarray, np.ndarray]:
+    """A column's distinct values, and the total weight of each."""
+    if weight is None:
+        values, weights = np.sort(column), np.ones(len(column))
+    else:
+        order = np.argsort(column)
+        values, weights = column[order], weight[order]
+    values = values.astype(np.float64, copy=False)
+    n = _merge_runs(values, weights)
+    return values[:n], weights[:n]
+
+
+@kernel
+def _merge_runs(ordered: Any, masses: Any) -> int:
+    """Leave one of each value at the front, with the weight of its run. NaNs, last, are dropped."""
+    values, weights = flat(ordered, 0), flat(masses, 0)
+    n, previous, total = 0, np.nan, 0.0
+    for k in range(len(ordered)):
+        value = values[k]
+        if value != value:
+            break
+        total = weights[k] + total * (value == previous)
+        n, previous = n + (value != previous), value
+        values[n - 1], weights[n - 1] = value, total
+    return n
+
+
+def _with_unsampled_values(X: Any, columns: dict[int, Any], threads: int) -> dict[int, Any]:
+    """Few-valued columns get all their values, so that a rare flag is never lost to sampling."""
+    found = {f: values for f, (values, _) in columns.items()}
+    for _, part in in_memory_parts(X) if columns else ():
+        seen = thread_map(lambda f, rows=part: _distinct(rows[:, f], None)[0], [*found], threads)  # type: ignore[misc]
+        found = {f: np.union1d(found[f], values) for f, values in zip(found, seen, strict=True)}
+    completed = {}
+    for f, (values, weights) in columns.items():
+        if len(found[f]) > len(values):
+            completed[f] = found[f], np.full(len(found[f]), weights.min(initial=1.0))
+            completed[f][1][np.searchsorted(found[f], values)] = weights
+    return completed

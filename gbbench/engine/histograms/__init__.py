@@ -1,0 +1,1 @@
+"""Finding cuts from histograms of binned features."""

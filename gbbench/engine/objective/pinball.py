@@ -1,0 +1,167 @@
+"""Losses that are two straight lines meeting at y: absolute, quantile, percentage error.
+
+They are recognised from their values, whoever wrote them. Their best leaf is a weighted quantile
+of the residuals, which selection finds exactly and in linear time.
+"""
+
+import numpy as np
+
+from gbbench.derivatives.differences import typical_size
+from gbbench.engine.objective.evaluation import derivatives, values
+from gbbench.jit import kernel, routine
+from gbbench.jit.intrinsics import add_unordered
+from gbbench.losses.base import Array, Loss
+
+
+def is_pinball(loss: Loss, y: Array) -> bool:
+    """Whether, on both sides of each y, the loss rises at one slope from very near to very far.
+
+    A loss whose author gave it another gradient, as a smooth stand-in, is trained on that.
+    """
+    spread = typical_size(y - y[0])
+    at_y = values(loss, y, y[None])
+    with np.errstate(all="ignore"):
+        for side in (-spread, spread):
+            slope = _slope(loss, y, side)
+            if not (slope * side > 0).all():
+                return False
+            for multiple in (2.0**-3, 2.0**-10, 2.0**-20, 2.0**-40, 2.0**4, 2.0**30):
+                raw = y + side * multiple
+                line = slope * (raw - y)
+                gap = np.abs(values(loss, y, raw[None]) - at_y - line)
+                if not (gap <= 1e-9 * line + 1e-14 * np.abs(at_y)).all():
+                    return False
+            near = (y + side * 2.0**-10)[None]
+            given = derivatives(loss, y, near)[0] if loss.defines("gradient_hessian") else slope
+            if not (np.isclose(given, slope, rtol=1e-6, atol=0) | (near == y)).all():
+                return False
+    return True
+
+
+def _slope(loss: Loss, y: Array, offset: float) -> Array:
+    raw = y + np.copysign(abs(offset) + np.abs(y), offset)
+    return (values(loss, y, raw[None]) - values(loss, y, y[None])) / (raw - y)
+
+
+class Pinball:
+    def __init__(self, loss: Loss, y: Array, weight: Array | None) -> None:
+        spread = typical_size(y - y[0])
+        self.y = y
+        self.below, self.above = _slope(loss, y, -spread), _slope(loss, y, spread)
+        share = 1.0 if weight is None else weight
+        # Passing a row's y raises a leaf's slope by its jump, from minus the sum of the pulls.
+        self.jump, self.pull = share * (self.above - self.below), share * -self.below
+        self._residuals, self._jumps = np.empty(len(y)), np.empty(len(y))
+
+    def gradient(self, raw: Array, rows: slice) -> Array:
+        """The slope at each row, and 0 on the kink, however its author would break the tie."""
+        gradient = np.empty((1, len(self.y[rows])))
+        _choose_slopes(self.y[rows], raw[0, rows], self.below[rows], self.above[rows], gradient[0])
+        return gradient
+
+    def leaf_values(
+        self, raw: Array, of_row: Array, n_nodes: int, sampled: Array | None, reg_alpha: float
+    ) -> Array:
+        ends, steps = np.zeros(n_nodes + 1, np.uint64), np.zeros(n_nodes)
+        arrays = self.y, raw[0], self.jump, self.pull, of_row, sampled
+        _sort_by_leaf(*arrays, ends, steps, self._residuals, self._jumps)
+        _quantiles(self._residuals, self._jumps, ends, reg_alpha, steps)
+        return steps
+
+
+@kernel
+def _choose_slopes(y: Array, raw: Array, below: Array, above: Array, out: Array) -> None:
+    for row in range(len(y)):
+        out[row] = below[row] * (raw[row] < y[row]) + above[row] * (raw[row] > y[row])
+
+
+@kernel
+def _sort_by_leaf(
+    y: Array,
+    raw: Array,
+    jump: Array,
+    pull: Array,
+    of_row: Array,
+    sampled: Array | None,
+    ends: Array,
+    pulls: Array,
+    residuals: Array,
+    jumps: Array,
+) -> None:
+    """A counting sort. Afterwards a leaf's rows stop at `ends[leaf]`."""
+    one = np.uint64(1)
+    for row in range(len(y)):
+        if sampled is None or sampled[row]:
+            ends[of_row[row] + one] += one
+    for leaf in range(len(pulls)):
+        ends[leaf + 1] += ends[leaf]
+    for row in range(len(y)):
+        if sampled is None or sampled[row]:
+            leaf = of_row[row]
+            at = ends[leaf]
+            residuals[at], jumps[at], ends[leaf] = y[row] - raw[row], jump[row], at + one
+            pulls[leaf] += pull[row]
+
+
+@kernel
+def _quantiles(residuals: Array, jumps: Array, ends: Array, reg_alpha: float, pulls: Array) -> None:
+    """Replace each leaf's total pull by its step."""
+    start = np.uint64(0)
+    for leaf in range(len(pulls)):
+        mine, their_jumps = residuals[start : ends[leaf]], jumps[start : ends[leaf]]
+        start, target = ends[leaf], pulls[leaf]
+        if reg_alpha > 0:
+            under, upto = _mass(mine, their_jumps, 0.0)
+            if under - reg_alpha <= target <= upto + reg_alpha:
+                pulls[leaf] = 0.0
+                continue
+            target += reg_alpha if target < under else -reg_alpha
+        pulls[leaf] = _select(mine, their_jumps, target) if len(mine) else 0.0
+
+
+@routine
+def _mass(residuals: Array, jumps: Array, pivot: float) -> tuple[float, float]:
+    under = upto = 0.0
+    for row in range(len(residuals)):
+        under = add_unordered(under, jumps[row] * (residuals[row] < pivot))
+        upto = add_unordered(upto, jumps[row] * (residuals[row] <= pivot))
+    return under, upto
+
+
+@routine
+def _select(residuals: Array, jumps: Array, target: float) -> float:
+    """Where the jumps' running sum passes `target`; halfway to the next if it only meets it."""
+    rounding, count, draw = 1e-11 * target, len(residuals), 0.5
+    low, high = -np.inf, np.inf
+    while count:
+        draw = (draw + 0.6180339887498949) % 1.0
+        a, b = residuals[int(draw * count)], residuals[int((1 - draw) * (count - 1))]
+        pivot = max(min(a, b), min(max(a, b), residuals[count // 2]))
+        under, upto = _mass(residuals[:count], jumps[:count], pivot)
+        if under + rounding < target < upto - rounding:
+            return pivot
+        if target < upto - rounding:
+            high, side = pivot, -1.0
+            if target >= under - rounding:  # met just before the pivot
+                return (pivot + _nearest(residuals[:count], pivot, side, low)) / 2
+        else:
+            low, side = pivot, 1.0
+            if target <= upto + rounding:
+                return (pivot + _nearest(residuals[:count], pivot, side, high)) / 2
+            target -= upto
+        kept = np.uint64(0)
+        for row in range(count):
+            residual = residuals[row]
+            residuals[kept], jumps[kept] = residual, jumps[row]
+            kept += np.uint64(side * residual > side * pivot)
+        count = int(np.int64(kept))
+    return pivot
+
+
+@routine
+def _nearest(residuals: Array, pivot: float, side: float, bound: float) -> float:
+    """The pivot's neighbour on one side, or the pivot if it has none."""
+    for residual in residuals:
+        if side * pivot < side * residual < side * bound:
+            bound = residual
+    return bound if abs(bound) < np.inf else pivot

@@ -1,0 +1,1 @@
+"""Finding cuts among feature values that are sorted once."""

@@ -1,0 +1,1 @@
+"""The round loop, and what watches it."""

@@ -1,0 +1,160 @@
+"""How calls, shared values and plug-ins travel to a worker.
+
+These pickles pass between a driver and its own workers, and are never stored.
+"""
+
+import inspect
+import io
+import pickle
+import sys
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from gbbench import registry
+from gbbench.workers.scratch import Scratch
+
+_values: dict[str, Any] = {}  # in a worker: what has been shared with it
+
+
+@dataclass(frozen=True)
+class Shared:
+    """Stands for a shared value, and turns into it when a worker unpacks a call."""
+
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _shared_value, (self.key,)
+
+
+def _shared_value(key: str) -> Any:
+    return _values[key]
+
+
+def keep(key: str, packed: bytes) -> None:
+    _values[key] = pickle.loads(packed)
+
+
+def forget(key: str) -> None:
+    _values.pop(key, None)
+
+
+def run(packed_call: bytes) -> bytes:
+    function, arguments = pickle.loads(packed_call)
+    return cloudpickle.dumps(function(*arguments))
+
+
+def pack(value: Any) -> bytes:
+    buffer = io.BytesIO()
+    _Pickler(buffer).dump(value)
+    return buffer.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Sends the code itself wherever a worker could not import it."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if inspect.isclass(value) or inspect.isfunction(value):
+            module = value.__module__ or ""
+            if source := _plugin_source(module):
+                name = value.__qualname__
+                if getattr(sys.modules[module], name, None) is value:
+                    return _from_plugin, (sys.modules[module].__file__, source, name)
+            elif _is_loose(module):
+                cloudpickle.register_pickle_by_value(sys.modules[module])
+                if inspect.isclass(value) and issubclass(value, registry.Component):
+                    # Annotations kept as text mean nothing away from their module.
+                    value.__annotations__ = inspect.get_annotations(value, eval_str=True)
+        return super().reducer_override(value)
+
+
+def _plugin_source(module: str) -> bytes | None:
+    """The text of a plug-in file, unless it has changed since it was loaded."""
+    if module.startswith(registry.PLUGIN_PREFIX) and module in sys.modules:
+        with suppress(OSError):
+            source = Path(str(sys.modules[module].__file__)).read_bytes()
+            return source if registry.plugin_name(source) == module else None
+    return None
+
+
+def _from_plugin(path: str, source: bytes, attribute: str) -> Any:
+    name, file = registry.plugin_name(source), Path(path)
+    if name not in sys.modules and not (file.is_file() and file.read_bytes() == source):
+        file = _scratch().path / f"{name}.py"
+        file.write_bytes(source)
+    if name not in sys.modules:
+        registry.load_plugin(file)
+    return getattr(sys.modules[name], attribute)
+
+
+@cache
+def _scratch() -> Scratch:
+    return Scratch()
+
+
+@cache
+def _is_loose(module: str) -> bool:
+    """Whether a module is a script, a notebook or a lone file, and so in no installed package."""
+    root = module.partition(".")[0]
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    if module == "__main__":
+        return True
+    in_package = str(getattr(sys.modules.get(root), "__file__", "")).endswith("__init__.py")
+    if in_package or root in sys.stdlib_module_names or not file.endswith(".py"):
+        return False
+    return not (Path(file).is_relative_to(sys.prefix) and PathFinder.find_spec(root))
+
+
+def plug_ins() -> dict[tuple[str, str], type]:
+    """Every registered component that is not built in."""
+    return {
+        (kind, name): component
+        for kind, home in registry.HOMES.items()
+        if home in sys.modules  # registering imports it
+        for name, component in registry.components(kind).items()
+        if not registry.is_built_in(component)
+    }
+
+
+class Luggage:
+    """What a worker must unpack before it takes calls: plug-ins and shared values, in order."""
+
+    def __init__(self) -> None:
+        self.parcels: list[tuple[str, bytes]] = []
+        self._plug_ins: dict[tuple[str, str], type] = {}
+
+    def add(self, value: Any) -> Shared:
+        shared = Shared()
+        self.parcels.append((shared.key, pack(value)))
+        return shared
+
+    def add_new_plug_ins(self) -> None:
+        for (kind, name), component in plug_ins().items():
+            if self._plug_ins.get((kind, name)) is not component:
+                self._plug_ins[kind, name] = component
+                # One that cannot travel must not stop work that never uses it.
+                with suppress(pickle.PicklingError, TypeError, NameError):
+                    self.add(_Registration(kind, name, pack(component)))
+
+
+@dataclass(frozen=True)
+class _Registration:
+    kind: str
+    name: str
+    packed: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _register, (self.kind, self.name, self.packed)
+
+
+def _register(kind: str, name: str, packed: bytes) -> None:
+    try:
+        registry.register(kind, name)(pickle.loads(packed))
+    except Exception as error:
+        print(f"gbbench: a worker cannot load the {kind} {name!r}: {error}", file=sys.stderr)
