@@ -22,7 +22,7 @@ HOMES = {
     "criterion": "gbbench.criteria",
     "loss": "gbbench.losses",
     "metric": "gbbench.metrics",
-    "dataset": "gbbench.data.builtin",
+    "dataset": "gbbench.data.tables",
 }
 ENTRY_POINT_GROUP = "gbbench.plugins"
 

@@ -16,8 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gbbench import files
+from gbbench.data.readers.spool import spooled
 from gbbench.data.rows import on_disk
-from gbbench.data.spool import spooled
 from gbbench.errors import InputError
 from gbbench.files import replacing
 

@@ -83,7 +83,7 @@ def data_sources(data: Sequence[str], options: Mapping[str, Any]) -> list[dict[s
         if options:
             raise InputError(f"--{next(iter(options)).replace('_', '-')} goes with --data.")
         return []
-    from gbbench.data.spec import DataSpec
+    from gbbench.data.readers.spec import DataSpec
 
     specs = (DataSpec.of(each, **options) for each in data)
     return [spec.model_dump(mode="json", exclude_defaults=True) for spec in specs]

@@ -6,9 +6,9 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from gbbench.data.columns import Numbers, as_table, named_columns, read_column
-from gbbench.data.matrix import Batches, is_instance, is_sparse
-from gbbench.data.values import level_name
+from gbbench.data.encoding.columns import Numbers, as_table, named_columns, read_column
+from gbbench.data.encoding.matrix import Batches, is_instance, is_sparse
+from gbbench.data.encoding.values import level_name
 from gbbench.errors import InputError, unknown
 from gbbench.registry import Component
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbbench.data.values import sorted_labels
+from gbbench.data.encoding.values import sorted_labels
 
 
 def held_out(

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gbbench.data.columns import is_frame
 from gbbench.data.dataset import Dataset, DatasetSource
-from gbbench.data.matrix import is_sparse
-from gbbench.data.outcomes import with_task
+from gbbench.data.encoding.columns import is_frame
+from gbbench.data.encoding.matrix import is_sparse
 from gbbench.data.readers.libsvm import query_ids, read_libsvm
+from gbbench.data.readers.outcomes import with_task
+from gbbench.data.readers.sources import open_source
+from gbbench.data.readers.spec import DataSpec, Layout
 from gbbench.data.readers.table import Expected, FrameTable, is_position, position_name
 from gbbench.data.readers.text import TextFile
-from gbbench.data.sources import open_source
-from gbbench.data.spec import DataSpec, Layout
-from gbbench.data.tabular import read_table
+from gbbench.data.readers.training_file import read_table
 from gbbench.errors import InputError
 
 __all__ = ["DataSpec", "load_dataset"]

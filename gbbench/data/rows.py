@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gbbench.data.matrix import Stream
+from gbbench.data.encoding.matrix import Stream
 from gbbench.files import filling_temporary_folder
 
 

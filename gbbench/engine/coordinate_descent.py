@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbbench.data.matrix import Stream, is_sparse
+from gbbench.data.encoding.matrix import Stream, is_sparse
 from gbbench.data.rows import on_disk, take_matrix
 from gbbench.engine.binning.dense import SAMPLE_ROWS
 from gbbench.jit import inlined, kernel

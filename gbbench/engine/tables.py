@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gbbench.data.matrix import Matrix, Stream, is_sparse
+from gbbench.data.encoding.matrix import Matrix, Stream, is_sparse
 from gbbench.engine.binning.dense import Proposer
 from gbbench.engine.binning.sparse import SparseKeys
 from gbbench.engine.growing.table import Table

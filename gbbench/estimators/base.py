@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from gbbench.data.dataset import Task
-from gbbench.data.schema import Schema
+from gbbench.data.encoding.schema import Schema
 from gbbench.engine.fit import Fit
 from gbbench.errors import InputError, unknown
 from gbbench.estimators.parameters import (

@@ -9,7 +9,7 @@ from annotated_types import Gt
 
 from gbbench.boosters.base import Booster
 from gbbench.data.dataset import Task
-from gbbench.data.matrix import is_instance
+from gbbench.data.encoding.matrix import is_instance
 from gbbench.errors import InputError, unknown
 from gbbench.losses.base import Loss
 from gbbench.registry import Component, checked, resolve

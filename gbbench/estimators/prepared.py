@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gbbench.data.columns import as_table
 from gbbench.data.dataset import take_rows
+from gbbench.data.encoding.columns import as_table
+from gbbench.data.encoding.matrix import Matrix
+from gbbench.data.encoding.schema import Schema, check_size
 from gbbench.data.holdout import held_out
-from gbbench.data.matrix import Matrix
 from gbbench.data.rows import Rows
-from gbbench.data.schema import Schema, check_size
 from gbbench.errors import InputError, unknown
 from gbbench.estimators import validation
 

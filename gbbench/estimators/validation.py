@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from gbbench.data.columns import factorize
-from gbbench.data.values import sorted_labels
+from gbbench.data.encoding.columns import factorize
+from gbbench.data.encoding.values import sorted_labels
 from gbbench.errors import InputError
 
 MAX_CLASSES = 4096

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gbbench.data.dataset import Task
-from gbbench.data.schema import Schema
+from gbbench.data.encoding.schema import Schema
 from gbbench.errors import InputError
 from gbbench.losses.base import Loss, by_row
 from gbbench.model.linear import add_linear, widened

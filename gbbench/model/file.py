@@ -15,9 +15,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt
 
 from gbbench.data.dataset import Task
-from gbbench.data.features import MAX_LEVELS, Feature
-from gbbench.data.schema import MAX_FEATURES, Schema
-from gbbench.data.values import Kind
+from gbbench.data.encoding.features import MAX_LEVELS, Feature
+from gbbench.data.encoding.schema import MAX_FEATURES, Schema
+from gbbench.data.encoding.values import Kind
 from gbbench.errors import InputError
 from gbbench.files import replacing
 from gbbench.losses.base import Loss

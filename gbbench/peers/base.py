@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.utils.class_weight import compute_sample_weight
 
 from gbbench.data.dataset import Task
-from gbbench.data.schema import Schema
+from gbbench.data.encoding.schema import Schema
 from gbbench.errors import InputError
 from gbbench.estimators.validation import class_codes, distinct
 from gbbench.metrics.base import CLASSIFICATION

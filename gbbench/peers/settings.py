@@ -5,7 +5,7 @@ from typing import Any
 
 from gbbench.boosters.base import Booster
 from gbbench.data.dataset import Task
-from gbbench.data.schema import Schema
+from gbbench.data.encoding.schema import Schema
 from gbbench.errors import InputError, unknown
 from gbbench.registry import Component, resolve
 from gbbench.threads import thread_count

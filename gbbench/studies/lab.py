@@ -14,9 +14,9 @@ from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
 from gbbench import registry
 from gbbench.data.dataset import Dataset
+from gbbench.data.encoding.schema import Schema
 from gbbench.data.generators import Generator
 from gbbench.data.loading import load_dataset
-from gbbench.data.schema import Schema
 from gbbench.estimators import estimator_for
 from gbbench.metrics.base import CLASSIFICATION, default_metric
 from gbbench.studies import models

@@ -12,8 +12,8 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from gbbench.data.matching import LaterFile
-from gbbench.data.spec import DataSpec
+from gbbench.data.readers.later_file import LaterFile
+from gbbench.data.readers.spec import DataSpec
 from gbbench.errors import InputError
 from gbbench.files import replacing_slowly
 from gbbench.model.ensemble import Model

@@ -9,10 +9,10 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from gbbench.data.dataset import Dataset
-from gbbench.data.matching import LaterFile
-from gbbench.data.schema import Schema
-from gbbench.data.spec import DataSpec
-from gbbench.data.summary import describe
+from gbbench.data.encoding.schema import Schema
+from gbbench.data.readers.later_file import LaterFile
+from gbbench.data.readers.spec import DataSpec
+from gbbench.data.readers.summary import describe
 from gbbench.estimators import estimator_for
 from gbbench.registry import resolve
 from gbbench.studies.models import load_for_loss, refit_parameters

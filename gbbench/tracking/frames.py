@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 import polars as pl
 
-from gbbench.data.cells import Cells
-from gbbench.data.matching import LaterFile
+from gbbench.data.encoding.schema import Schema
+from gbbench.data.readers.cells import Cells
+from gbbench.data.readers.later_file import LaterFile
+from gbbench.data.readers.spec import DataSpec, Layout
 from gbbench.data.readers.table import PLACE, Table, position_name
-from gbbench.data.schema import Schema
-from gbbench.data.spec import DataSpec, Layout
 from gbbench.errors import InputError
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gbbench.boosters.base import Booster
-from gbbench.data.matrix import is_sparse
+from gbbench.data.encoding.matrix import is_sparse
 from gbbench.data.rows import Rows
 from gbbench.engine.fit import Fit
 from gbbench.errors import InputError

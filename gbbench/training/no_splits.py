@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from gbbench.data.matrix import is_sparse
+from gbbench.data.encoding.matrix import is_sparse
 from gbbench.engine.fit import Fit
 from gbbench.trees.blocks import in_memory_parts
 

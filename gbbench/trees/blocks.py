@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gbbench.data.matrix import Stream
+from gbbench.data.encoding.matrix import Stream
 from gbbench.jit import kernel
 from gbbench.jit.intrinsics import LINE, flat, on_a_line
 from gbbench.threads import row_chunks, thread_map

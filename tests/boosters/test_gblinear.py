@@ -13,7 +13,7 @@ from sklearn.linear_model import (
 )
 
 from gbbench import GBClassifier, GBRanker, GBRegressor, InputError, Loss, load
-from gbbench.data.matrix import Batches, Stream
+from gbbench.data.encoding.matrix import Batches, Stream
 from gbbench.engine.coordinate_descent import design_columns
 from gbbench.peers import make_peer
 

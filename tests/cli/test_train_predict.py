@@ -13,9 +13,8 @@ from sklearn.metrics import log_loss
 
 from gbbench import GBClassifier, GBRanker, load
 from gbbench.cli import main
-from gbbench.data import tabular
 from gbbench.data.loading import load_dataset
-from gbbench.data.readers import parquet, text
+from gbbench.data.readers import parquet, text, training_file
 from gbbench.tracking.store import Store
 
 CREDIT = load_dataset("credit")
@@ -104,7 +103,7 @@ def test_streaming_gives_the_same_model_and_predictions(gbbench, monkeypatch, fo
     gbbench(f"predict loaded.gbb credit.{form} --out loaded.csv")
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 50_000)
     monkeypatch.setattr(parquet, "BATCH_CELLS", 10_000)
-    monkeypatch.setattr(tabular, "STREAM_CELLS", 20_000)
+    monkeypatch.setattr(training_file, "STREAM_CELLS", 20_000)
     gbbench(f"{train} --stream --out streamed.gbb")
     gbbench(f"predict streamed.gbb credit.{form} --out streamed.csv")
     assert Path("streamed.gbb").read_bytes() == Path("loaded.gbb").read_bytes()
@@ -224,7 +223,7 @@ def test_a_model_trained_with_a_separator_predicts_without_it(gbbench):
 
 
 def in_new_process(code):
-    tree = str(Path(tabular.__file__).parents[2])
+    tree = str(Path(training_file.__file__).parents[3])
     environment = os.environ | {"PYTHONPATH": tree}
     return subprocess.run(
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True

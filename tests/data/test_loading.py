@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gbbench.data import tabular
+from gbbench.data.dataset import Dataset
+from gbbench.data.encoding.matrix import Batches
 from gbbench.data.loading import DataSpec, load_dataset
-from gbbench.data.matrix import Batches
-from gbbench.data.readers import parquet, text
-from gbbench.data.summary import describe
+from gbbench.data.readers import parquet, text, training_file
+from gbbench.data.readers.summary import describe
 from gbbench.errors import InputError
 
 CLEAN = """\
@@ -86,7 +86,7 @@ def load(tmp_path):
 def tiny_batches(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 200)
     monkeypatch.setattr(parquet, "BATCH_CELLS", 200)
-    monkeypatch.setattr(tabular, "STREAM_CELLS", 300)
+    monkeypatch.setattr(training_file, "STREAM_CELLS", 300)
 
 
 @pytest.mark.parametrize("form", RESAVED)
@@ -205,7 +205,7 @@ def test_labels_keep_their_meaning(load, labels, task, expected):
 @pytest.mark.parametrize(("late", "separator"), [("2.5", ","), ("2,5", ";")])
 def test_a_float_may_first_appear_late(load, monkeypatch, stream, late, separator):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 5000)
-    monkeypatch.setattr(tabular, "STREAM_CELLS", 300)
+    monkeypatch.setattr(training_file, "STREAM_CELLS", 300)
     X = load(
         "x,y\n".replace(",", separator) + f"1{separator}0\n" * 4999 + f"{late}{separator}1\n",
         stream=stream,
@@ -246,7 +246,7 @@ def test_streaming_reads_what_loading_reads(tmp_path, tiny_batches, monkeypatch,
     streamed = load_dataset(path, weight="Age", stream=None)
     assert isinstance(streamed.X, Batches)
     assert streamed.X.shape == (150, 12)
-    expected = tabular.Dataset(credit.X.drop("Age"), credit.y, "binary", credit.X["Age"].to_numpy())
+    expected = Dataset(credit.X.drop("Age"), credit.y, "binary", credit.X["Age"].to_numpy())
     assert (
         streamed.fingerprint()
         == load_dataset(path, weight="Age").fingerprint()

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from gbbench import InputError, load
 from gbbench.cli import build_app
-from gbbench.data.spec import DataSpec
+from gbbench.data.readers.spec import DataSpec
 from gbbench.studies.predict import predict_file
 from gbbench.studies.train import train
 from gbbench.tracking.pyfunc import _load_pyfunc

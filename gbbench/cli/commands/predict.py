@@ -20,7 +20,7 @@ def command(
     plugin: Plugins = None,
 ) -> None:
     """Write a prediction, and any probabilities, for each row of a table."""
-    from gbbench.data.spec import DataSpec
+    from gbbench.data.readers.spec import DataSpec
     from gbbench.studies.predict import predict_file
 
     written, unseen = predict_file(model, DataSpec.of(data, **data_options), out, force)

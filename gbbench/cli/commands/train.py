@@ -41,7 +41,7 @@ def command(
     plugin: Plugins = None,
 ) -> None:
     """Fit a model to a table, score it and save it."""
-    from gbbench.data.spec import DataSpec
+    from gbbench.data.readers.spec import DataSpec
     from gbbench.studies.train import train
     from gbbench.studies.train_log import log_training
     from gbbench.tracking import TrackingError

@@ -1,1 +1,1 @@
-"""One module a file format. Each yields what the file holds and leaves its meaning to others."""
+"""Files of each format, and what their text means."""

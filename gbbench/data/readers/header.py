@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gbbench.data.encoding.values import MISSING_WORDS
 from gbbench.data.readers.table import name_key
-from gbbench.data.values import MISSING_WORDS
 
 _FIGURES = re.compile(r"[-+−(]?[.,]*\d[\d.,:/\- T]*([eE][-+]?\d+)?\)?")
 

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from gbbench.data.dataset import Dataset, task_of
-from gbbench.data.matrix import is_sparse
+from gbbench.data.encoding.matrix import is_sparse
+from gbbench.data.readers.spec import OPENML
 from gbbench.data.readers.table import FrameTable
-from gbbench.data.spec import OPENML
 from gbbench.errors import InputError
 
 

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 from pyarrow.parquet import FileMetaData, ParquetFile
 
-from gbbench.data.arrow import common_order, frame_of, series_of
+from gbbench.data.encoding.arrow import common_order, frame_of, series_of
 from gbbench.data.readers.table import BATCH_CELLS, PLACE, Table
 from gbbench.errors import InputError
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gbbench.data.matrix import Stream, is_sparse
+from gbbench.data.encoding.matrix import Stream, is_sparse
 from gbbench.data.rows import on_disk
 from gbbench.engine.binning.dense import NO_CUTS, Proposer, dense_cuts
 from gbbench.engine.binning.sparse import SparseKeys

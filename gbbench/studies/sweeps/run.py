@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gbbench.data.dataset import Dataset
-from gbbench.data.summary import describe
+from gbbench.data.readers.summary import describe
 from gbbench.errors import InputError
 from gbbench.files import replacing
 from gbbench.studies.progress import Meter

@@ -8,8 +8,8 @@ from polars.testing import assert_frame_equal
 from sklearn.metrics import root_mean_squared_error
 
 from gbbench import GBRegressor, InputError, Loss, compare, threads
-from gbbench.data.builtin import REAL_TABLES
 from gbbench.data.loading import load_dataset
+from gbbench.data.tables import REAL_TABLES
 from gbbench.files import bundled
 from gbbench.studies.comparisons import run as run_module
 from gbbench.studies.comparisons.cells import plan_cells

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from gbbench.data.encoding.schema import Schema
 from gbbench.data.loading import DataSpec, load_dataset
-from gbbench.data.matching import LaterFile
-from gbbench.data.schema import Schema
+from gbbench.data.readers.later_file import LaterFile
 from gbbench.errors import InputError
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=15)

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from gbbench.data.cells import Cells, read_words
 from gbbench.data.dataset import Dataset, task_of
-from gbbench.data.features import MAX_ONE_OFFS
+from gbbench.data.encoding.features import MAX_ONE_OFFS
+from gbbench.data.encoding.values import Kind, sorted_labels
+from gbbench.data.readers.cells import Cells, read_words
+from gbbench.data.readers.spec import DataSpec, Role
 from gbbench.data.readers.table import Table
-from gbbench.data.spec import DataSpec, Role
-from gbbench.data.values import Kind, sorted_labels
 from gbbench.errors import InputError
 
 MAX_CLASSES = 1_000

@@ -1,4 +1,4 @@
-"""Twelve real tables that need no network. Their credits are in tables/CREDITS.md."""
+"""Twelve real tables that need no network. Their credits are in CREDITS.md."""
 
 from pathlib import Path
 from typing import ClassVar
@@ -14,7 +14,7 @@ class BundledTable(DatasetSource):
     task: ClassVar[Task]
 
     def load(self) -> Dataset:
-        file = Path(__file__).parent / "tables" / f"{self.name}.parquet"
+        file = Path(__file__).with_name(f"{self.name}.parquet")
         table = pl.read_parquet(file, glob=False)
         return Dataset(table.drop("target"), table["target"].to_numpy(), self.task, name=self.name)
 

@@ -3,7 +3,7 @@ import datetime as dt
 import polars as pl
 import pytest
 
-from gbbench.data.spelling import read_dates, read_durations, read_numbers
+from gbbench.data.readers.spelling import read_dates, read_durations, read_numbers
 
 
 @pytest.mark.parametrize(

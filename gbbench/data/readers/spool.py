@@ -7,7 +7,7 @@ from tempfile import TemporaryFile
 
 import polars as pl
 
-from gbbench.data.matrix import Batches
+from gbbench.data.encoding.matrix import Batches
 from gbbench.data.readers.table import BATCH_CELLS
 from gbbench.files import filling_temporary_folder
 

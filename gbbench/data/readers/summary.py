@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gbbench.data.dataset import Dataset
-from gbbench.data.features import NEVER_REPEATS
-from gbbench.data.schema import Schema
+from gbbench.data.encoding.features import NEVER_REPEATS
+from gbbench.data.encoding.schema import Schema
 
 _SHOWN = 30
 _HEADINGS = {

@@ -7,15 +7,15 @@ from itertools import chain
 
 import polars as pl
 
-from gbbench.data.cells import Cells, codes_of, kind_of, read_words
 from gbbench.data.dataset import Dataset
-from gbbench.data.features import MAX_ONE_OFFS, MOSTLY, NEVER_REPEATS
-from gbbench.data.matrix import Batches
-from gbbench.data.outcomes import find_roles, join_outcomes, numeric_roles, read_outcomes
+from gbbench.data.encoding.features import MAX_ONE_OFFS, MOSTLY, NEVER_REPEATS
+from gbbench.data.encoding.matrix import Batches
+from gbbench.data.encoding.values import Kind
+from gbbench.data.readers.cells import Cells, codes_of, kind_of, read_words
+from gbbench.data.readers.outcomes import find_roles, join_outcomes, numeric_roles, read_outcomes
+from gbbench.data.readers.spec import DataSpec, Layout, Role
+from gbbench.data.readers.spool import spooled
 from gbbench.data.readers.table import PLACE, Table
-from gbbench.data.spec import DataSpec, Layout, Role
-from gbbench.data.spool import spooled
-from gbbench.data.values import Kind
 from gbbench.errors import InputError
 
 # A larger file is streamed where that is allowed, and this much of it decides the column types.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 import pyarrow as pa
 
-from gbbench.data.values import is_missing, level_name
+from gbbench.data.encoding.values import is_missing, level_name
 
 
 def frame_of(table: pa.Table | pa.RecordBatch) -> pl.DataFrame:

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gbbench.data.cells import Cells, read_words
 from gbbench.data.dataset import Dataset
-from gbbench.data.features import Feature
-from gbbench.data.matrix import Batches
-from gbbench.data.outcomes import join_outcomes, numeric_roles, read_outcomes
+from gbbench.data.encoding.features import Feature
+from gbbench.data.encoding.matrix import Batches
+from gbbench.data.encoding.schema import Schema, missing_columns
+from gbbench.data.encoding.values import sorted_labels
+from gbbench.data.readers.cells import Cells, read_words
 from gbbench.data.readers.libsvm import libsvm_batches, query_ids, read_libsvm
+from gbbench.data.readers.outcomes import join_outcomes, numeric_roles, read_outcomes
+from gbbench.data.readers.sources import open_source
+from gbbench.data.readers.spec import DataSpec, Layout, Role
+from gbbench.data.readers.spool import spooled
 from gbbench.data.readers.table import Expected, Table, match_names, position_name
 from gbbench.data.readers.text import TextFile
-from gbbench.data.schema import Schema, missing_columns
-from gbbench.data.sources import open_source
-from gbbench.data.spec import DataSpec, Layout, Role
-from gbbench.data.spool import spooled
-from gbbench.data.values import sorted_labels
 from gbbench.errors import InputError
 
 

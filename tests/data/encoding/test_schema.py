@@ -10,10 +10,10 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from gbbench.data.columns import FEW_ROWS
-from gbbench.data.features import MAX_LEVELS
-from gbbench.data.matrix import Batches
-from gbbench.data.schema import Schema
+from gbbench.data.encoding.columns import FEW_ROWS
+from gbbench.data.encoding.features import MAX_LEVELS
+from gbbench.data.encoding.matrix import Batches
+from gbbench.data.encoding.schema import Schema
 from gbbench.errors import InputError
 
 NAN = np.nan
@@ -259,7 +259,7 @@ def test_batches_encode_like_the_whole_table():
 
 def test_arrays_need_no_other_library():
     code = (
-        "import sys; from gbbench.data.schema import Schema;"
+        "import sys; from gbbench.data.encoding.schema import Schema;"
         "Schema.infer([[1, 'a']]).encode([[2, 'b']]);"
         "print({'pandas', 'polars', 'sklearn', 'scipy'} & set(sys.modules))"
     )

@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
+from gbbench.data.encoding.schema import Schema
 from gbbench.data.loading import DataSpec, load_dataset
-from gbbench.data.matching import LaterFile
-from gbbench.data.schema import Schema
+from gbbench.data.readers.later_file import LaterFile
 from gbbench.errors import InputError
 
 NAN = np.nan

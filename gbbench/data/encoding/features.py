@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from gbbench.data.columns import Labels, Numbers, read_column, read_labels
-from gbbench.data.values import INEXACT, Kind, level_name, measure, parse, plain_name
+from gbbench.data.encoding.columns import Labels, Numbers, read_column, read_labels
+from gbbench.data.encoding.values import INEXACT, Kind, level_name, measure, parse, plain_name
 from gbbench.errors import InputError
 
 MAX_LEVELS = 65_000

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbbench.data.matrix import Batches, is_instance, is_sparse
-from gbbench.data.values import INEXACT, Kind, is_missing, seconds, unusable
+from gbbench.data.encoding.matrix import Batches, is_instance, is_sparse
+from gbbench.data.encoding.values import INEXACT, Kind, is_missing, seconds, unusable
 from gbbench.errors import InputError
 
 # Below this many rows, a Python loop finds the distinct values sooner than a library call.
@@ -44,7 +44,7 @@ def as_table(X: Any) -> Any:
     if is_instance(X, "polars", "LazyFrame"):
         return X.collect()
     if is_instance(X, "pyarrow", "Table") or is_instance(X, "pyarrow", "RecordBatch"):
-        from gbbench.data.arrow import frame_of
+        from gbbench.data.encoding.arrow import frame_of
 
         return frame_of(X)
     table = X if is_sparse(X) else _as_array(X)
@@ -163,7 +163,7 @@ def _from_pandas(column: Any) -> Numbers | Labels:
     if is_instance(dtype, "pandas", "DatetimeTZDtype"):
         return _from_numpy(column.dt.tz_convert(None).to_numpy())
     if is_instance(getattr(dtype, "pyarrow_dtype", None), "pyarrow", "DictionaryType"):
-        from gbbench.data.arrow import series_of
+        from gbbench.data.encoding.arrow import series_of
 
         return _from_polars(series_of(column.array.__arrow_array__()))
     if dtype.kind in "biuf":

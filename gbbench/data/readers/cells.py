@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from gbbench.data import spelling
-from gbbench.data.features import MAX_ONE_OFFS, MOSTLY, ZERO_PADDED
+from gbbench.data.encoding.features import MAX_ONE_OFFS, MOSTLY, ZERO_PADDED
+from gbbench.data.encoding.values import MISSING_WORDS, Kind, plain_name
+from gbbench.data.readers import spelling
+from gbbench.data.readers.spec import DataSpec, Layout
 from gbbench.data.readers.table import Table
-from gbbench.data.spec import DataSpec, Layout
-from gbbench.data.values import MISSING_WORDS, Kind, plain_name
 
 Choice = TypeVar("Choice")
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gbbench.data.columns import (
+from gbbench.data.encoding.columns import (
     Labels,
     Named,
     as_table,
@@ -19,8 +19,8 @@ from gbbench.data.columns import (
     read_column,
     read_labels,
 )
-from gbbench.data.features import Feature, Tally
-from gbbench.data.matrix import Batches, Matrix, Stream, is_sparse
+from gbbench.data.encoding.features import Feature, Tally
+from gbbench.data.encoding.matrix import Batches, Matrix, Stream, is_sparse
 from gbbench.data.weights import RowUnit
 from gbbench.errors import InputError
 

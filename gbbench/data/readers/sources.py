@@ -7,9 +7,9 @@ from pathlib import Path
 
 from gbbench.data.dataset import Dataset
 from gbbench.data.readers.libsvm import is_libsvm
+from gbbench.data.readers.spec import OPENML, DataSpec
 from gbbench.data.readers.table import Expected, Table
 from gbbench.data.readers.text import TextFile
-from gbbench.data.spec import OPENML, DataSpec
 from gbbench.errors import InputError
 from gbbench.registry import resolve
 

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gbbench import GBRegressor, load
-from gbbench.data import features
-from gbbench.data.columns import FEW_ROWS
+from gbbench.data.encoding import features
+from gbbench.data.encoding.columns import FEW_ROWS
+from gbbench.data.encoding.matrix import Batches
+from gbbench.data.encoding.schema import Schema
 from gbbench.data.loading import DataSpec, load_dataset
-from gbbench.data.matching import LaterFile
-from gbbench.data.matrix import Batches
 from gbbench.data.readers import parquet
-from gbbench.data.schema import Schema
+from gbbench.data.readers.later_file import LaterFile
 from gbbench.errors import InputError
 
 NAN = np.nan

@@ -1,0 +1,1 @@
+"""Frames and arrays, turned into the matrix of floats that the engine takes."""
