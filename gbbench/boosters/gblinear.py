@@ -26,7 +26,7 @@ class GBLinear(Booster):
             raise InputError("gblinear takes a number for reg_lambda, not 'auto'.")
         model, X, n_levels = fit.model, fit.rows.X, fit.model.schema.n_levels
         means, centres = fit.shared(
-            "means", lambda: means_and_centres(X, n_levels, fit.rows.given_weight)
+            "means", lambda: means_and_centres(X, n_levels, fit.given.weight)
         )
         if model.members.coefficients is None:
             model.means = means

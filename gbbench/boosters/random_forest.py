@@ -6,7 +6,7 @@ import numpy as np
 
 from gbbench.boosters.base import TREES, Booster
 from gbbench.data.dataset import Task
-from gbbench.data.rows import take_matrix
+from gbbench.data.rows import take_rows
 from gbbench.engine.fit import Fit
 from gbbench.model.ensemble import Round
 from gbbench.registry import register, resolve
@@ -65,7 +65,7 @@ class RandomForest(Booster):
         for index, round_ in enumerate(fit.model.rounds):
             tree, unseen = round_.trees[0], np.flatnonzero(self._draws(fit, index) == 0)
             total[unseen] += tree.values[
-                find_leaves(tree, take_matrix(fit.rows.X, unseen), fit.threads)
+                find_leaves(tree, take_rows(fit.rows.X, unseen), fit.threads)
             ]
             votes[unseen] += 1
         if (seen := votes > 0).sum() < 2:

@@ -1,29 +1,36 @@
 """A table with its outcome, as users and studies hand it around."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from gbbench.data.encoding.columns import Numbers, as_table, named_columns, read_column
-from gbbench.data.encoding.matrix import Batches, is_instance, is_sparse
+from gbbench.data.encoding.matrix import Batches, is_sparse
 from gbbench.data.encoding.values import level_name
+from gbbench.data.rows import Rows
 from gbbench.errors import InputError, unknown
 from gbbench.registry import Component
 
 Task = Literal["regression", "binary", "multiclass", "ranking"]
+CLASSIFICATION = ("binary", "multiclass")
 # More consecutive whole numbers than this are taken for counts, not for the codes of classes.
 MAX_CODES = 10
 
 
 @dataclass(frozen=True)
-class Dataset:
-    X: Any  # a NumPy array, a Polars frame, a SciPy sparse matrix or Batches
-    y: np.ndarray  # numbers, or the original labels
+class _Leading:
+    """Puts `task` third among a Dataset's arguments."""
+
+    X: Any
+    y: np.ndarray
     task: Task
-    weight: np.ndarray | None = None
-    groups: np.ndarray | None = None  # query or group ids, in any order
+
+
+@dataclass(frozen=True)
+class Dataset(Rows, _Leading):
+    margin: None = field(default=None, init=False)  # studies take none
     name: str = ""
     layout: dict[str, Any] = field(default_factory=dict)  # of its file, for `Schema.layout`
     form: str = ""  # how that file is stored, in words
@@ -44,15 +51,14 @@ class Dataset:
                 raise InputError(f"X has {rows:,} rows, but {part} has shape {values.shape}.")
             object.__setattr__(self, part, values)
 
-    def take(self, rows: Any) -> "Dataset":
-        """The rows at some positions, in a slice or under a mask."""
-        return replace(
-            self,
-            X=take_rows(self.X, rows),
-            y=self.y[rows],
-            weight=None if self.weight is None else self.weight[rows],
-            groups=None if self.groups is None else self.groups[rows],
-        )
+    @property
+    def has_classes(self) -> bool:
+        return self.task in CLASSIFICATION
+
+    @property
+    def queries(self) -> np.ndarray | None:
+        """The groups, if rows are ranked within them."""
+        return self.groups if self.task == "ranking" else None
 
     def fingerprint(self) -> str:
         """A hash of every value, name and order of levels. Its source does not count."""
@@ -83,19 +89,6 @@ def task_of(y: np.ndarray) -> Task:
     are_codes = any(np.array_equal(np.array(values), codes + first) for first in firsts)
     is_few = len(values) <= min(MAX_CODES, len(y) / 2)
     return "multiclass" if are_codes and is_few else "regression"
-
-
-def take_rows(X: Any, rows: Any) -> Any:
-    """Some rows of any X: those at given positions, in a slice or under a mask."""
-    table = as_table(X)
-    if isinstance(table, np.ndarray):
-        return table[rows]
-    positions = np.arange(table.shape[0])[rows]
-    if isinstance(table, Batches):
-        return table.take(positions)
-    if is_instance(table, "pandas", "DataFrame"):
-        return table.iloc[positions]
-    return table.tocsr()[positions] if is_sparse(table) else table[positions]
 
 
 def _table_digests(X: Any) -> list[str]:

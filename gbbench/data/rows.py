@@ -1,38 +1,70 @@
-"""Encoded rows with their targets, as the engine takes them."""
+"""The one type for rows, from a user's table down to the rows of a leaf."""
 
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from gbbench.data.encoding.matrix import Stream
+from gbbench.data.encoding.columns import as_table
+from gbbench.data.encoding.matrix import Batches, Stream, is_instance, is_sparse
 from gbbench.files import filling_temporary_folder
+
+Selection = slice | np.ndarray  # of rows: a slice, positions or a mask
 
 
 @dataclass(frozen=True)
 class Rows:
-    X: Any  # a Matrix
-    y: np.ndarray  # float64; class codes from 0
-    given_weight: np.ndarray | None = None  # positive
-    groups: np.ndarray | None = None  # query codes from 0, in any order
-    margin: np.ndarray | None = None  # outputs x rows
-    class_weight: np.ndarray | None = None
+    """Features, a target of any width, and the named columns that follow their rows."""
 
-    @cached_property
-    def weight(self) -> np.ndarray | None:
-        if self.class_weight is None:
-            return self.given_weight
-        by_class = self.class_weight[self.y.astype(np.intp)]
-        return by_class if self.given_weight is None else by_class * self.given_weight
+    X: Any  # a user's table, an encoded Matrix, or None where only the rest matters
+    y: np.ndarray  # numbers or labels; once encoded, float64, with classes coded from 0
+    weight: np.ndarray | None = None  # in a fit, positive
+    groups: np.ndarray | None = None  # query or group ids in any order; once encoded, from 0
+    margin: np.ndarray | None = None  # outputs x rows
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """Those that it has, by name. Rows are the last axis of each."""
+        named = {"weight": self.weight, "groups": self.groups, "margin": self.margin}
+        return {name: column for name, column in named.items() if column is not None}
+
+    def take(self, rows: Selection) -> Self:
+        """The rows at some positions, in a slice or under a mask."""
+        X = None if self.X is None else take_rows(self.X, rows)
+        taken = {name: np.ascontiguousarray(c[..., rows]) for name, c in self.columns.items()}
+        return replace(self, X=X, y=np.ascontiguousarray(self.y[rows]), **taken)
 
     @cached_property
     def weight_or_ones(self) -> np.ndarray:
         return np.ones(len(self.y)) if self.weight is None else self.weight
+
+
+def take_rows(X: Any, rows: Selection) -> Any:
+    """Some rows of any X. Those of a streamed one must be in increasing order."""
+    table = X if isinstance(X, Stream) else as_table(X)
+    if isinstance(table, np.ndarray):
+        return table[rows]
+    positions = np.arange(table.shape[0])[rows]
+    if isinstance(table, Stream):
+        return Stream((len(positions), table.shape[1]), lambda: _blocks_at(table, positions))
+    if isinstance(table, Batches):
+        return table.take(positions)
+    if is_instance(table, "pandas", "DataFrame"):
+        return table.iloc[positions]
+    return table.tocsr()[positions] if is_sparse(table) else table[positions]
+
+
+def _blocks_at(X: Stream, positions: np.ndarray) -> Iterator[np.ndarray]:
+    start = 0
+    for block in X.blocks():
+        first, last = np.searchsorted(positions, [start, start + len(block)])
+        yield block[positions[first:last] - start]
+        start += len(block)
 
 
 def on_disk(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -47,18 +79,3 @@ def on_disk(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         else:
             file.writelines(bytes(2**20) for _ in range(0, size, 2**20))
         return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
-
-
-def take_matrix(X: Any, positions: np.ndarray) -> Any:
-    """The rows of an encoded matrix at these increasing positions."""
-    if not isinstance(X, Stream):
-        return X[positions]
-
-    def blocks() -> Iterator[np.ndarray]:
-        start = 0
-        for block in X.blocks():
-            first, last = np.searchsorted(positions, [start, start + len(block)])
-            yield block[positions[first:last] - start]
-            start += len(block)
-
-    return Stream((len(positions), X.shape[1]), blocks)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbbench.data.encoding.matrix import Stream, is_sparse
-from gbbench.data.rows import on_disk, take_matrix
+from gbbench.data.rows import on_disk, take_rows
 from gbbench.engine.binning.dense import SAMPLE_ROWS
 from gbbench.jit import inlined, kernel
 from gbbench.jit.intrinsics import add_unordered, flat, prefetch, wide
@@ -39,7 +39,7 @@ def means_and_centres(
         values, weights = sample.data, np.repeat(weight, np.diff(sample.indptr))
         total = partial(np.bincount, sample.indices, minlength=X.shape[1])
     else:
-        parts = in_memory_parts(take_matrix(X, np.arange(0, X.shape[0], step)))
+        parts = in_memory_parts(take_rows(X, np.arange(0, X.shape[0], step)))
         values, weights = np.concatenate([part for _, part in parts]), weight[:, None]
         total = partial(np.sum, axis=0)
     known = weight.sum()

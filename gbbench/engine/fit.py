@@ -51,13 +51,14 @@ class Fit:
         self,
         model: Model,
         rows: Rows,
+        given: Rows,
         settings: Settings,
         shared: Callable[[Any, Callable[[], Any]], Any],
         independent: bool,
         order: int,
     ) -> None:
         """`shared(key, make)` keeps what other fits on the same rows can reuse."""
-        self.model, self.rows, self.shared = model, rows, shared
+        self.model, self.rows, self.given, self.shared = model, rows, given, shared
         self.row_unit = RowUnit.of(rows.weight, len(rows.y))
         self.automatic = {key for key in AUTOMATIC if getattr(settings, key) == "auto"}
         # Boosters read numbers: for "auto", those of a tree on squared error.
@@ -265,7 +266,7 @@ class Fit:
     def _table(self) -> Table:
         splitter, max_bin = resolve("splitter", self.settings.splitter), self.settings.max_bin
         n_levels = self.model.schema.n_levels
-        features = self.rows.X, n_levels, self.rows.given_weight, max_bin, self.threads
+        features = self.rows.X, n_levels, self.given.weight, max_bin, self.threads
         key = type(splitter), repr(splitter), max_bin
         return self.shared(key, lambda: table_for(splitter, *features))
 

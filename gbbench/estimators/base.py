@@ -21,7 +21,7 @@ from gbbench.estimators.parameters import (
     storable,
     with_parameter,
 )
-from gbbench.estimators.prepared import Kind, Prepared, prepare
+from gbbench.estimators.prepared import Family, Prepared, prepare
 from gbbench.estimators.validation import as_margin
 from gbbench.losses.base import by_row
 from gbbench.model import insight
@@ -73,7 +73,7 @@ class GBEstimator(BaseEstimator):
     n_jobs: int | None = None
     random_state: int | None = None
 
-    _kind: ClassVar[Kind]
+    _family: ClassVar[Family]
 
     def set_params(self, **parameters: Any) -> Self:
         """As in scikit-learn. A component's own parameters are `loss.delta` or `loss__delta`."""
@@ -120,13 +120,13 @@ class GBEstimator(BaseEstimator):
             hold_out = share, given.get("random_state", Settings.random_state)
         known = (self.model_.schema, self.model_.classes) if self._continues else None
         data = {"sample_weight": sample_weight, "qid": qid, "base_margin": base_margin}
-        return prepare(self._kind, {"X": X, "y": y, **data}, eval_set, hold_out, known)
+        return prepare(self._family, {"X": X, "y": y, **data}, eval_set, hold_out, known)
 
     def fit_prepared(self, data: Prepared, every: int = 1) -> Self:
         """With `every`, `history_` holds only every so many rounds and the last; NaN between."""
         booster, given = checked_parameters(self._parameters())
-        if data.kind != self._kind:
-            raise InputError(f"{type(self).__name__} cannot fit data prepared for {data.kind}.")
+        if data.family != self._family:
+            raise InputError(f"{type(self).__name__} cannot fit data prepared for {data.family}.")
         made = plan(booster, given, self._task(0 if data.classes is None else len(data.classes)))
         if made.settings.early_stopping_rounds and not data.evaluations:
             raise InputError("early_stopping_rounds needs data that was prepared with an eval_set.")
@@ -138,7 +138,7 @@ class GBEstimator(BaseEstimator):
         model.needs_margin |= data.train.margin is not None
         rows, evaluations = data.weighted(given.get("class_weight"))
         traits = booster.independent, booster.derivative_order()
-        fit = Fit(model, rows, made.settings, data.shared, *traits)
+        fit = Fit(model, rows, data.train, made.settings, data.shared, *traits)
         earlier = self._outcome if self._continues else Outcome()
         outcome = train(booster, fit, evaluations, given.get("callbacks", ()), earlier, every)
         return self._adopt(fit.model, outcome)
@@ -160,9 +160,9 @@ class GBEstimator(BaseEstimator):
         return {key: getattr(self, key) for key in PARAMETER_TYPES}
 
     def _task(self, n_classes: int) -> Task:
-        if self._kind == "classification":
+        if self._family == "classification":
             return "binary" if n_classes == 2 else "multiclass"
-        return self._kind
+        return self._family
 
     @property
     def _continues(self) -> bool:

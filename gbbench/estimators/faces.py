@@ -11,8 +11,8 @@ from sklearn.utils.metaestimators import available_if
 from gbbench.errors import InputError
 from gbbench.estimators.base import GBEstimator
 from gbbench.estimators.parameters import restored
-from gbbench.estimators.prepared import Given
-from gbbench.estimators.validation import as_numbers
+from gbbench.estimators.prepared import checked_rows
+from gbbench.estimators.validation import as_numbers, query_codes
 from gbbench.registry import checked, resolve
 from gbbench.training.loop import Outcome
 
@@ -20,7 +20,7 @@ from gbbench.training.loop import Outcome
 class GBRegressor(RegressorMixin, GBEstimator):
     """Predicts a number. With a loss of several outputs, `predict` gives a column for each."""
 
-    _kind = "regression"
+    _family = "regression"
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """R²."""
@@ -42,7 +42,7 @@ def _has_link(estimator: "GBClassifier") -> bool:
 class GBClassifier(ClassifierMixin, GBEstimator):
     """Predicts one of two or more labels."""
 
-    _kind = "classification"
+    _family = "classification"
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None) -> float:
         """Accuracy."""
@@ -66,7 +66,7 @@ class GBClassifier(ClassifierMixin, GBEstimator):
 class GBRanker(GBEstimator):
     """Scores rows so that, within each query, higher grades come first."""
 
-    _kind = "ranking"
+    _family = "ranking"
 
     def fit(
         self,
@@ -83,9 +83,9 @@ class GBRanker(GBEstimator):
 
     def score(self, X: Any, y: Any, qid: Any, *, base_margin: Any = None) -> float:
         """NDCG@10."""
-        given = Given.of("ranking", X, y, qid=qid)
+        given = checked_rows("ranking", X, y, qid=qid)
         grades, scores = as_numbers("y", given.y), self.predict(X, base_margin=base_margin)
-        return resolve("metric", "ndcg")(grades, scores, None, given.groups())
+        return resolve("metric", "ndcg")(grades, scores, None, query_codes(given.groups))
 
 
 def estimator_for(task: str, **parameters: Any) -> Any:

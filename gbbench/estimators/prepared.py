@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gbbench.data.dataset import take_rows
+from gbbench.data.dataset import Task
 from gbbench.data.encoding.columns import as_table
 from gbbench.data.encoding.matrix import Matrix
 from gbbench.data.encoding.schema import Schema, check_size
@@ -16,79 +16,63 @@ from gbbench.data.rows import Rows
 from gbbench.errors import InputError, unknown
 from gbbench.estimators import validation
 
-Kind = Literal["regression", "classification", "ranking"]
+Family = Literal["regression", "classification", "ranking"]
 _KEYS = ("X", "y", "sample_weight", "qid", "base_margin")
 _MOST_SHARED = 12  # so that a sweep over max_bin does not keep every binning
 
 
-@dataclass(frozen=True)
-class Given:
-    """One set of rows as the user gave them, checked, and without those of zero weight."""
+def family_of(task: Task) -> Family:
+    return "classification" if task == "binary" or task == "multiclass" else task
 
-    X: Any
-    y: np.ndarray
-    weight: np.ndarray | None
-    qid: np.ndarray | None
-    margin: np.ndarray | None
 
-    @classmethod
-    def of(
-        cls,
-        kind: Kind,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        qid: Any = None,
-        base_margin: Any = None,
-    ) -> "Given":
-        table = as_table(X)
-        check_size(table)
-        n_rows = table.shape[0]
-        if (qid is None) == (kind == "ranking"):
-            raise InputError("GBRanker needs qid, the query of each row; the others take none.")
-        given = cls(
-            table,
-            validation.as_vector("y", y, n_rows),
-            validation.as_weights(sample_weight, n_rows),
-            None if qid is None else validation.as_vector("qid", qid, n_rows),
-            validation.as_margin(base_margin, n_rows),
-        )
-        return given if given.weight is None or given.weight.all() else given.take(given.weight > 0)
+def checked_rows(
+    family: Family,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    qid: Any = None,
+    base_margin: Any = None,
+) -> Rows:
+    """One set of rows as the user gave them, without those of zero weight."""
+    table = as_table(X)
+    check_size(table)
+    n_rows = table.shape[0]
+    if (qid is None) == (family == "ranking"):
+        raise InputError("GBRanker needs qid, the query of each row; the others take none.")
+    rows = Rows(
+        table,
+        validation.as_vector("y", y, n_rows),
+        weight=validation.as_weights(sample_weight, n_rows),
+        groups=None if qid is None else validation.as_vector("qid", qid, n_rows),
+        margin=validation.as_margin(base_margin, n_rows),
+    )
+    return rows if rows.weight is None or rows.weight.all() else rows.take(rows.weight > 0)
 
-    def take(self, mask: np.ndarray) -> "Given":
-        weight, qid = (None if v is None else v[mask] for v in (self.weight, self.qid))
-        margin = None if self.margin is None else np.ascontiguousarray(self.margin[:, mask])
-        return Given(take_rows(self.X, mask), self.y[mask], weight, qid, margin)
 
-    def encoded(self, matrix: Matrix, classes: np.ndarray | None) -> Rows:
-        y = (
-            validation.as_numbers("y", self.y)
-            if classes is None
-            else validation.class_codes(self.y, classes)
-        )
-        return Rows(matrix, y, self.weight, self.groups(), self.margin)
-
-    def groups(self) -> np.ndarray | None:
-        if self.qid is None:
-            return None
-        return np.searchsorted(validation.distinct("qid", self.qid), self.qid).astype(np.int64)
+def encoded(rows: Rows, X: Matrix, classes: np.ndarray | None) -> Rows:
+    y = (
+        validation.as_numbers("y", rows.y)
+        if classes is None
+        else validation.class_codes(rows.y, classes)
+    )
+    return replace(rows, X=X, y=y, groups=validation.query_codes(rows.groups))
 
 
 @dataclass
 class Prepared:
     """What `fit_prepared` takes. It also keeps the bins of each splitter setting used on it."""
 
-    kind: Kind
+    family: Family
     schema: Schema
     classes: np.ndarray | None
     train: Rows
     evaluations: dict[str, Rows]
     held_out: bool  # "valid" was cut from the training rows
-    _shared: dict[Any, Any] = field(default_factory=dict)
-    _lock: Any = field(default_factory=threading.RLock)
+    _shared: dict[Any, Any] = field(default_factory=dict, init=False)
+    _lock: Any = field(default_factory=threading.RLock, init=False)
 
     def __reduce__(self) -> Any:
-        data = self.kind, self.schema, self.classes, self.train, self.evaluations, self.held_out
+        data = self.family, self.schema, self.classes, self.train, self.evaluations, self.held_out
         return Prepared, data
 
     def shared(self, key: Any, make: Callable[[], Any]) -> Any:
@@ -118,34 +102,36 @@ class Prepared:
                     by_class[names.index(str(label))] = weight
                 else:
                     raise unknown("label in class_weight", label, names)
-        evaluations = self.evaluations
-        if self.held_out:
-            evaluations = {"valid": replace(evaluations["valid"], class_weight=by_class)}
-        return replace(self.train, class_weight=by_class), evaluations
+
+        def weigh(rows: Rows) -> Rows:
+            return replace(rows, weight=by_class[rows.y.astype(np.intp)] * rows.weight_or_ones)
+
+        valid = {"valid": weigh(self.evaluations["valid"])} if self.held_out else self.evaluations
+        return weigh(self.train), valid
 
 
 def prepare(
-    kind: Kind,
+    family: Family,
     data: Mapping[str, Any],
     eval_set: Sequence[Any],
     hold_out: tuple[float, int] | None,
     known: tuple[Schema, np.ndarray | None] | None,
 ) -> Prepared:
     """`hold_out` is (share, seed); `known` is the schema and classes of a model to continue."""
-    train, others = Given.of(kind, **data), {}
+    train, others = checked_rows(family, **data), {}
     if known:
         classes = known[1]
     else:
-        classes = validation.find_classes(train.y) if kind == "classification" else None
+        classes = validation.find_classes(train.y) if family == "classification" else None
     if hold_out:
-        held = _held_out(train, kind, *hold_out)
+        held = _held_out(train, family, *hold_out)
         train, others["valid"] = train.take(~held), train.take(held)
     for item in eval_set:
-        named = _named(kind, item)
+        named = _named(family, item)
         is_training = named["X"] is data["X"] and "train" not in others
         n_valid = len(others) - ("train" in others)
         name = "train" if is_training else f"valid_{n_valid}" if n_valid else "valid"
-        others[name] = Given.of(kind, **named)
+        others[name] = checked_rows(family, **named)
         if (others[name].margin is None) != (train.margin is None):
             raise InputError(
                 "Give base_margin for the training rows and every eval_set, or for none. "
@@ -157,15 +143,15 @@ def prepare(
     else:
         schema, matrix = Schema.learn(train.X, train.weight)
     evaluations = {
-        name: given.encoded(schema.encode(given.X), classes) for name, given in others.items()
+        name: encoded(rows, schema.encode(rows.X), classes) for name, rows in others.items()
     }
-    rows = train.encoded(matrix, classes)
+    rows = encoded(train, matrix, classes)
     validation.check_scale(rows.y, rows.weight)
-    return Prepared(kind, schema, classes, rows, evaluations, bool(hold_out))
+    return Prepared(family, schema, classes, rows, evaluations, bool(hold_out))
 
 
-def _named(kind: Kind, item: Any) -> Mapping[str, Any]:
-    keys = ("X", "y", "qid") if kind == "ranking" else ("X", "y")
+def _named(family: Family, item: Any) -> Mapping[str, Any]:
+    keys = ("X", "y", "qid") if family == "ranking" else ("X", "y")
     if isinstance(item, tuple | list) and len(item) == len(keys):
         return dict(zip(keys, item, strict=True))
     if isinstance(item, Mapping) and {"X", "y"} <= set(item) <= set(_KEYS):
@@ -175,8 +161,10 @@ def _named(kind: Kind, item: Any) -> Mapping[str, Any]:
     )
 
 
-def _held_out(given: Given, kind: Kind, share: float, seed: int) -> np.ndarray:
-    held = held_out(given.y, kind == "classification", given.groups(), share, seed)
+def _held_out(given: Rows, family: Family, share: float, seed: int) -> np.ndarray:
+    held = held_out(
+        given.y, family == "classification", validation.query_codes(given.groups), share, seed
+    )
     if not held.any():
         raise InputError("There are too few rows or queries to hold some out for early stopping.")
     return held

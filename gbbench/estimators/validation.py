@@ -109,6 +109,10 @@ def distinct(name: str, values: np.ndarray) -> np.ndarray:
         raise InputError(f"Unknown label type: {name} mixes values of different types.") from None
 
 
+def query_codes(qid: np.ndarray | None) -> np.ndarray | None:
+    return None if qid is None else np.searchsorted(distinct("qid", qid), qid).astype(np.int64)
+
+
 def find_classes(y: np.ndarray) -> np.ndarray:
     classes = distinct("y", y)
     fractional = [c for c in classes[:MAX_CLASSES].tolist() if isinstance(c, float) and c % 1 != 0]

@@ -4,11 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from gbbench.data.dataset import CLASSIFICATION
 from gbbench.errors import InputError
 from gbbench.registry import Component
 
 Array = np.ndarray
-CLASSIFICATION = ("binary", "multiclass")
 
 
 class Metric(Component):

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from gbbench.data.dataset import CLASSIFICATION
 from gbbench.errors import InputError
-from gbbench.metrics.base import CLASSIFICATION, Array, Metric, run_starts, weighted_mean
+from gbbench.metrics.base import Array, Metric, run_starts, weighted_mean
 from gbbench.registry import register
 
 EPSILON = float(np.finfo(float).eps)

@@ -1,7 +1,8 @@
 """The model's own loss, as a metric."""
 
+from gbbench.data.dataset import CLASSIFICATION
 from gbbench.errors import InputError
-from gbbench.metrics.base import CLASSIFICATION, Array, Metric
+from gbbench.metrics.base import Array, Metric
 from gbbench.registry import register
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 from gbbench.data.dataset import Task
 from gbbench.errors import unknown
-from gbbench.peers.base import Peer, Unsupported
+from gbbench.peers.base import Peer
 from gbbench.peers.catboost import CatBoost
 from gbbench.peers.lightgbm import LightGBM
+from gbbench.peers.settings import Unsupported
 from gbbench.peers.sklearn import ScikitLearn
 from gbbench.peers.xgboost import XGBoost
 

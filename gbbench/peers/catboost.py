@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gbbench.peers.base import Fold, Peer
-from gbbench.peers.settings import Settings
+from gbbench.estimators import Prepared
+from gbbench.peers.base import Peer
+from gbbench.peers.settings import PeerSettings
 
 LOSSES = {
     "squared": {"loss_function": "RMSE"},
@@ -52,7 +53,7 @@ DEEPEST = 16
 class CatBoost(Peer):
     module, title = "catboost", "CatBoost"
 
-    def translate(self, settings: Settings) -> dict[str, Any]:
+    def translate(self, settings: PeerSettings) -> dict[str, Any]:
         settings.choice("booster", "gbtree", ["gbtree"])
         settings.choice("booster.order", 2, [2])
         settings.choice("splitter", "hist", ["hist"])
@@ -81,10 +82,10 @@ class CatBoost(Peer):
             raise settings.cannot(f"max_depth={options['depth']}")
         return options
 
-    def train(self, fold: Fold, options: dict[str, Any]) -> None:
+    def train(self, fold: Prepared, options: dict[str, Any]) -> None:
         self._threads = options["thread_count"]
         self._response = RESPONSES.get(options["loss_function"].split(":")[0], "RawFormulaVal")
-        train, *valid = fold.built(self._pools)
+        train, *valid = self.built(fold, self._pools)
         options["use_best_model"] = "early_stopping_rounds" in options
         if not valid:
             options.setdefault("metric_period", 1000)  # or it scores the training rows each round
@@ -101,14 +102,14 @@ class CatBoost(Peer):
             self._pool(X), type="ShapValues", thread_count=self._threads
         )
 
-    def _pools(self, fold: Fold) -> list[Any]:
+    def _pools(self, fold: Prepared) -> list[Any]:
         return [
-            self._pool(rows.X, label=rows.y, weight=rows.weight, group_id=rows.query)
-            for rows in fold.parts
+            self._pool(rows.X, label=rows.y, weight=rows.weight, group_id=rows.groups)
+            for rows in (fold.train, *fold.evaluations.values())
         ]
 
     def _pool(self, X: Any, **labels: Any) -> Any:
-        categorical = np.flatnonzero(self.schema_.n_levels).tolist()
+        categorical = self.categorical
         if categorical:
             import pandas as pd  # a dependency of CatBoost, and its way to mix column types
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gbbench.peers.base import Fold, Peer, Unsupported
-from gbbench.peers.settings import Settings
+from gbbench.estimators import Prepared
+from gbbench.peers.base import Peer
+from gbbench.peers.settings import PeerSettings, Unsupported
 
 LOSSES = {
     "squared": {"objective": "regression"},
@@ -56,7 +57,7 @@ BINNING = ("max_bin", "min_data_in_bin", "bin_construct_sample_cnt", "seed", "li
 class LightGBM(Peer):
     module, title = "lightgbm", "LightGBM"
 
-    def translate(self, settings: Settings) -> dict[str, Any]:
+    def translate(self, settings: PeerSettings) -> dict[str, Any]:
         settings.choice("booster.order", 2, [2])
         settings.choice("splitter", "hist", ["hist"])
         settings.choice("prune", "pre", ["pre"])
@@ -81,14 +82,14 @@ class LightGBM(Peer):
             options |= _dart(settings)
         return options
 
-    def train(self, fold: Fold, options: dict[str, Any]) -> None:
+    def train(self, fold: Prepared, options: dict[str, Any]) -> None:
         if options["objective"] == "multiclass":
             options["num_class"] = int(fold.train.y.max()) + 1
         if options.get("use_quantized_grad") and options.get("feature_fraction", 1) < 1:
             options["force_col_wise"] = True  # LightGBM 4.7 fails on this pair when it goes by row
         self._threads = options["num_threads"]
         binning = {key: options[key] for key in BINNING if key in options}
-        train, *valid = fold.built(self._datasets, binning)
+        train, *valid = self.built(fold, self._datasets, binning)
         self.model_ = self.library.train(
             # The filter would tie a fold's datasets to one value of min_samples_leaf.
             options | {"feature_pre_filter": False, "first_metric_only": True},
@@ -110,16 +111,16 @@ class LightGBM(Peer):
         values = self.model_.predict(X, pred_contrib=True, num_threads=self._threads)
         return values.toarray() if sparse.issparse(values) else values
 
-    def _datasets(self, fold: Fold, binning: dict[str, Any]) -> list[Any]:
+    def _datasets(self, fold: Prepared, binning: dict[str, Any]) -> list[Any]:
         datasets: list[Any] = []
-        for rows in fold.parts:
+        for rows in (fold.train, *fold.evaluations.values()):
             dataset = self.library.Dataset(
                 rows.X,
                 rows.y,
                 reference=datasets[0] if datasets else None,
                 weight=rows.weight,
-                group=None if rows.query is None else np.bincount(rows.query),
-                categorical_feature=fold.categorical or "auto",
+                group=None if rows.groups is None else np.bincount(rows.groups),
+                categorical_feature=self.categorical or "auto",
                 params=binning | {"feature_pre_filter": False, "verbosity": -1},
                 free_raw_data=False,
             )
@@ -127,7 +128,7 @@ class LightGBM(Peer):
         return datasets
 
 
-def _tree_size(settings: Settings) -> dict[str, Any]:
+def _tree_size(settings: PeerSettings) -> dict[str, Any]:
     """LightGBM grows best first. With room for every leaf of a depth, the order cannot matter."""
     depth, leaves = settings.best_first_size()
     if not leaves and depth is not None:
@@ -135,7 +136,7 @@ def _tree_size(settings: Settings) -> dict[str, Any]:
     return {"max_depth": depth, "num_leaves": leaves or None}
 
 
-def _dart(settings: Settings) -> dict[str, Any]:
+def _dart(settings: PeerSettings) -> dict[str, Any]:
     settings.choice("booster.one_drop", False, [False])
     settings.choice("booster.normalize_type", "tree", ["tree"])
     sampling = settings.choice("booster.sample_type", "uniform", ("uniform", "weighted"))

@@ -19,6 +19,7 @@ _IDLE = {
     "reg_alpha": 0,
     "gamma": 0,
     "min_child_weight": 0,
+    "max_step": 0,
     "min_samples_leaf": 1,
     "max_leaves": 0,
     "warm_start": False,
@@ -30,7 +31,7 @@ class Unsupported(InputError):
     """Something that gbbench can do and this library cannot."""
 
 
-class Settings:
+class PeerSettings:
     """Parameters under flat, dotted keys: `booster`, `booster.rate_drop`, `loss.delta`."""
 
     def __init__(

@@ -13,8 +13,9 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
-from gbbench.peers.base import Fold, Peer, Unsupported
-from gbbench.peers.settings import Settings
+from gbbench.estimators import Prepared
+from gbbench.peers.base import Peer
+from gbbench.peers.settings import PeerSettings, Unsupported
 
 SHARED_LOSSES = {
     "squared": {"loss": "squared_error"},
@@ -53,7 +54,7 @@ NO_LIMIT = 2**31 - 1
 class ScikitLearn(Peer):
     module, title = "sklearn", "scikit-learn"
 
-    def translate(self, settings: Settings) -> dict[str, Any]:
+    def translate(self, settings: PeerSettings) -> dict[str, Any]:
         if self.task == "ranking":
             raise settings.cannot("ranking")
         booster = settings.choice("booster", "gbtree", ("gbtree", "random_forest", "adaboost"))
@@ -64,7 +65,7 @@ class ScikitLearn(Peer):
             "random_state": settings.take("random_state", 0),
         }
 
-    def train(self, fold: Fold, options: dict[str, Any]) -> None:
+    def train(self, fold: Prepared, options: dict[str, Any]) -> None:
         from sklearn import ensemble, tree
 
         family, self._threads = options.pop("family"), options["n_jobs"]
@@ -84,7 +85,7 @@ class ScikitLearn(Peer):
                 # It moves the categories to the front, and reads these as places in that order.
                 place = np.argsort(np.argsort(~fits_bins, kind="stable"))
                 options["interaction_cst"] = [place[list(group)].tolist() for group in groups]
-            if "n_iter_no_change" in options and (valid := fold.valid):
+            if "n_iter_no_change" in options and (valid := fold.evaluations.get("valid")):
                 fitting = {"X_val": valid.X, "y_val": valid.y, "sample_weight_val": valid.weight}
         self.model_ = getattr(ensemble, family + kind)(**options)
         with _openmp().limit(limits=self._threads):
@@ -112,7 +113,7 @@ def _openmp() -> Any:
     return ThreadpoolController().select(user_api="openmp")
 
 
-def _histogram_boosting(settings: Settings) -> dict[str, Any]:
+def _histogram_boosting(settings: PeerSettings) -> dict[str, Any]:
     settings.choice("booster.order", 2, [2])
     depth, leaves = settings.best_first_size()
     bins, scorer = settings.take("max_bin"), settings.metric(SCORERS)
@@ -140,7 +141,7 @@ def _histogram_boosting(settings: Settings) -> dict[str, Any]:
     return options | {"early_stopping": False if options["max_iter"] else None}
 
 
-def _exact_boosting(settings: Settings) -> dict[str, Any]:
+def _exact_boosting(settings: PeerSettings) -> dict[str, Any]:
     settings.choice("booster.order", 1, [1])
     settings.choice("reg_lambda", 0, [0])
     return {
@@ -151,7 +152,7 @@ def _exact_boosting(settings: Settings) -> dict[str, Any]:
     }
 
 
-def _forest(settings: Settings) -> dict[str, Any]:
+def _forest(settings: PeerSettings) -> dict[str, Any]:
     return {
         "family": "RandomForest",
         "n_estimators": settings.take("n_estimators"),
@@ -163,7 +164,7 @@ def _forest(settings: Settings) -> dict[str, Any]:
     }
 
 
-def _adaboost(settings: Settings) -> dict[str, Any]:
+def _adaboost(settings: PeerSettings) -> dict[str, Any]:
     resamples = settings.task == "regression"
     settings.choice("booster.resample", resamples, [resamples])
     member = {"criterion": _criterion(settings), **_tree(settings)}
@@ -176,7 +177,7 @@ def _adaboost(settings: Settings) -> dict[str, Any]:
     }
 
 
-def _tree(settings: Settings) -> dict[str, Any]:
+def _tree(settings: PeerSettings) -> dict[str, Any]:
     depth = settings.take("max_depth")
     return {
         "max_depth": NO_LIMIT if depth == 0 else depth,
@@ -186,13 +187,13 @@ def _tree(settings: Settings) -> dict[str, Any]:
     }
 
 
-def _criterion(settings: Settings) -> str | None:
+def _criterion(settings: PeerSettings) -> str | None:
     offered = ["variance"] if settings.task == "regression" else ["gini", "entropy"]
     criterion = settings.choice("criterion", None, [None, *offered])
     return "squared_error" if criterion == "variance" else criterion
 
 
-FAMILIES: dict[str, Callable[[Settings], dict[str, Any]]] = {
+FAMILIES: dict[str, Callable[[PeerSettings], dict[str, Any]]] = {
     "hist": _histogram_boosting,
     "exact": _exact_boosting,
     "random_forest": _forest,

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gbbench.peers.base import Fold, Peer, Unsupported
-from gbbench.peers.settings import Settings
+from gbbench.estimators import Prepared
+from gbbench.peers.base import Peer
+from gbbench.peers.settings import PeerSettings, Unsupported
 
 LOSSES = {
     "squared": {"objective": "reg:squarederror"},
@@ -46,7 +47,7 @@ DART = ("rate_drop", "skip_drop", "one_drop", "sample_type", "normalize_type")
 class XGBoost(Peer):
     module, title = "xgboost", "XGBoost"
 
-    def translate(self, settings: Settings) -> dict[str, Any]:
+    def translate(self, settings: PeerSettings) -> dict[str, Any]:
         booster = settings.choice("booster", "gbtree", ("gbtree", "dart", "gblinear"))
         settings.choice("booster.order", 2, [2])
         options = {
@@ -72,17 +73,17 @@ class XGBoost(Peer):
             **{key: settings.take(f"booster.{key}") for key in DART if booster == "dart"},
         }
 
-    def train(self, fold: Fold, options: dict[str, Any]) -> None:
+    def train(self, fold: Prepared, options: dict[str, Any]) -> None:
         self._is_linear = options["booster"] == "gblinear"
         method = options.get("tree_method")
-        if fold.categorical and method not in ("hist", "approx"):
+        if self.categorical and method not in ("hist", "approx"):
             raise Unsupported("XGBoost takes categories only with the hist and approx splitters.")
         if self.task == "ranking" and fold.train.weight is not None:
             raise Unsupported("XGBoost weighs whole queries, not rows.")
         if options["objective"] == "multi:softprob":
             options["num_class"] = int(fold.train.y.max()) + 1
         bins = options.get("max_bin", 256) if method == "hist" else None
-        train, *valid = fold.built(self._matrices, bins, options["nthread"])
+        train, *valid = self.built(fold, self._matrices, bins, options["nthread"])
         rounds = options.pop("n_estimators", 100)
         patience = options.pop("early_stopping_rounds", None)
         if patience and options["booster"] != "gbtree":
@@ -109,12 +110,12 @@ class XGBoost(Peer):
     def explain(self, X: Any) -> np.ndarray:
         return self.model_.predict(self._matrix(X, self._threads), pred_contribs=True)
 
-    def _matrices(self, fold: Fold, bins: int | None, threads: int) -> list[Any]:
+    def _matrices(self, fold: Prepared, bins: int | None, threads: int) -> list[Any]:
         matrices: list[Any] = []
-        for rows in fold.parts:
+        for rows in (fold.train, *fold.evaluations.values()):
             # XGBoost predicts faster from plain values than from bins, so only training is binned.
             binning = {"max_bin": bins} if bins and not matrices else {}
-            labels = {"label": rows.y, "weight": rows.weight, "qid": rows.query}
+            labels = {"label": rows.y, "weight": rows.weight, "qid": rows.groups}
             matrices.append(self._matrix(rows.X, threads, **labels, **binning))
         return matrices
 

@@ -13,12 +13,12 @@ from pydantic import PositiveInt
 from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
 from gbbench import registry
-from gbbench.data.dataset import Dataset
+from gbbench.data.dataset import CLASSIFICATION, Dataset
 from gbbench.data.encoding.schema import Schema
 from gbbench.data.generators import Generator
 from gbbench.data.loading import load_dataset
 from gbbench.estimators import estimator_for
-from gbbench.metrics.base import CLASSIFICATION, default_metric
+from gbbench.metrics.base import default_metric
 from gbbench.studies import models
 from gbbench.studies.config import Config
 from gbbench.studies.sweeps import sweep

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gbbench.data.dataset import Dataset
+from gbbench.data.dataset import CLASSIFICATION, Dataset
 from gbbench.data.loading import load_dataset
 from gbbench.data.readers.spec import DataSpec
 from gbbench.estimators import estimator_for
-from gbbench.metrics.base import CLASSIFICATION, default_metric
+from gbbench.metrics.base import default_metric
 from gbbench.metrics.loss import MeanLoss
 from gbbench.registry import resolve
 

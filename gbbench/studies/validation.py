@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbbench.data.dataset import Dataset
+from gbbench.data.dataset import CLASSIFICATION, Dataset
 from gbbench.data.holdout import folds, held_out
 from gbbench.estimators import estimator_for
-from gbbench.metrics.base import CLASSIFICATION
 from gbbench.registry import resolve
 from gbbench.studies.models import fit_arguments
 from gbbench.studies.progress import Meter

@@ -5,7 +5,7 @@ from typing import Any, get_args
 import numpy as np
 
 from gbbench.boosters.base import Booster
-from gbbench.data.rows import take_matrix
+from gbbench.data.rows import take_rows
 from gbbench.engine.fit import Fit
 from gbbench.errors import InputError, unknown
 from gbbench.model.ensemble import Combine, Model, Round, Scores
@@ -66,7 +66,7 @@ class Witness:
     def __init__(self, booster: Booster, fit: Fit) -> None:
         rows = np.arange(0, fit.n_rows, fit.n_rows // 32 + 1)
         self._booster, self._model = booster, fit.model
-        self._X = next(in_memory_parts(take_matrix(fit.rows.X, rows)))[1]
+        self._X = next(in_memory_parts(take_rows(fit.rows.X, rows)))[1]
         shape = len(fit.model.start), self._X.shape[0]
         self._margin = np.zeros(shape) if fit.model.needs_margin else None
         self.scores = Scores(fit.model, by_column(self._X), self._margin, 1)

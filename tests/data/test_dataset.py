@@ -6,10 +6,11 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from gbbench.data.dataset import Dataset, take_rows, task_of
+from gbbench.data.dataset import Dataset, task_of
 from gbbench.data.encoding.matrix import Batches
 from gbbench.data.encoding.schema import Schema
 from gbbench.data.loading import load_dataset
+from gbbench.data.rows import take_rows
 from gbbench.data.tables import REAL_TABLES
 from gbbench.errors import InputError
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gbbench.data.rows import take_matrix
+from gbbench.data.rows import take_rows
 from gbbench.jit import kernel
 from gbbench.jit.intrinsics import flat
 from gbbench.threads import thread_map
@@ -30,7 +30,7 @@ def dense_cuts(
     if n_rows > SAMPLE_ROWS or not isinstance(X, np.ndarray):
         rng = np.random.default_rng(0)
         rows = np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False, shuffle=False))
-        sample = np.concatenate([part for _, part in in_memory_parts(take_matrix(X, rows))])
+        sample = np.concatenate([part for _, part in in_memory_parts(take_rows(X, rows))])
         weight = None if weight is None else weight[rows]
     few_valued: dict[int, Any] = {}
 

@@ -11,8 +11,8 @@ import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from gbbench.data.dataset import Dataset
-from gbbench.metrics.base import CLASSIFICATION, default_metric
+from gbbench.data.dataset import CLASSIFICATION, Dataset
+from gbbench.metrics.base import default_metric
 from gbbench.peers import Peer
 from gbbench.registry import load_plugin, resolve
 from gbbench.studies.bench.cases import Case, Entrant

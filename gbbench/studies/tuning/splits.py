@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from gbbench.data.dataset import Dataset
+from gbbench.data.dataset import CLASSIFICATION, Dataset
 from gbbench.errors import InputError, unknown
-from gbbench.metrics.base import CLASSIFICATION
 from gbbench.studies.tuning.settings import StudyConfig
 
 Rows = np.ndarray
