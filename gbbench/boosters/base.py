@@ -62,7 +62,7 @@ class Booster(Component):
 
     def start(self, fit: Fit) -> np.ndarray:
         """The raw scores before the first round, one an output."""
-        return fit.descent.start()
+        return fit.objective.start()
 
     def begin(self, fit: Fit) -> None:
         """Set up. After a warm start, `fit.model` already has rounds."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Interval
 
-from gbbench.boosters.gbtree import GradientTrees
+from gbbench.boosters.gbtree import GradientBooster
 from gbbench.engine.fit import Fit
 from gbbench.model.ensemble import Round
 from gbbench.registry import register
@@ -14,7 +14,7 @@ Probability = Annotated[float, Interval(ge=0, le=1)]
 
 
 @register("booster", "dart")
-class Dart(GradientTrees):
+class Dart(GradientBooster):
     """Each round hides some earlier trees, fits a new one without them, and shares their weight."""
 
     rate_drop: Probability = 0.1

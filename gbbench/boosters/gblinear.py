@@ -26,7 +26,7 @@ class GBLinear(Booster):
             raise InputError("gblinear takes a number for reg_lambda, not 'auto'.")
         model, X, n_levels = fit.model, fit.rows.X, fit.model.schema.n_levels
         means, centres = fit.shared(
-            "means", lambda: means_and_centres(X, n_levels, fit.given.weight)
+            "means", lambda: means_and_centres(X, n_levels, fit.given_weight)
         )
         if model.members.coefficients is None:
             model.means = means
@@ -43,13 +43,13 @@ class GBLinear(Booster):
         self._l1 = fit.settings.reg_alpha * total_weight
 
     def round(self, fit: Fit, index: int) -> Round:
-        statistics, rate = fit.descent.statistics(fit.raw), fit.settings.learning_rate
+        gradients, rate = fit.objective.gradients(fit.raw), fit.settings.learning_rate
         steps, direction = np.empty_like(self._coefficients), np.empty_like(fit.raw)
         # Overshooting coordinate by coordinate can lead uphill, so a rate above 1 comes last.
-        rule = min(rate, 1.0) * fit.descent.damping, self._l2, self._l1
+        rule = min(rate, 1.0) * fit.objective.damping, self._l2, self._l1
 
         def propose(k: int) -> None:
-            state = statistics.values[k], self._coefficients[k]
+            state = gradients.pairs[k], self._coefficients[k]
             sweep(self._columns, *state, rule, steps[k], direction[k])
 
         def penalty(multiple: float) -> float:
@@ -61,7 +61,9 @@ class GBLinear(Booster):
             raise InputError(f"gblinear overflowed in round {index}: rescale the features.")
         if rate > 1:
             steps, direction = rate * steps, rate * direction
-        steps *= fit.descent.step_along(fit.raw, direction, rate, penalty)
+        multiple = fit.objective.multiple_along(fit.raw, direction, rate, penalty)
+        fit.raw += direction if multiple == 1 else multiple * direction
+        steps *= multiple
         steps[:, -1] -= (steps[:, :-1] * self._centres).sum(axis=1)
         self._coefficients += steps
         return Round(coefficients=steps)

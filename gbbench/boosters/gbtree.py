@@ -13,7 +13,7 @@ from gbbench.registry import register
 _ROWS_A_FOLD = 20  # a smaller table cannot spare any
 
 
-class GradientTrees(Booster):
+class GradientBooster(Booster):
     """Order 2 chooses splits by gradient and Hessian. Order 1 fits the negative gradient by squared
     error, and only then sets each leaf by the loss.
     """
@@ -34,7 +34,7 @@ class GradientTrees(Booster):
 
 
 @register("booster", "gbtree")
-class GBTree(GradientTrees):
+class GBTree(GradientBooster):
     """Each round adds a tree that steps down the loss."""
 
     # For a loss with a scale, which then learns from out-of-fold errors. 1: from training errors.
@@ -44,7 +44,7 @@ class GBTree(GradientTrees):
 
     def begin(self, fit: Fit) -> None:
         can_split = self.scale_folds > 1 and fit.n_rows >= _ROWS_A_FOLD * self.scale_folds
-        if can_split and fit.descent.curvature.has_scale:
+        if can_split and fit.objective.curvature.has_scale:
             self._cross_fit = CrossFit(fit, self.scale_folds)
 
     def round(self, fit: Fit, index: int) -> Round:

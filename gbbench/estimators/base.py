@@ -138,7 +138,7 @@ class GBEstimator(BaseEstimator):
         model.needs_margin |= data.train.margin is not None
         rows, evaluations = data.weighted(given.get("class_weight"))
         traits = booster.independent, booster.derivative_order()
-        fit = Fit(model, rows, data.train, made.settings, data.shared, *traits)
+        fit = Fit(model, rows, made.settings, data, *traits)
         earlier = self._outcome if self._continues else Outcome()
         outcome = train(booster, fit, evaluations, given.get("callbacks", ()), earlier, every)
         return self._adopt(fit.model, outcome)

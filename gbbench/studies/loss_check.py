@@ -8,12 +8,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from gbbench.data.rows import Rows
 from gbbench.derivatives.autodiff import by_jets
 from gbbench.derivatives.differences import by_differences
+from gbbench.engine.objective.base import Objective
+from gbbench.engine.objective.choice import check_declarations, objective_for
 from gbbench.engine.objective.evaluation import derivatives, values
 from gbbench.engine.objective.independence import refuse_coupled_rows
-from gbbench.engine.objective.objective import Objective, check_declarations
-from gbbench.engine.objective.start import Target, best_constant, negligible
+from gbbench.engine.objective.start import best_constant, negligible
 from gbbench.errors import InputError
 from gbbench.estimators import estimator_for
 from gbbench.losses.base import Array, Loss, as_seen
@@ -182,13 +184,13 @@ class LossCheck:
 
     @cached_property
     def _objective(self) -> Objective:
-        return Objective(self.loss, self.y, self.weight, None, n_classes=CLASSES)
+        return objective_for(self.loss, Rows(None, self.y, self.weight), CLASSES)
 
     def start(self) -> str:
-        target = Target(self.loss, self.y, self.weight, self.n_outputs)
+        target = self._objective.target
         start = self._objective.start()
         better = best_constant(target, start)
-        at_start, least = (target.total(point) / self.weight.sum() for point in (start, better))
+        at_start, least = (target.total_at(point) / self.weight.sum() for point in (start, better))
         slack = 1e-7 * (abs(at_start) + abs(least))
         if self.n_outputs > 1 and not self.loss.defines("start_value"):  # it may stop on a plateau
             slack += self.n_outputs * negligible(target, start) / self.weight.sum()
@@ -221,7 +223,7 @@ class LossCheck:
         model = estimator_for(self.loss.task, loss=self.loss, n_estimators=ROUNDS, max_depth=3)
         if self.groups is None:
             raw = model.fit(self.X, self.y).predict_raw(self.X)
-            start = Objective(self.loss, self.y, None, None, n_classes=CLASSES).start()
+            start = objective_for(self.loss, Rows(None, self.y), CLASSES).start()
             constant = as_seen(np.repeat(start[:, None], ROWS, axis=1))
             before, after = (self.loss.mean_value(self.y, scores) for scores in (constant, raw))
             what, improved = "mean loss", after < before

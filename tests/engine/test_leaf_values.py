@@ -7,7 +7,10 @@ from hypothesis import strategies as st
 from scipy import optimize, special
 
 from gbbench import InputError, Loss
-from gbbench.engine.objective.descent import Descent, Leaves
+from gbbench.data.rows import Rows
+from gbbench.engine.objective.base import Leaves
+from gbbench.engine.objective.choice import objective_for
+from gbbench.engine.objective.leaf_values import take_steps
 from gbbench.losses.base import as_seen
 from gbbench.registry import components, is_built_in, resolve
 
@@ -34,15 +37,17 @@ def target_for(loss, signal=SIGNAL):
 
 
 def begin(loss, y, weight=None, **options):
-    descent = Descent(loss, np.asarray(y, dtype=float), weight, None, n_classes=3, **options)
-    return descent, np.repeat(descent.start()[:, None], len(y), axis=1)
+    objective = objective_for(
+        loss, Rows(None, np.asarray(y, dtype=float), weight, None), 3, **options
+    )
+    return objective, np.repeat(objective.start()[:, None], len(y), axis=1)
 
 
-def advance(descent, raw, leaf=LEAF, rate=1.0, sampled=None, reg_lambda=0.0, reg_alpha=0.0):
-    descent.statistics(raw)
+def advance(objective, raw, leaf=LEAF, rate=1.0, sampled=None, reg_lambda=0.0, reg_alpha=0.0):
+    objective.gradients(raw)
     tree = np.asarray(leaf, np.uint16), int(max(leaf)) + 1
     leaves = [Leaves(k, *tree, reg_lambda=reg_lambda) for k in range(len(raw))]
-    return descent.step(raw, leaves, rate, sampled, reg_alpha)
+    return take_steps(objective, raw, leaves, rate, sampled, reg_alpha)
 
 
 @pytest.mark.parametrize("name", POINTWISE)
@@ -63,10 +68,10 @@ def test_the_start_value_has_the_least_weighted_loss(name):
 def test_no_step_raises_the_loss(name, rate):
     loss = resolve("loss", name)
     y = target_for(loss)
-    descent, raw = begin(loss, y, WEIGHT)
+    objective, raw = begin(loss, y, WEIGHT)
     history = [loss.mean_value(y, as_seen(raw), WEIGHT)]
     for shift in range(6):
-        advance(descent, raw, np.digitize(SIGNAL, np.arange(-4, 6) + shift / 6), rate)
+        advance(objective, raw, np.digitize(SIGNAL, np.arange(-4, 6) + shift / 6), rate)
         history.append(loss.mean_value(y, as_seen(raw), WEIGHT))
     assert (np.diff(history) <= 1e-10).all()
     assert history[-1] < history[0]
@@ -79,23 +84,23 @@ def test_a_promise_about_curvature_changes_no_result(name, rate):
     silent = type("Silent", (type(loss),), {"curvature_growth": np.inf})()
     fits = [begin(each, target_for(loss)) for each in (loss, silent)]
     for shift in range(5):
-        for descent, raw in fits:
-            advance(descent, raw, np.digitize(SIGNAL, np.arange(-4, 6) + shift / 5), rate)
+        for objective, raw in fits:
+            advance(objective, raw, np.digitize(SIGNAL, np.arange(-4, 6) + shift / 5), rate)
     np.testing.assert_allclose(fits[0][1], fits[1][1], atol=1e-10)
 
 
 @pytest.mark.parametrize("order", [1, 2])
 def test_newton_leaves_use_the_sampled_rows_and_both_penalties(order):
     y, sampled = 1.0 * (SIGNAL > 0), rng.random(N) < 0.5
-    descent, raw = begin(resolve("loss", "logistic"), y, WEIGHT, order=order)
+    objective, raw = begin(resolve("loss", "logistic"), y, WEIGHT, order=order)
     p, start = special.expit(raw[0]), raw.copy()
-    statistics = descent.statistics(raw)
+    gradients = objective.gradients(raw)
     expected = WEIGHT[:, None] * np.c_[p - y, p * (1 - p) if order == 2 else np.ones(N)]
-    np.testing.assert_allclose(statistics.values[0], expected)
-    np.testing.assert_allclose(statistics.scale[0], np.abs(expected).sum(axis=0))
-    assert not statistics.unit_curvature
+    np.testing.assert_allclose(gradients.pairs[0], expected)
+    np.testing.assert_allclose(gradients.totals[0][:2], np.abs(expected).sum(axis=0))
+    assert gradients.totals[0].off_unit
 
-    (steps,) = descent.step(raw, [Leaves(0, LEAF, 7, reg_lambda=2.0)], 0.3, sampled, 90.0)
+    (steps,) = take_steps(objective, raw, [Leaves(0, LEAF, 7, reg_lambda=2.0)], 0.3, sampled, 90.0)
     G, H = (np.bincount(LEAF, WEIGHT * sampled * term) for term in (p - y, p * (1 - p)))
     np.testing.assert_allclose(steps, -0.3 * (G - G.clip(-90, 90)) / (H + 2))
     np.testing.assert_array_equal(raw, start + steps[LEAF])
@@ -108,13 +113,13 @@ def test_newton_leaves_use_the_sampled_rows_and_both_penalties(order):
 )
 def test_quantile_leaves_are_exact_and_weights_count_as_repeats(rows, alpha):
     y, weight, leaf = np.array(rows).T
-    descent, raw = begin(resolve("loss", {"name": "quantile", "alpha": alpha}), y, 1.0 * weight)
+    objective, raw = begin(resolve("loss", {"name": "quantile", "alpha": alpha}), y, 1.0 * weight)
 
     def quantile(rows):
         return np.quantile(np.repeat(y[rows], weight[rows]), alpha, method="averaged_inverted_cdf")
 
     assert raw[0, 0] == quantile(leaf >= 0)
-    advance(descent, raw, leaf)
+    advance(objective, raw, leaf)
     assert raw[0].tolist() == [quantile(leaf == each) for each in leaf]
 
 
@@ -131,11 +136,11 @@ SEARCHED = {
 @pytest.mark.parametrize("name", SEARCHED)
 def test_without_curvature_each_leaf_goes_to_its_minimum_in_any_units(name, unit):
     formula, sampled = SEARCHED[name], np.arange(N) % 4 > 0
-    descent, raw = begin(
+    objective, raw = begin(
         loss_of(lambda y, raw: formula(y / unit, raw / unit)), SIGNAL * unit, WEIGHT
     )
-    np.testing.assert_array_equal(descent.statistics(raw).values[0, :, 1], WEIGHT)
-    advance(descent, raw, LEAF, 1.0, sampled)
+    np.testing.assert_array_equal(objective.gradients(raw).pairs[0, :, 1], WEIGHT)
+    advance(objective, raw, LEAF, 1.0, sampled)
     for leaf in range(1, 7):
         rows = sampled & (leaf == LEAF)
         best = optimize.minimize_scalar(
@@ -145,26 +150,26 @@ def test_without_curvature_each_leaf_goes_to_its_minimum_in_any_units(name, unit
 
 
 def test_a_flat_minimum_gives_its_middle():
-    descent, raw = begin(resolve("loss", "huber"), [1, 2, 40, 100, 300, 500])
+    objective, raw = begin(resolve("loss", "huber"), [1, 2, 40, 100, 300, 500])
     assert raw[0, 0] == pytest.approx(70)
-    advance(descent, raw, [0, 0, 0, 0, 1, 1])
+    advance(objective, raw, [0, 0, 0, 0, 1, 1])
     assert raw[0, [0, -1]] == pytest.approx([21, 400])
 
 
 def test_a_minimum_with_no_far_end_gives_its_near_one():
     hinge = loss_of(lambda y, raw: np.maximum(0, 1 - (2 * y - 1) * raw), task="binary")
-    descent, raw = begin(hinge, [0, 0, 1, 1])
-    advance(descent, raw, [0, 0, 1, 1])
+    objective, raw = begin(hinge, [0, 0, 1, 1])
+    advance(objective, raw, [0, 0, 1, 1])
     assert raw[0] == pytest.approx([-1, -1, 1, 1])
 
 
 @pytest.mark.parametrize(("name", "alpha", "expected"), [("absolute", 2, 2), ("huber", 0.2, 2)])
 def test_alpha_shrinks_searched_leaves(name, alpha, expected):
     y = np.array([1.0, 2, 3, 4, 5, 1])
-    descent = begin(
+    objective = begin(
         resolve("loss", {"name": name} | ({"delta": 0.1} if name == "huber" else {})), y
     )[0]
-    (steps,) = advance(descent, np.zeros((1, 6)), [0, 0, 0, 0, 0, 1], 1.0, None, 0.0, alpha)
+    (steps,) = advance(objective, np.zeros((1, 6)), [0, 0, 0, 0, 0, 1], 1.0, None, 0.0, alpha)
     assert steps == pytest.approx([expected, 0])
 
 
@@ -175,17 +180,17 @@ def test_several_outputs_without_curvature():
         residual = y[:, None] - raw
         return np.maximum(levels * residual, (levels - 1) * residual).sum(axis=1)
 
-    descent, raw = begin(loss_of(quartiles, n_outputs=2), SIGNAL)
-    advance(descent, raw)
+    objective, raw = begin(loss_of(quartiles, n_outputs=2), SIGNAL)
+    advance(objective, raw)
     expected = np.quantile(SIGNAL[LEAF == 2], levels, method="averaged_inverted_cdf")
     np.testing.assert_allclose(raw[:, LEAF == 2][:, 0], expected, atol=1e-9)
 
 
 def test_a_leaf_with_no_curvature_left_still_steps():
-    descent = begin(resolve("loss", "logistic"), [0, 0, 0, 1])[0]
+    objective = begin(resolve("loss", "logistic"), [0, 0, 0, 1])[0]
     raw = np.full((1, 4), 45.0)
     for _ in range(12):
-        advance(descent, raw, [0, 0, 0, 0])
+        advance(objective, raw, [0, 0, 0, 0])
     assert special.expit(raw[0, 0]) == pytest.approx(0.25)
 
 
@@ -195,20 +200,20 @@ def test_the_authors_start_and_leaf_values_are_used_and_constraints_come_last():
         start_value=lambda self, y, weight: y.min(),
         leaf_value=lambda self, y, raw, weight: (y - raw).max(),
     )
-    descent, raw = begin(loss, [1, 3, 9, 7])
-    descent.statistics(raw)
+    objective, raw = begin(loss, [1, 3, 9, 7])
+    objective.gradients(raw)
     leaves = Leaves(
         0, np.array([1, 1, 2, 2], np.uint32), 3, constrain=lambda steps: steps.clip(0, 3)
     )
-    descent.step(raw, [leaves], 0.5)
+    take_steps(objective, raw, [leaves], 0.5)
     assert raw[0].tolist() == [2, 2, 4, 4]
 
 
 def test_a_criterion_can_replace_the_newton_step():
-    descent, raw = begin(resolve("loss", "squared"), [0, 0, 10, 10])
-    descent.statistics(raw)
+    objective, raw = begin(resolve("loss", "squared"), [0, 0, 10, 10])
+    objective.gradients(raw)
     leaves = Leaves(0, np.array([1, 1, 2, 2], np.uint16), 3, newton=lambda G, H: -G / H**2)
-    assert descent.step(raw, [leaves], 1.0)[0].tolist() == [0, -2.5, 2.5]
+    assert take_steps(objective, raw, [leaves], 1.0)[0].tolist() == [0, -2.5, 2.5]
 
 
 @pytest.mark.parametrize("name", ["logistic", "huber", "gaussian"])
@@ -224,12 +229,12 @@ def test_threads_and_restarts_change_no_bit(name):
 
 
 def test_scores_changed_between_rounds_are_noticed():
-    descent, raw = begin(loss_of(lambda y, raw: (raw - y) ** 2 / 2), SIGNAL)
-    advance(descent, raw)
+    objective, raw = begin(loss_of(lambda y, raw: (raw - y) ** 2 / 2), SIGNAL)
+    advance(objective, raw)
     raw[0, -1] += 1
-    statistics = descent.statistics(raw)
-    np.testing.assert_allclose(statistics.values[0, :, 0], raw[0] - SIGNAL)
-    assert statistics.unit_curvature
+    gradients = objective.gradients(raw)
+    np.testing.assert_allclose(gradients.pairs[0, :, 0], raw[0] - SIGNAL)
+    assert not gradients.totals[0].off_unit
 
 
 @pytest.mark.parametrize(
@@ -238,10 +243,9 @@ def test_scores_changed_between_rounds_are_noticed():
 )
 def test_a_step_along_a_direction(name, length, expected):
     y = np.array([-2.0, 0, 2])
-    descent, raw = begin(resolve("loss", name), y)
-    multiple = descent.step_along(raw, length * y[None], rate=max(length, 1))
+    objective, raw = begin(resolve("loss", name), y)
+    multiple = objective.multiple_along(raw, length * y[None], max(length, 1), lambda _: 0.0)
     assert multiple == pytest.approx(expected)
-    np.testing.assert_allclose(raw[0], multiple * length * y)
 
 
 @pytest.mark.parametrize(("name", "value"), [("poisson", -1), ("gamma", 0), ("tweedie", -2.5)])

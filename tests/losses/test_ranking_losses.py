@@ -6,7 +6,10 @@ import pytest
 from scipy.special import expit
 
 from gbbench import InputError, RankingLoss
-from gbbench.engine.objective.descent import Descent, Leaves
+from gbbench.data.rows import Rows
+from gbbench.engine.objective.base import Leaves
+from gbbench.engine.objective.choice import objective_for
+from gbbench.engine.objective.leaf_values import take_steps
 from gbbench.registry import resolve
 
 rng = np.random.default_rng(0)
@@ -22,12 +25,12 @@ def test_lambdamart_leaves_match_lightgbm():
     data = lightgbm.Dataset(X, Y, group=SIZES, init_score=RAW)
     peer = lightgbm.train({**settings, "verbose": -1, "num_threads": 1}, data, 1)
     leaves = Leaves(0, peer.predict(X, pred_leaf=True).ravel().astype(np.uint16), 31)
-    descent, raw = (
-        Descent(resolve("loss", "lambdamart"), Y, None, GROUPS, n_classes=0),
+    objective, raw = (
+        objective_for(resolve("loss", "lambdamart"), Rows(None, Y, None, GROUPS), 0),
         RAW[None] + 0,
     )
-    descent.statistics(raw)
-    descent.step(raw, [leaves], 1.0)
+    objective.gradients(raw)
+    take_steps(objective, raw, [leaves], 1.0)
     np.testing.assert_allclose(raw[0] - RAW, peer.predict(X), atol=1e-3)
 
 
@@ -56,9 +59,11 @@ def test_row_order_and_threads_do_not_matter(name):
     groups = np.sort(rng.integers(0, 300, 10_000))
     y, raw = rng.integers(0, 3, 10_000) * 1.0, rng.normal(size=(1, 10_000)).round(1)
     weight, shuffle, loss = 1.0 + groups % 3, rng.permutation(10_000), resolve("loss", name)
-    descent = Descent(loss, y[shuffle], weight[shuffle], groups[shuffle], n_classes=0, threads=2)
+    objective = objective_for(
+        loss, Rows(None, y[shuffle], weight[shuffle], groups[shuffle]), 0, threads=2
+    )
     expected = (weight * np.array(loss.gradient_hessian(y, raw[0], groups))).T[shuffle]
-    np.testing.assert_allclose(descent.statistics(raw[:, shuffle]).values[0], expected, atol=1e-12)
+    np.testing.assert_allclose(objective.gradients(raw[:, shuffle]).pairs[0], expected, atol=1e-12)
 
 
 def test_a_ranking_loss_without_curvature_takes_gradient_steps():
@@ -66,12 +71,12 @@ def test_a_ranking_loss_without_curvature_takes_gradient_steps():
         def gradient_hessian(self, y, raw, groups):
             return (np.bincount(groups, y) / np.bincount(groups))[groups] - y, np.zeros(len(y))
 
-    descent = Descent(
-        Centred(), np.array([0.0, 5, 2, 7]), None, np.array([1, 0, 1, 0]), n_classes=0
+    objective = objective_for(
+        Centred(), Rows(None, np.array([0.0, 5, 2, 7]), None, np.array([1, 0, 1, 0])), 0
     )
     raw = np.zeros((1, 4))
-    descent.statistics(raw)
-    descent.step(raw, [Leaves(0, np.array([1, 1, 2, 2], np.uint16), 3)], 1.0)
+    objective.gradients(raw)
+    take_steps(objective, raw, [Leaves(0, np.array([1, 1, 2, 2], np.uint16), 3)], 1.0)
     assert raw[0].tolist() == [-1, -1, 1, 1]
 
 
@@ -80,6 +85,6 @@ def test_limits_are_named():
     with pytest.raises(InputError, match="10,001"):
         loss.gradient_hessian(zeros, zeros, zeros)
     with pytest.raises(InputError, match="-2"):
-        Descent(loss, np.array([1.0, -2]), None, np.zeros(2, int), n_classes=0)
+        objective_for(loss, Rows(None, np.array([1.0, -2]), None, np.zeros(2, int)), 0)
     with pytest.raises(InputError, match="qid"):
-        Descent(loss, Y, None, None, n_classes=0)
+        objective_for(loss, Rows(None, Y, None, None), 0)

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbbench.derivatives.differences import typical_size
-from gbbench.engine.objective.evaluation import derivatives, not_finite, total_loss
-from gbbench.engine.objective.start import Target
+from gbbench.engine.objective.evaluation import LossOnRows, derivatives, not_finite
 from gbbench.losses.base import Array
 from gbbench.metrics.base import weighted_mean
 
@@ -29,18 +28,14 @@ class Curvature(NamedTuple):
     convex: bool = True  # no Hessian was negative
 
 
-OF_PINBALL = Curvature(np.zeros(1, bool), np.zeros(1), np.full(1, np.inf))
-OF_RANKING = Curvature(np.ones(1, bool), np.ones(1), np.ones(1))
-
-
 @np.errstate(all="ignore")
-def judge_curvature(target: Target, start: Array) -> Curvature:
-    loss, y, weight, raw = target.loss, target.y, target.weight, target.constant(start)
+def judge_curvature(target: LossOnRows, start: Array) -> Curvature:
+    loss, y, weight, raw = target.loss, target.rows.y, target.rows.weight, target.constant(start)
     gradient, hessian = derivatives(loss, y, raw)
     if np.isnan(gradient + hessian).any():
         raise not_finite(loss, 0, y, raw, gradient=gradient, Hessian=hessian)
     describes, (typical, steps) = np.zeros(len(raw), bool), np.full((2, len(raw)), np.inf)
-    at_start = target.total(start)
+    at_start = target.total_at(start)
     for k in range(len(raw)):
         size, bend = np.abs(gradient[k]), hessian[k]
         pull, typical[k] = weighted_mean(size, weight), weighted_mean(bend, weight)
@@ -52,7 +47,7 @@ def judge_curvature(target: Target, start: Array) -> Curvature:
         weak = weighted_mean(size * (bend <= 0.1 * typical[k]), weight)
         moved = raw.copy()
         moved[k] -= np.sign(gradient[k]) * (pull / typical[k])  # a typical Newton step for each row
-        after, after_size = total_loss(loss, y, weight, moved)
+        after, after_size = target.total(moved)
         falls = after <= at_start + 1e-12 * after_size
         describes[k] = falls and vanishing <= 1e-3 * pull and weak <= 0.51 * pull
     length, reach, noise = np.fmax(1.0, steps / 2), math.inf, 0.0
@@ -72,9 +67,9 @@ def judge_curvature(target: Target, start: Array) -> Curvature:
     return Curvature(describes, typical, length, reach, noise, has_scale, convex)
 
 
-def _first_output_is_y(target: Target, raw: Array, at_start: float) -> bool:
+def _first_output_is_y(target: LossOnRows, raw: Array, at_start: float) -> bool:
     """A loss with a link that its author did not declare is not at its least where raw = y."""
     if not target.loss.in_target_units():
         return False
-    total, size = total_loss(target.loss, target.y, target.weight, np.vstack([target.y, raw[1:]]))
+    total, size = target.total(np.vstack([target.rows.y, raw[1:]]))
     return bool(total <= at_start + 1e-12 * size < np.inf)

@@ -1,19 +1,19 @@
 """A loss evaluated on rows, a cache-sized chunk at a time, with its answers' shapes checked."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from gbbench.data.rows import Rows
 from gbbench.engine.objective.passes import add_steps, sum_terms
 from gbbench.errors import InputError
 from gbbench.losses.base import Array, Loss, as_seen
 from gbbench.threads import CHUNK_ROWS, thread_map
 
-# Freeing one large block teaches glibc to keep a chunk's temporaries, where it would otherwise
-# return them to the system and fault them in again on every call.
-np.empty(4 << 20, np.uint8)
+SAMPLE_ROWS = 16_384
 
 
 def chunks(n_rows: int, n_outputs: int = 1, n_nodes: int = 1) -> list[slice]:
@@ -22,7 +22,7 @@ def chunks(n_rows: int, n_outputs: int = 1, n_nodes: int = 1) -> list[slice]:
     return [slice(at, at + size) for at in range(0, n_rows, size)]
 
 
-def part(array: Array | None, rows: Any) -> Any:
+def part(array: Array | None, rows: slice) -> Array | None:
     return None if array is None else array[rows]
 
 
@@ -47,7 +47,7 @@ def derivatives(loss: Loss, y: Array, raw: Array, *groups: Array) -> tuple[Array
     return _by_output(loss, "gradient", pair[0], seen), _by_output(loss, "Hessian", pair[1], seen)
 
 
-def _by_output(loss: Loss, what: str, given: Any, seen: Array) -> Array:
+def _by_output(loss: Loss, what: str, given: ArrayLike, seen: Array) -> Array:
     array = np.asarray(given, dtype=float)
     if array.shape != seen.shape:
         if array.ndim or what == "gradient":
@@ -71,69 +71,96 @@ def not_finite(loss: Loss, round_: int, y: Array, raw: Array, **results: Array) 
     return InputError(f"The loss {loss.label} overflowed in round {round_}: rescale y or weights.")
 
 
-@dataclass(frozen=True)
-class LeafRows:
-    """Rows in the leaves of one output's tree, for asking what steps would do to each leaf."""
+class LossOnRows(NamedTuple):
+    """A loss with its targets, weights and margin. Raw scores are outputs x rows."""
 
     loss: Loss
-    y: Array
-    weight: Array | None
-    raw: Array
-    output: int
-    of_row: Array
-    sampled: Array | None = None
+    rows: Rows
+    n_outputs: int
     threads: int = 1
 
-    def only(self, leaves: Array) -> "LeafRows":
+    def total(self, raw: Array) -> Array:
+        """The weighted sums of (loss, |loss|)."""
+
+        def total(chunk: slice) -> Array:
+            terms = values(self.loss, self.rows.y[chunk], raw[:, chunk])
+            with np.errstate(all="ignore"):
+                terms = terms if self.rows.weight is None else terms * self.rows.weight[chunk]
+                return np.array([terms.sum(), np.abs(terms).sum()])
+
+        runs = chunks(len(self.rows.y), len(raw))
+        return sum(thread_map(total, runs, self.threads), np.zeros(2))
+
+    def constant(self, point: Array, chunk: slice = slice(None)) -> Array:
+        """The raw scores that one value an output gives, on top of the margin."""
+        if self.rows.margin is not None:
+            return point[:, None] + self.rows.margin[:, chunk]
+        return np.repeat(point[:, None], len(self.rows.y[chunk]), axis=1)
+
+    def total_at(self, point: Array) -> float:
+        raw = np.broadcast_to(point[:, None], (self.n_outputs, len(self.rows.y)))
+        return float(self.total(raw if self.rows.margin is None else raw + self.rows.margin)[0])
+
+    def condensed(self) -> "LossOnRows":
+        """An even sample of a regression's rows, or one row for each class, without the margin."""
+        y = self.rows.y
+        if self.loss.task == "regression":
+            step = (len(y) - 1) // SAMPLE_ROWS + 1
+            return self._replace(rows=self.rows.take(slice(None, None, step)), threads=1)
+        n_classes = max(self.n_outputs, 2)
+        weight = np.zeros(n_classes)
+        for chunk in chunks(len(y)):
+            weight += np.bincount(
+                y[chunk].astype(np.intp), part(self.rows.weight, chunk), n_classes
+            )
+        # An absent class is taken as very rare, so that the start value stays finite.
+        weight[weight == 0] = 1e-15 * weight.sum()
+        classes = Rows(None, self.loss.typed_target(np.arange(n_classes)), weight)
+        return self._replace(rows=classes, threads=1)
+
+
+@dataclass(frozen=True)
+class LeafLosses:
+    """Rows in the leaves of one output's tree, for asking what steps would do to each leaf."""
+
+    target: LossOnRows
+    raw: Array
+    output: int
+    leaf_of_row: Array
+    sampled: Array | None = None
+
+    def only(self, leaves: Array) -> "LeafLosses":
         """The sampled rows of the leaves marked True."""
-        keep = leaves.take(self.of_row)
-        rows = np.flatnonzero(keep if self.sampled is None else keep & self.sampled)
-        return replace(
-            self,
-            y=self.y[rows],
-            weight=part(self.weight, rows),
-            raw=self.raw.take(rows, axis=1),
-            of_row=self.of_row[rows],
-            sampled=None,
-        )
+        keep = leaves.take(self.leaf_of_row)
+        at = np.flatnonzero(keep if self.sampled is None else keep & self.sampled)
+        target = self.target._replace(rows=self.target.rows.take(at))
+        return LeafLosses(target, self.raw.take(at, axis=1), self.output, self.leaf_of_row[at])
 
     def slopes(self, steps: Array) -> Array:
         """Nodes x (gradient, Hessian, |gradient|), summed after the steps."""
 
         def terms(y: Array, raw: Array) -> tuple[Array, Array]:
-            gradient, hessian = derivatives(self.loss, y, raw)
+            gradient, hessian = derivatives(self.target.loss, y, raw)
             return gradient[self.output], hessian[self.output]
 
         return self._sum(terms, steps)
 
     def losses(self, steps: Array) -> Array:
         """Nodes x (loss, |loss|), summed after the steps."""
-        return self._sum(lambda y, raw: (values(self.loss, y, raw),) * 2, steps)[:, 1:]
+        return self._sum(lambda y, raw: (values(self.target.loss, y, raw),) * 2, steps)[:, 1:]
 
     def _sum(self, terms: Callable[[Array, Array], tuple[Array, ...]], steps: Array) -> Array:
-        def total(rows: slice) -> Array:
-            raw, of_row = self.raw[:, rows], self.of_row[rows]
+        rows = self.target.rows
+
+        def total(chunk: slice) -> Array:
+            raw, leaves = self.raw[:, chunk], self.leaf_of_row[chunk]
             moved = np.empty(raw.shape) if len(raw) == 1 else raw.copy()
-            add_steps(raw[self.output], of_row, steps, moved[self.output])
-            sums = np.zeros((len(steps), 3))
-            first, second = terms(self.y[rows], moved)
-            sum_terms(
-                first, second, part(self.weight, rows), of_row, part(self.sampled, rows), sums
-            )
+            add_steps(raw[self.output], leaves, steps, moved[self.output])
+            sums, (first, second) = np.zeros((len(steps), 3)), terms(rows.y[chunk], moved)
+            weight, sampled = part(rows.weight, chunk), part(self.sampled, chunk)
+            sum_terms(first, second, weight, leaves, sampled, sums)
             return sums
 
-        runs = chunks(len(self.y), len(self.raw), len(steps))
+        runs = chunks(len(rows.y), len(self.raw), len(steps))
         with np.errstate(all="ignore"):
-            return sum(thread_map(total, runs, self.threads), np.zeros((len(steps), 3)))
-
-
-def total_loss(loss: Loss, y: Array, weight: Array | None, raw: Array, threads: int = 1) -> Array:
-    """The weighted sums of (loss, |loss|)."""
-
-    def total(rows: slice) -> Array:
-        terms = values(loss, y[rows], raw[:, rows])
-        with np.errstate(all="ignore"):
-            terms = terms if weight is None else terms * weight[rows]
-            return np.array([terms.sum(), np.abs(terms).sum()])
-
-    return sum(thread_map(total, chunks(len(y), len(raw)), threads), np.zeros(2))
+            return sum(thread_map(total, runs, self.target.threads), np.zeros((len(steps), 3)))

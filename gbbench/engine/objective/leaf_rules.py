@@ -8,7 +8,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from gbbench.data.weights import RowUnit
-from gbbench.engine.objective.objective import Objective
+from gbbench.engine.objective.base import Objective, Totals
 from gbbench.settings import Settings
 
 AUTOMATIC = ("reg_lambda", "min_child_weight", "max_step")
@@ -54,9 +54,9 @@ class LeafRules:
         if self._lambda is None:
             self.trusted[0] = LONGEST_STEP * curvature.reach
 
-    def __call__(self, output: int, out_of_fold: bool) -> LeafRule:
+    def __call__(self, output: int, totals: Totals, out_of_fold: bool) -> LeafRule:
         """The rule for an output's next tree, from the derivatives of this round."""
-        grown_on, hessian, squares = self._objective.sums[output]
+        grown_on, hessian, squares = totals.curvature, totals.hessian, totals.squares
         row, n_rows, even_noise = self._row.weight, self._row.n_rows, self._even_noise
         noise = row * squares / grown_on if grown_on else 0.0
         on_hessian, length = self._newton[output] and grown_on == hessian, self._lengths[output]

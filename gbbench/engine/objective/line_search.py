@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gbbench.derivatives.differences import typical_size
-from gbbench.engine.objective.evaluation import LeafRows
+from gbbench.engine.objective.evaluation import LeafLosses
 from gbbench.jit import kernel
 from gbbench.losses.base import Array
 
@@ -15,16 +15,16 @@ POINT, LOW, HIGH, LAST_STEP, OPEN, FLAT = range(6)
 
 
 def minimise_leaves(
-    rows: LeafRows, at_zero: Array, reg_lambda: float = 0.0, reg_alpha: float = 0.0
+    rows: LeafLosses, at_zero: Array, reg_lambda: float = 0.0, reg_alpha: float = 0.0
 ) -> Array:
     """Each leaf's step to its least loss + λs²/2 + α|s|; the middle, if the minimum is flat.
 
     `at_zero` is `rows.slopes` of no step.
     """
     reach = 1.0
-    if rows.output == 0 and rows.loss.in_target_units():
-        every = len(rows.y) // 256 + 1
-        reach = typical_size(rows.y[::every] - rows.raw[0, ::every])
+    if rows.output == 0 and rows.target.loss.in_target_units():
+        every = len(rows.leaf_of_row) // 256 + 1
+        reach = typical_size(rows.target.rows.y[::every] - rows.raw[0, ::every])
     wanted = np.abs(at_zero[:, 0]) > reg_alpha if reg_alpha else at_zero[:, 2] > 0
 
     def edge(side: int, wanted: Array) -> Array:
@@ -35,7 +35,7 @@ def minimise_leaves(
             n_open = _advance(state, sums, at_zero, reg_lambda, reg_alpha, side, reach)
             if not n_open:
                 break
-            if n_open < held / 2 and len(remaining.y) > 2000:
+            if n_open < held / 2 and len(remaining.leaf_of_row) > 2000:
                 remaining, held = remaining.only(state[OPEN] > 0), n_open
             sums = remaining.slopes(state[POINT])
         return state

@@ -64,21 +64,21 @@ def tilt(y: Array, raw: Array, pairs: Array) -> float:
     return total
 
 
-def leaf_sums(pairs: Array, of_row: Array, sampled: Array | None, n_nodes: int) -> Array:
+def leaf_sums(pairs: Array, leaf_of_row: Array, sampled: Array | None, n_nodes: int) -> Array:
     """Each node's total (gradient, curvature) over its sampled rows."""
     # With few leaves, each add would wait for the last one's store, so rows take banks in turn.
-    banks = np.zeros((8 if 32 * n_nodes < len(of_row) else 1, n_nodes, 2))
-    _sum_by_leaf(pairs, of_row, sampled, banks)
+    banks = np.zeros((8 if 32 * n_nodes < len(leaf_of_row) else 1, n_nodes, 2))
+    _sum_by_leaf(pairs, leaf_of_row, sampled, banks)
     return banks[0]
 
 
 @kernel
-def _sum_by_leaf(pairs: Array, of_row: Array, sampled: Array | None, banks: Array) -> None:
+def _sum_by_leaf(pairs: Array, leaf_of_row: Array, sampled: Array | None, banks: Array) -> None:
     sums, size, turn = flat(banks, 0), banks[0].size, len(banks) - 1
-    for row in range(len(of_row)):
+    for row in range(len(leaf_of_row)):
         share = 1.0 if sampled is None else np.float64(sampled[row])
         add_pair(
-            flat(sums, (row & turn) * size), 2 * wide(of_row[row]), flat(pairs, 2 * row), share
+            flat(sums, (row & turn) * size), 2 * wide(leaf_of_row[row]), flat(pairs, 2 * row), share
         )
     for bank in range(1, len(banks)):
         for cell in range(size):
@@ -90,16 +90,16 @@ def sum_terms(
     first: Array,
     second: Array,
     weight: Array | None,
-    of_row: Array,
+    leaf_of_row: Array,
     sampled: Array | None,
     sums: Array,
 ) -> None:
     """Add each sampled row's weighted (first, second, |first|) to its leaf's."""
-    for row in range(len(of_row)):
+    for row in range(len(leaf_of_row)):
         if sampled is not None and not sampled[row]:
             continue
         share = 1.0 if weight is None else weight[row]
-        leaf = of_row[row]
+        leaf = leaf_of_row[row]
         sums[leaf, 0] += share * first[row]
         sums[leaf, 1] += share * second[row]
         sums[leaf, 2] += share * abs(first[row])
@@ -121,6 +121,6 @@ def newton_steps(
 
 
 @kernel
-def add_steps(raw: Array, of_row: Array, steps: Array, out: Array) -> None:
+def add_steps(raw: Array, leaf_of_row: Array, steps: Array, out: Array) -> None:
     for row in range(len(raw)):
-        out[row] = raw[row] + steps[of_row[row]]
+        out[row] = raw[row] + steps[leaf_of_row[row]]

@@ -7,7 +7,10 @@ of the residuals, which selection finds exactly and in linear time.
 import numpy as np
 
 from gbbench.derivatives.differences import typical_size
-from gbbench.engine.objective.evaluation import derivatives, values
+from gbbench.engine.objective.base import Leaves
+from gbbench.engine.objective.curvature import Curvature
+from gbbench.engine.objective.evaluation import LossOnRows, derivatives, values
+from gbbench.engine.objective.rowwise import RowwiseObjective
 from gbbench.jit import kernel, routine
 from gbbench.jit.intrinsics import add_unordered
 from gbbench.losses.base import Array, Loss
@@ -43,27 +46,41 @@ def _slope(loss: Loss, y: Array, offset: float) -> Array:
     return (values(loss, y, raw[None]) - values(loss, y, y[None])) / (raw - y)
 
 
-class Pinball:
-    def __init__(self, loss: Loss, y: Array, weight: Array | None) -> None:
+class PinballObjective(RowwiseObjective):
+    exact_minimisers = True
+
+    def __init__(self, target: LossOnRows, order: int) -> None:
+        super().__init__(
+            target, Curvature(np.zeros(1, bool), np.zeros(1), np.full(1, np.inf)), order
+        )
+        y, weight = self.rows.y, 1.0 if self.rows.weight is None else self.rows.weight
         spread = typical_size(y - y[0])
-        self.y = y
-        self.below, self.above = _slope(loss, y, -spread), _slope(loss, y, spread)
-        share = 1.0 if weight is None else weight
+        self._below, self._above = _slope(self.loss, y, -spread), _slope(self.loss, y, spread)
         # Passing a row's y raises a leaf's slope by its jump, from minus the sum of the pulls.
-        self.jump, self.pull = share * (self.above - self.below), share * -self.below
+        self._jump, self._pull = weight * (self._above - self._below), weight * -self._below
         self._residuals, self._jumps = np.empty(len(y)), np.empty(len(y))
 
-    def gradient(self, raw: Array, rows: slice) -> Array:
+    def derivatives(self, raw: Array, chunk: slice) -> tuple[Array, Array]:
         """The slope at each row, and 0 on the kink, however its author would break the tie."""
-        gradient = np.empty((1, len(self.y[rows])))
-        _choose_slopes(self.y[rows], raw[0, rows], self.below[rows], self.above[rows], gradient[0])
-        return gradient
+        y = self.rows.y[chunk]
+        gradient = np.empty((1, len(y)))
+        _choose_slopes(y, raw[0, chunk], self._below[chunk], self._above[chunk], gradient[0])
+        return gradient, gradient  # the second is replaced by the weight
 
-    def leaf_values(
-        self, raw: Array, of_row: Array, n_nodes: int, sampled: Array | None, reg_alpha: float
+    def best_start(self) -> Array:
+        one_leaf = Leaves(0, np.zeros(len(self.rows.y), np.uint16), 1)
+        return self.minimisers(self.target.constant(np.zeros(1)), one_leaf, None, 0.0, None)
+
+    def minimisers(
+        self,
+        raw: Array,
+        tree: Leaves,
+        sampled: Array | None,
+        reg_alpha: float,
+        wanted: Array | None,
     ) -> Array:
-        ends, steps = np.zeros(n_nodes + 1, np.uint64), np.zeros(n_nodes)
-        arrays = self.y, raw[0], self.jump, self.pull, of_row, sampled
+        ends, steps = np.zeros(tree.n_nodes + 1, np.uint64), np.zeros(tree.n_nodes)
+        arrays = self.rows.y, raw[0], self._jump, self._pull, tree.leaf_of_row, sampled
         _sort_by_leaf(*arrays, ends, steps, self._residuals, self._jumps)
         _quantiles(self._residuals, self._jumps, ends, reg_alpha, steps)
         return steps
@@ -81,7 +98,7 @@ def _sort_by_leaf(
     raw: Array,
     jump: Array,
     pull: Array,
-    of_row: Array,
+    leaf_of_row: Array,
     sampled: Array | None,
     ends: Array,
     pulls: Array,
@@ -92,12 +109,12 @@ def _sort_by_leaf(
     one = np.uint64(1)
     for row in range(len(y)):
         if sampled is None or sampled[row]:
-            ends[of_row[row] + one] += one
+            ends[leaf_of_row[row] + one] += one
     for leaf in range(len(pulls)):
         ends[leaf + 1] += ends[leaf]
     for row in range(len(y)):
         if sampled is None or sampled[row]:
-            leaf = of_row[row]
+            leaf = leaf_of_row[row]
             at = ends[leaf]
             residuals[at], jumps[at], ends[leaf] = y[row] - raw[row], jump[row], at + one
             pulls[leaf] += pull[row]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gbbench.engine.objective.evaluation import LeafRows
+from gbbench.engine.objective.evaluation import LeafLosses
 from gbbench.losses.base import Array, Loss
 
 # Halving, and then ever faster, since a Newton step can be too long by any factor.
@@ -29,7 +29,7 @@ def rises(before: Array, after: Array) -> Array:
         return ~(after[..., 0] <= before[..., 0] + 1e-13 * before[..., 1])
 
 
-def shorten_leaves(rows: LeafRows, steps: Array, suspect: Array) -> Array:
+def shorten_leaves(rows: LeafLosses, steps: Array, suspect: Array) -> Array:
     """`steps`, with the suspect ones halved until they do not raise their leaf's loss."""
     if np.count_nonzero(suspect) < np.count_nonzero(steps) / 2:
         rows = rows.only(suspect)

@@ -1,104 +1,66 @@
-"""What is worked out once about a loss on a target: where to start.
+"""The start value: the constant raw scores with the least loss.
 
 It depends on the loss and the rows alone, so a resumed fit decides as the first did.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from gbbench.derivatives.differences import typical_size
 from gbbench.engine.objective.evaluation import (
-    LeafRows,
+    LeafLosses,
+    LossOnRows,
     chunks,
     derivatives,
     not_finite,
-    part,
-    total_loss,
     values,
 )
 from gbbench.engine.objective.line_search import minimise_leaves
 from gbbench.errors import InputError
-from gbbench.losses.base import Array, Loss
+from gbbench.losses.base import Array
 from gbbench.metrics.base import weighted_mean
 
-SAMPLE_ROWS = 16_384
 _FAR = 5.0  # on the scale of a logarithm or of log odds
 
 
-class Target(NamedTuple):
-    """Targets and weights under one loss, for questions about constant raw scores."""
-
-    loss: Loss
-    y: Array
-    weight: Array | None
-    n_outputs: int
-    margin: Array | None = None  # outputs x rows; the constant is added to it
-
-    def condensed(self) -> "Target":
-        """An even sample of a regression's rows, or one row for each class, without the margin."""
-        if self.loss.task == "regression":
-            rows = slice(None, None, (len(self.y) - 1) // SAMPLE_ROWS + 1)
-            weight = None if self.weight is None else self.weight[rows].copy()
-            margin = None if self.margin is None else self.margin[:, rows].copy()
-            return self._replace(y=self.y[rows].copy(), weight=weight, margin=margin)
-        n_classes = max(self.n_outputs, 2)
-        weight = np.zeros(n_classes)
-        for rows in chunks(len(self.y)):
-            weight += np.bincount(self.y[rows].astype(np.intp), part(self.weight, rows), n_classes)
-        # An absent class is taken as very rare, so that the start value stays finite.
-        weight[weight == 0] = 1e-15 * weight.sum()
-        y = self.loss.typed_target(np.arange(n_classes))
-        return self._replace(y=y, weight=weight, margin=None)
-
-    def constant(self, point: Array, rows: slice = slice(None)) -> Array:
-        if self.margin is not None:
-            return point[:, None] + self.margin[:, rows]
-        return np.repeat(point[:, None], len(self.y[rows]), axis=1)
-
-    def total(self, point: Array) -> float:
-        raw = np.broadcast_to(point[:, None], (self.n_outputs, len(self.y)))
-        raw = raw if self.margin is None else raw + self.margin
-        return float(total_loss(self.loss, self.y, self.weight, raw)[0])
-
-
-def best_guess(target: Target) -> Array:
+def best_guess(target: LossOnRows) -> Array:
     """The best of the start values that common losses have."""
     if target.loss.task == "regression":
-        mean = weighted_mean(target.y, target.weight)
-        some = np.sort(target.y[:: len(target.y) // 1024 + 1])
+        mean = weighted_mean(target.rows.y, target.rows.weight)
+        some = np.sort(target.rows.y[:: len(target.rows.y) // 1024 + 1])
         scores = [mean, some[len(some) // 2], 0.0, *([np.log(mean)] if mean > 0 else [])]
         guesses = [np.eye(1, target.n_outputs)[0] * score for score in scores]
     else:
-        logs = np.log(np.asarray(target.condensed().weight))
+        logs = np.log(np.asarray(target.condensed().rows.weight))
         odds = np.diff(logs) if target.n_outputs == 1 else logs - logs.mean()
         guesses = [odds, odds / 2, np.zeros(target.n_outputs)]
-    if target.margin is not None:
-        guesses = [np.zeros(target.n_outputs), *(guesses - target.margin.mean(axis=1))]
-    totals = np.array([target.total(guess) for guess in guesses])
+    if target.rows.margin is not None:
+        guesses = [np.zeros(target.n_outputs), *(guesses - target.rows.margin.mean(axis=1))]
+    totals = np.array([target.total_at(guess) for guess in guesses])
     if not np.isfinite(totals).any():
         raw = target.constant(guesses[0])
-        raise not_finite(target.loss, 0, target.y, raw, value=values(target.loss, target.y, raw))
+        raise not_finite(
+            target.loss, 0, target.rows.y, raw, value=values(target.loss, target.rows.y, raw)
+        )
     return guesses[int(np.argmin(np.where(np.isfinite(totals), totals, np.inf)))]
 
 
 @np.errstate(all="ignore")
-def best_constant(target: Target, guess: Array) -> Array:
+def best_constant(target: LossOnRows, guess: Array) -> Array:
     """The raw scores with the least weighted loss, found one output at a time."""
     point = guess.copy()
     for _ in range(3 if target.n_outputs == 1 else 100):
         slope, bend, size = _sums(target, point)
         if ((np.abs(slope) <= 1e-12 * size) & (bend > 0)).all():
             break
-        before, one_leaf = point.copy(), np.zeros(len(target.y), np.uint16)
-        if target.loss.task == "multiclass" and target.margin is not None and (bend > 0).all():
+        before, one_leaf = point.copy(), np.zeros(len(target.rows.y), np.uint16)
+        if target.loss.task == "multiclass" and target.rows.margin is not None and (bend > 0).all():
             # Searching class by class would pass over the whole table far too often.
             point -= (1 - 1 / target.n_outputs) * np.clip(slope / bend, -1, 1)
             if (np.abs(slope) <= 1e-6 * size).all():
                 break
             continue
         for k in range(target.n_outputs):
-            rows = LeafRows(*target[:3], target.constant(point), k, one_leaf)
+            rows = LeafLosses(target, target.constant(point), k, one_leaf)
             point[k] += minimise_leaves(rows, rows.slopes(np.zeros(1)))[0]
             if target.loss.task == "regression" and target.n_outputs > 1:
                 _leave_the_plateau(target, point, k, guess[k])
@@ -110,37 +72,40 @@ def best_constant(target: Target, guess: Array) -> Array:
     return point
 
 
-def negligible(target: Target, point: Array) -> float:
+def negligible(target: LossOnRows, point: Array) -> float:
     """A change in the total loss that is as nothing beside the differences between rows."""
-    losses = values(target.loss, target.y, target.constant(point))
-    spread = np.abs(losses - weighted_mean(losses, target.weight))
-    return 1e-3 * float(spread.sum() if target.weight is None else spread @ target.weight)
+    losses = values(target.loss, target.rows.y, target.constant(point))
+    spread = np.abs(losses - weighted_mean(losses, target.rows.weight))
+    return 1e-3 * float(spread.sum() if target.rows.weight is None else spread @ target.rows.weight)
 
 
-def _leave_the_plateau(target: Target, point: Array, k: int, guess: float) -> None:
+def _leave_the_plateau(target: LossOnRows, point: Array, k: int, guess: float) -> None:
     """Bring an output whose best value is infinite back to where it still has a slope to learn by.
 
     The share of extra zeros in counts that have none is such an output.
     """
     if abs(point[k] - guess) > _FAR:
-        allowed, nearer = target.total(point) + negligible(target, point), point.copy()
+        allowed, nearer = target.total_at(point) + negligible(target, point), point.copy()
         for distance in _FAR * 1.25 ** np.arange(8):
             nearer[k] = guess + np.copysign(distance, point[k] - guess)
-            if distance < abs(point[k] - guess) and target.total(nearer) <= allowed:
+            if distance < abs(point[k] - guess) and target.total_at(nearer) <= allowed:
                 point[k] = nearer[k]
                 return
 
 
-def _sums(target: Target, point: Array) -> tuple[Array, Array, Array]:
+def _sums(target: LossOnRows, point: Array) -> tuple[Array, Array, Array]:
     """Each output's weighted sums of the gradient, the Hessian and the gradient's size."""
     slope, bend, size = np.zeros((3, target.n_outputs))
-    for rows in chunks(len(target.y), target.n_outputs):
+    for rows in chunks(len(target.rows.y), target.n_outputs):
         raw = target.constant(point, rows)
-        gradient, hessian = derivatives(target.loss, target.y[rows], raw)
+        gradient, hessian = derivatives(target.loss, target.rows.y[rows], raw)
         if not np.isfinite(gradient).all():
-            raise not_finite(target.loss, 0, target.y[rows], raw, gradient=gradient)
-        if target.weight is not None:
-            gradient, hessian = gradient * target.weight[rows], hessian * target.weight[rows]
+            raise not_finite(target.loss, 0, target.rows.y[rows], raw, gradient=gradient)
+        if target.rows.weight is not None:
+            gradient, hessian = (
+                gradient * target.rows.weight[rows],
+                hessian * target.rows.weight[rows],
+            )
         slope += gradient.sum(axis=1)
         bend += hessian.sum(axis=1)
         size += np.abs(gradient).sum(axis=1)
@@ -148,9 +113,9 @@ def _sums(target: Target, point: Array) -> tuple[Array, Array, Array]:
 
 
 @np.errstate(all="ignore")
-def refuse_uphill_gradient(target: Target, point: Array) -> None:
+def refuse_uphill_gradient(target: LossOnRows, point: Array) -> None:
     """A gradient with the wrong sign would train quietly to nonsense."""
-    loss, y, raw = target.loss, target.y, target.constant(point)
+    loss, y, raw = target.loss, target.rows.y, target.constant(point)
     length = typical_size(y - point[0]) if loss.in_target_units() else 1.0
     nudge = 1e-4 * np.sign(derivatives(loss, y, raw)[0])
     nudge[0] *= length

@@ -1,0 +1,53 @@
+"""A loss with derivatives. Each output takes Newton steps, or else searches its leaves."""
+
+import numpy as np
+
+from gbbench.engine.objective.base import Leaves
+from gbbench.engine.objective.curvature import judge_curvature
+from gbbench.engine.objective.evaluation import LeafLosses, LossOnRows, derivatives
+from gbbench.engine.objective.line_search import minimise_leaves
+from gbbench.engine.objective.passes import sum_terms
+from gbbench.engine.objective.rowwise import RowwiseObjective
+from gbbench.engine.objective.start import best_constant, best_guess, refuse_uphill_gradient
+from gbbench.losses.base import Array
+
+
+class SmoothObjective(RowwiseObjective):
+    def __init__(self, target: LossOnRows, sample: LossOnRows, order: int) -> None:
+        guess, is_regression = best_guess(sample), target.loss.task == "regression"
+        if target.loss.defines("gradient_hessian"):
+            refuse_uphill_gradient(sample, guess)
+        start = best_constant(sample, guess)
+        super().__init__(target, judge_curvature(sample, start), order)
+        same_rows = len(sample.rows.y) == len(self.rows.y)
+        self._start = start if (same_rows if is_regression else self.rows.margin is None) else None
+        if is_regression and self.n_outputs > 1:
+            # One λ must serve outputs of different units, such as a mean and a log scale.
+            self._factor[self.newton] = 1 / self.curvature.typical[self.newton]
+            # A scale's Hessian shrinks with the residuals, so Newton steps would chase them to 0.
+            self._floor[1:] = (self.newton / self._factor)[1:]
+
+    def derivatives(self, raw: Array, chunk: slice) -> tuple[Array, Array]:
+        return derivatives(self.loss, self.rows.y[chunk], raw[:, chunk])
+
+    def best_start(self) -> Array:
+        if self._start is not None:
+            return self._start.copy()
+        return best_constant(self.target, best_guess(self.target))
+
+    def minimisers(
+        self,
+        raw: Array,
+        tree: Leaves,
+        sampled: Array | None,
+        reg_alpha: float,
+        wanted: Array | None,
+    ) -> Array:
+        k, at_zero = tree.output, np.zeros((tree.n_nodes, 3))
+        leaves = LeafLosses(self.target, raw, k, tree.leaf_of_row, sampled)
+        gradient, hessian = self._true_pairs[k].T
+        sum_terms(gradient, hessian, None, tree.leaf_of_row, sampled, at_zero)
+        if wanted is not None:
+            leaves, at_zero = leaves.only(wanted), at_zero * wanted[:, None]
+        reg_lambda = 0.0 if self.loss.task == "regression" and self.newton[k] else tree.reg_lambda
+        return minimise_leaves(leaves, at_zero / self._factor[k], reg_lambda, reg_alpha)

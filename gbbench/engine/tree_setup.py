@@ -1,0 +1,43 @@
+"""What all the trees of one fit share."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from gbbench.criteria.base import Criterion
+from gbbench.data.encoding.schema import Schema
+from gbbench.engine.growing.constraints import Constraints
+from gbbench.engine.growing.table import Table
+from gbbench.engine.growing.tree_grower import TreeGrower, TreeGrowers
+from gbbench.settings import Settings
+
+# Past this ratio between weights, fixed-point sums would round the light rows away.
+_WIDEST_WEIGHTS = 1e5
+
+
+def are_close(weights: np.ndarray) -> bool:
+    return bool(weights.max() <= _WIDEST_WEIGHTS * weights.min())
+
+
+@dataclass(frozen=True)
+class TreeSetup:
+    table: Table
+    schema: Schema
+    settings: Settings
+    criterion: Criterion
+    copies: np.ndarray  # see RowUnit
+    cancelled: np.ndarray  # see Fit.cancel
+    threads: int  # that one tree may use
+
+    @cached_property
+    def constraints(self) -> Constraints:
+        return Constraints(self.settings, self.schema.names, self.schema.n_levels)
+
+    def unordered(self) -> "TreeSetup":
+        return replace(self, settings=replace(self.settings, monotone_constraints=None))
+
+    def growers(self, n_outputs: int, threads: int, cart: bool) -> TreeGrowers:
+        parts = self.table, self.settings, self.constraints, self.criterion
+        arrays = self.copies, self.cancelled
+        return TreeGrowers(partial(TreeGrower, *parts, *arrays, n_outputs, threads, cart))
