@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from gbbench.registry import KINDS
+
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command line starts without Numba or scikit-learn.
@@ -13,21 +15,15 @@ _HOMES = {
     "load": "estimators",
     "InputError": "errors",
     "draw_tree": "report.tree_drawing",
-    "Loss": "losses.base",
     "RankingLoss": "losses.base",
-    "Metric": "metrics.base",
-    "Booster": "boosters.base",
     "Round": "model.ensemble",
-    "Splitter": "splitters.base",
-    "Criterion": "criteria.base",
     "register": "registry",
     "sweep": "studies.sweeps",
     "replay": "studies.sweeps.replay",
     "compare": "studies.comparisons",
     "Dataset": "data.dataset",
-    "DatasetSource": "data.dataset",
     "load_dataset": "data.loading",
-}
+} | {name: home for base, _ in KINDS.values() for home, _, name in [base.rpartition(".")]}
 __all__ = list(_HOMES)
 
 

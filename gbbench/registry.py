@@ -15,14 +15,15 @@ from typing import Any, ClassVar, TypeVar, get_origin, get_type_hints
 
 from gbbench.errors import InputError, unknown
 
-# Every module under a kind's home is imported on first use: drop a file in and it is found.
-HOMES = {
-    "booster": "gbbench.boosters",
-    "splitter": "gbbench.splitters",
-    "criterion": "gbbench.criteria",
-    "loss": "gbbench.losses",
-    "metric": "gbbench.metrics",
-    "dataset": "gbbench.data.tables",
+# Each kind's base class, which `gbbench` exports, and the package of its built-ins. Every module
+# there is imported on first use: drop a file in and it is found.
+KINDS = {
+    "booster": ("boosters.base.Booster", "boosters"),
+    "splitter": ("splitters.base.Splitter", "splitters"),
+    "loss": ("losses.base.Loss", "losses"),
+    "criterion": ("criteria.base.Criterion", "criteria"),
+    "metric": ("metrics.base.Metric", "metrics"),
+    "dataset": ("data.dataset.DatasetSource", "data.tables"),
 }
 ENTRY_POINT_GROUP = "gbbench.plugins"
 
@@ -120,12 +121,12 @@ def register(kind: str, name: str) -> Callable[[Registered], Registered]:
 
     Registering a name again replaces it, as a notebook cell that is run twice needs.
     """
-    if kind not in HOMES:
-        raise unknown("kind of component", kind, HOMES)
+    if kind not in KINDS:
+        raise unknown("kind of component", kind, KINDS)
 
     def add(given: Registered) -> Registered:
         component: Any = given
-        if kind == "splitter" and inspect.isfunction(given):
+        if inspect.isfunction(given) and hasattr(_base(kind), "from_function"):
             component = _base(kind).from_function(given)
         if not is_built_in(component):
             _check_kind(kind, component)
@@ -142,7 +143,7 @@ def register(kind: str, name: str) -> Callable[[Registered], Registered]:
 
 
 def _base(kind: str) -> Any:
-    return getattr(import_module("gbbench"), "DatasetSource" if kind == "dataset" else kind.title())
+    return pkgutil.resolve_name(f"gbbench.{KINDS[kind][0]}")
 
 
 def _check_kind(kind: str, component: Any) -> None:
@@ -231,7 +232,7 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
 
 @cache
 def _find_built_ins(kind: str) -> None:
-    home = import_module(HOMES[kind])
+    home = import_module(f"gbbench.{KINDS[kind][1]}")
     for module in pkgutil.iter_modules(getattr(home, "__path__", [])):
         import_module(f"{home.__name__}.{module.name}")
 

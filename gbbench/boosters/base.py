@@ -1,6 +1,5 @@
 """What a booster is."""
 
-from dataclasses import fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,9 +9,8 @@ from gbbench.engine.fit import Fit
 from gbbench.errors import InputError
 from gbbench.model.ensemble import Combine, Round
 from gbbench.registry import Component
-from gbbench.settings import Settings
+from gbbench.settings import RoundSettings, Settings, TreeSettings, neutral
 
-_NEUTRAL = {field.name: field.default for field in fields(Settings)}
 _DEFAULT_LOSS = {
     "regression": "squared",
     "binary": "logistic",
@@ -23,17 +21,11 @@ _DEFAULT_LOSS = {
 
 def uses(names: str = "", **defaults: Any) -> dict[str, Any]:
     """Parameters for `Booster.defaults`: those named keep the value that changes nothing."""
-    return {**{name: _NEUTRAL[name] for name in names.split()}, **defaults}
+    return {**{name: getattr(Settings, name) for name in names.split()}, **defaults}
 
 
-EVERY_BOOSTER = uses(
-    "n_estimators early_stopping_rounds validation_fraction eval_metric random_state n_jobs"
-)
-TREES = EVERY_BOOSTER | uses(
-    "splitter criterion max_bin max_depth max_leaves grow_policy prune gamma min_child_weight "
-    "min_samples_leaf subsample colsample_bytree colsample_bylevel colsample_bynode "
-    "monotone_constraints interaction_constraints feature_weights gain_weights"
-)
+EVERY_BOOSTER = neutral(RoundSettings)
+TREES = EVERY_BOOSTER | neutral(TreeSettings)
 
 
 class Booster(Component):
@@ -49,7 +41,7 @@ class Booster(Component):
     combine: ClassVar[Combine] = "sum"
     independent: ClassVar[bool] = False  # rounds ignore each other, so they can run side by side
 
-    def link(self, task: Task) -> Any:
+    def default_loss(self, task: Task) -> Any:
         """The loss, when the user names none. Its inverse link makes the predictions."""
         return _DEFAULT_LOSS[task]
 

@@ -23,7 +23,7 @@ class GBRank(Booster):
     tasks = ("ranking",)
     combine = "running_mean"
 
-    def link(self, task: Task) -> str:
+    def default_loss(self, task: Task) -> str:
         return "pairwise"
 
     def start(self, fit: Fit) -> np.ndarray:

@@ -28,7 +28,7 @@ class RandomForest(Booster):
     combine = "mean"
     independent = True
 
-    def link(self, task: Task) -> str:
+    def default_loss(self, task: Task) -> str:
         return "squared"  # leaves hold means and class shares, which need no link
 
     def start(self, fit: Fit) -> np.ndarray:

@@ -147,7 +147,7 @@ class Fit:
         return self.model.raw(self.rows.X, self.rows.margin, self.threads)
 
     @property
-    def columns(self) -> Columns | Matrix:
+    def columns(self) -> "Columns | Matrix":
         """The training rows, in the form that finished trees are applied to most quickly."""
         return self.shared("columns", lambda: by_column(self.rows.X))
 
@@ -160,7 +160,7 @@ class Fit:
 
     @cached_property
     def objective(self) -> Objective:
-        made = objective_for(self.model.link, self.rows, self.n_classes, self._order, self.threads)
+        made = objective_for(self.model.loss, self.rows, self.n_classes, self._order, self.threads)
         made.round, self._formula = len(self.model.rounds), made.formula()
         return made
 

@@ -1,11 +1,10 @@
 """The scikit-learn face."""
 
 from gbbench.estimators.faces import GBClassifier, GBRanker, GBRegressor, estimator_for, load
-from gbbench.estimators.parameters import PARAMETER_TYPES, used_parameters
+from gbbench.estimators.parameters import used_parameters
 from gbbench.estimators.prepared import Prepared
 
 __all__ = [
-    "PARAMETER_TYPES",
     "GBClassifier",
     "GBRanker",
     "GBRegressor",

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, make_dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +14,6 @@ from gbbench.data.encoding.schema import Schema
 from gbbench.engine.fit import Fit
 from gbbench.errors import InputError, unknown
 from gbbench.estimators.parameters import (
-    PARAMETER_TYPES,
     checked_parameters,
     loss_defaults,
     plan,
@@ -26,52 +25,22 @@ from gbbench.estimators.validation import as_margin
 from gbbench.losses.base import by_row
 from gbbench.model import insight
 from gbbench.model.ensemble import Model
-from gbbench.registry import offer_plug_ins, packed_plug_ins, resolve
-from gbbench.settings import Settings
+from gbbench.registry import KINDS, offer_plug_ins, packed_plug_ins, resolve
+from gbbench.settings import PARAMETER_TYPES, PARTS, Settings
 from gbbench.threads import thread_count
-from gbbench.training.loop import Outcome, train
+from gbbench.training.loop import TrainingRecord, train
 
 if TYPE_CHECKING:
     import polars as pl
 
+    _Parameters = Settings
+else:
+    _UNSET = [(key, Any, None) for key in PARAMETER_TYPES]
+    _Parameters = make_dataclass("Parameters", _UNSET, kw_only=True, repr=False, eq=False)
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class GBEstimator(BaseEstimator):
+
+class GBEstimator(_Parameters, BaseEstimator):
     """Parameters left at None are filled in by the booster. See docs/reference.md."""
-
-    booster: Any = None
-    splitter: Any = None
-    loss: Any = None
-    criterion: Any = None
-    n_estimators: int | None = None
-    learning_rate: float | None = None
-    max_depth: int | None = None
-    max_leaves: int | None = None
-    grow_policy: str | None = None
-    prune: str | None = None
-    subsample: float | None = None
-    colsample_bytree: float | None = None
-    colsample_bylevel: float | None = None
-    colsample_bynode: float | str | None = None
-    reg_lambda: float | str | None = None
-    reg_alpha: float | None = None
-    gamma: float | None = None
-    min_child_weight: float | str | None = None
-    max_step: float | str | None = None
-    min_samples_leaf: int | None = None
-    max_bin: int | None = None
-    monotone_constraints: Any = None
-    interaction_constraints: Any = None
-    feature_weights: Any = None
-    gain_weights: Any = None
-    class_weight: Any = None
-    early_stopping_rounds: int | None = None
-    validation_fraction: float | None = None
-    eval_metric: Any = None
-    callbacks: Any = None
-    warm_start: bool | None = None
-    n_jobs: int | None = None
-    random_state: int | None = None
 
     _family: ClassVar[Family]
 
@@ -132,16 +101,16 @@ class GBEstimator(BaseEstimator):
             raise InputError("early_stopping_rounds needs data that was prepared with an eval_set.")
         combine = booster.combination(made.task)
         blank = np.zeros(0), np.zeros(data.schema.n_features)
-        model = Model(data.schema, made.task, data.classes, made.link, combine, *blank)
+        model = Model(data.schema, made.task, data.classes, made.loss, combine, *blank)
         if self._continues:
             model = self._resumed(model, made.settings.n_estimators)
         model.needs_margin |= data.train.margin is not None
-        rows, evaluations = data.weighted(given.get("class_weight"))
+        rows, evaluations = data.weighted(made.settings.class_weight)
         traits = booster.independent, booster.derivative_order()
         fit = Fit(model, rows, made.settings, data, *traits)
-        earlier = self._outcome if self._continues else Outcome()
-        outcome = train(booster, fit, evaluations, given.get("callbacks", ()), earlier, every)
-        return self._adopt(fit.model, outcome)
+        earlier = self._record if self._continues else TrainingRecord()
+        record = train(booster, fit, evaluations, earlier, every)
+        return self._adopt(fit.model, record)
 
     @property
     def settings_(self) -> dict[str, Any]:
@@ -149,8 +118,8 @@ class GBEstimator(BaseEstimator):
         booster, given = checked_parameters(self._parameters())
         made = plan(booster, given, self._task(len(getattr(self, "classes_", ()))))
         used = {key: getattr(made.settings, key) for key in booster.defaults} | given
-        used |= {"booster": booster} | ({"loss": self._fitted.link} if "loss" in used else {})
-        for kind in used.keys() & {"booster", "loss", "splitter", "criterion"}:
+        used |= {"booster": booster} | ({"loss": self._fitted.loss} if "loss" in used else {})
+        for kind in used.keys() & PARTS.keys() & KINDS.keys():
             component = resolve(kind, used[kind])
             used[kind] = component.label
             used |= {f"{kind}.{key}": value for key, value in component.parameters.items()}
@@ -181,21 +150,21 @@ class GBEstimator(BaseEstimator):
         if not (same_link and _extends(fresh.schema, old.schema)):
             raise InputError("warm_start cannot change the features, link or kind of booster.")
         model = old.with_levels(fresh.schema)  # a copy, so that a failed fit loses nothing
-        model.link = fresh.link
+        model.loss = fresh.loss
         return model
 
-    def _adopt(self, model: Model, outcome: Outcome) -> Self:
+    def _adopt(self, model: Model, record: TrainingRecord) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        self.model_, self._outcome, self.schema_ = model, outcome, model.schema
-        self.history_, self.best_score_ = outcome.history, outcome.best_score
+        self.model_, self._record, self.schema_ = model, record, model.schema
+        self.history_, self.best_score_ = record.history, record.best_score
         self.n_rounds_, self.best_iteration_ = len(model.rounds), len(model.rounds) - 1
         self.n_features_in_ = model.schema.n_features
         if model.classes is not None:
             self.classes_ = model.classes
         if model.schema.names is not None:
             self.feature_names_in_ = np.array(model.schema.names, object)
-        for name, value in outcome.extras.items():
+        for name, value in record.extras.items():
             setattr(self, f"{name}_", value)
         return self
 
@@ -208,7 +177,7 @@ class GBEstimator(BaseEstimator):
             raise NotFittedError(f"This {name} is not fitted yet. Call fit first.") from None
 
     def _inputs(self, X: Any, base_margin: Any) -> tuple[Any, np.ndarray | None, int]:
-        matrix = self._fitted.schema.encode(X)
+        matrix = self._fitted.encode(X)
         if np.isscalar(base_margin):
             base_margin = np.full((matrix.shape[0], len(self.model_.start)), base_margin)
         margin = None if base_margin is None else as_margin(base_margin, matrix.shape[0])
@@ -288,8 +257,8 @@ class GBEstimator(BaseEstimator):
             if value is not None and key not in ("callbacks", "n_jobs")
         }
         model = self._fitted
-        outcome = {**asdict(self._outcome), "extras": storable(self._outcome.extras)}
-        save_model(path, model, {"parameters": parameters, **outcome})
+        record = {**asdict(self._record), "extras": storable(self._record.extras)}
+        save_model(path, model, {"parameters": parameters, **record})
 
     def __getstate__(self) -> dict[str, Any]:
         """scikit-learn sends an unfitted estimator to its workers, and only then sets its names."""

@@ -14,7 +14,7 @@ from gbbench.estimators.parameters import restored
 from gbbench.estimators.prepared import checked_rows
 from gbbench.estimators.validation import as_numbers, query_codes
 from gbbench.registry import checked, resolve
-from gbbench.training.loop import Outcome
+from gbbench.training.loop import TrainingRecord
 
 
 class GBRegressor(RegressorMixin, GBEstimator):
@@ -34,9 +34,9 @@ class GBRegressor(RegressorMixin, GBEstimator):
 def _has_link(estimator: "GBClassifier") -> bool:
     """A forest's raw scores are already probabilities, so 0 does not part its classes."""
     if hasattr(estimator, "model_"):
-        return estimator.model_.link.task != "regression"
+        return estimator.model_.loss.task != "regression"
     booster = resolve("booster", estimator.booster or "gbtree")
-    return resolve("loss", booster.link("binary")).task != "regression"
+    return resolve("loss", booster.default_loss("binary")).task != "regression"
 
 
 class GBClassifier(ClassifierMixin, GBEstimator):
@@ -107,9 +107,9 @@ def load(path: str | os.PathLike[str]) -> Any:
             for name, curves in about["history"].items()
         }
         extras = checked("extras", dict[str, Any], restored(about["extras"]))
-        outcome = Outcome(history, about["best_score"], extras)
-        if any(hasattr(estimator._adopt(model, Outcome()), f"{name}_") for name in extras):
+        record = TrainingRecord(history, about["best_score"], extras)
+        if any(hasattr(estimator._adopt(model, TrainingRecord()), f"{name}_") for name in extras):
             raise ValueError("a result's name is taken")
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged: its parameters are invalid ({error}).") from None
-    return estimator._adopt(model, outcome)
+    return estimator._adopt(model, record)

@@ -8,10 +8,12 @@ import numpy as np
 from gbbench.derivatives.autodiff import by_jets
 from gbbench.derivatives.differences import by_differences
 from gbbench.errors import InputError
+from gbbench.links import INVERSE_LINKS
 from gbbench.metrics.base import weighted_mean
 from gbbench.registry import Component
 
 Array = np.ndarray
+_LINK_OF_TASK = {"binary": "logit", "multiclass": "multinomial_logit"}
 
 
 class Loss(Component):
@@ -25,6 +27,8 @@ class Loss(Component):
     task: ClassVar[str] = "regression"
     # For a regression with several outputs a row; raw is then rows x n_outputs.
     n_outputs: ClassVar[int] = 1
+    # One of links.py, if not the task's own. Any other link is an `inverse_link` of your own.
+    link_name: ClassVar[str | None] = None
     # What is reported each round. None means the mean of `value`.
     default_metric: ClassVar[Any] = None
     # Estimator parameters that suit it better than the booster's defaults, as {"max_depth": 3}.
@@ -62,10 +66,8 @@ class Loss(Component):
         return gradient, hessian
 
     def inverse_link(self, raw: Array) -> Array:
-        """Predictions from raw scores: by task, the identity, the sigmoid or the softmax."""
-        if self.task == "binary":
-            return sigmoid(raw)
-        return softmax(raw) if self.task == "multiclass" else raw
+        """Predictions from raw scores."""
+        return INVERSE_LINKS[self.link_name or _LINK_OF_TASK.get(self.task, "identity")](raw)
 
     def start_value(self, y: Array, weight: Array) -> Any:
         """Optional: the constant raw score, one for each output, with the least weighted loss."""
@@ -114,20 +116,6 @@ class RankingLoss(Loss):
         raise InputError(
             f"The loss {self.label} must define gradient_hessian(self, y, raw, groups)."
         )
-
-
-@np.errstate(over="ignore")
-def sigmoid(raw: Array) -> Array:
-    # NumPy's exp is vectorised; scipy.special.expit is several times slower.
-    denominator = np.exp(-raw)
-    denominator += 1.0
-    return 1.0 / denominator
-
-
-def softmax(raw: Array) -> Array:
-    shares = np.exp(raw - raw.max(axis=1, keepdims=True))
-    shares *= 1.0 / shares.sum(axis=1, keepdims=True)
-    return shares
 
 
 def by_row(raw: Array) -> Array:

@@ -5,7 +5,8 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Ge, Gt, Lt
 
-from gbbench.losses.base import Array, Loss, sigmoid, softmax
+from gbbench.links import sigmoid, softmax
+from gbbench.losses.base import Array, Loss
 from gbbench.registry import register
 
 
@@ -37,6 +38,7 @@ class Exponential(Loss):
     """exp(-m), AdaBoost's loss. The raw score is half the log odds."""
 
     task = "binary"
+    link_name = "half_logit"
     default_metric = "log_loss"
     curvature_growth = 1.0
 
@@ -47,9 +49,6 @@ class Exponential(Loss):
         sign = 1 - 2 * y
         value = np.exp(sign * raw)
         return sign * value, value
-
-    def inverse_link(self, raw: Array) -> Array:
-        return sigmoid(2 * raw)
 
 
 @register("loss", "focal")

@@ -10,8 +10,7 @@ from gbbench.registry import register
 
 
 class LogLinkLoss(Loss):
-    def inverse_link(self, raw: Array) -> Array:
-        return np.exp(raw)
+    link_name = "log"
 
     def check_target(self, y: Array) -> None:
         self.require(y, y >= 0, "y ≥ 0")

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gbbench.data.dataset import Task
+from gbbench.data.encoding.matrix import Matrix
 from gbbench.data.encoding.schema import Schema
 from gbbench.errors import InputError
 from gbbench.losses.base import Loss, by_row
@@ -64,12 +65,15 @@ class Members:
 
 @dataclass
 class Model:
-    """Raw scores are outputs x rows; `link` turns them into predictions."""
+    """A table goes through `encode`, then `raw`, then the loss's link in `response`.
+
+    Raw scores are outputs x rows.
+    """
 
     schema: Schema
     task: Task
     classes: np.ndarray | None
-    link: Loss
+    loss: Loss
     combine: Combine
     start: np.ndarray
     means: np.ndarray  # by feature: what a linear member takes for a missing number
@@ -109,7 +113,7 @@ class Model:
     def n_outputs(self) -> int:
         if self.task == "multiclass" and self.classes is not None:
             return len(self.classes)
-        return self.link.n_outputs
+        return self.loss.n_outputs
 
     @property
     def members(self) -> Members:
@@ -121,6 +125,10 @@ class Model:
         if self.combine == "sum":
             return 1.0
         return (sum(self.weights) + (self.combine == "running_mean")) or 1.0
+
+    def encode(self, X: object) -> Matrix:
+        """A user's table as the matrix that the rounds take. Every prediction starts here."""
+        return self.schema.encode(X)
 
     def check_margin(self, margin: np.ndarray | None) -> None:
         if margin is None:
@@ -167,7 +175,7 @@ class Model:
 
     def response(self, raw: np.ndarray) -> np.ndarray:
         """Numbers, P(class 1) for two classes, or rows x classes."""
-        return self.link.inverse_link(by_row(raw))
+        return self.loss.inverse_link(by_row(raw))
 
     def probabilities(self, raw: np.ndarray) -> np.ndarray:
         shares = self.response(raw)

@@ -21,10 +21,10 @@ def check_range(model: Model) -> None:
         )
     # A linear score depends on the features' range, and a plug-in's link need not rise with it.
     is_tree_sum = model.combine == "sum" and model.members.coefficients is None
-    can_tell = is_tree_sum and is_built_in(type(model.link))
+    can_tell = is_tree_sum and is_built_in(type(model.loss))
     if can_tell and not np.isfinite(model.response(_surely_reached(model)[:, None])).all():
         raise InputError(
-            f"The model's scores are too large for its loss, {model.link.label}: "
+            f"The model's scores are too large for its loss, {model.loss.label}: "
             "it would predict infinity."
         )
 

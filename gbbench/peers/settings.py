@@ -7,7 +7,8 @@ from gbbench.boosters.base import Booster
 from gbbench.data.dataset import Task
 from gbbench.data.encoding.schema import Schema
 from gbbench.errors import InputError, unknown
-from gbbench.registry import Component, resolve
+from gbbench.registry import KINDS, Component, resolve
+from gbbench.settings import PARTS
 from gbbench.threads import thread_count
 
 # Values that ask for nothing, so that a library without the parameter obeys them anyway.
@@ -42,7 +43,7 @@ class PeerSettings:
         for key in sorted(parameters):  # `loss.delta` comes after `loss`, and so overrides it
             value = parameters[key]
             value = value.spec if isinstance(value, Component) else value
-            if key in ("booster", "splitter", "loss") and isinstance(value, Mapping):
+            if key in PARTS and key in KINDS and isinstance(value, Mapping):
                 self._left |= {f"{key}.{its}".removesuffix(".name"): value[its] for its in value}
             elif key.startswith("native."):
                 own = {key.removeprefix("native."): value}
@@ -88,7 +89,7 @@ class PeerSettings:
 
     def loss(self, offered: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         """The options for our loss. In them, `"{delta}"` stands for that parameter's value."""
-        name = self.choice("loss", Booster().link(self.task), offered)
+        name = self.choice("loss", Booster().default_loss(self.task), offered)
         wanted = [key for key in list(self._left) if key.startswith("loss.")]
         given = {key.removeprefix("loss."): self.take(key) for key in wanted}
         loss = resolve("loss", {"name": name, **given})

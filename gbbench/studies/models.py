@@ -55,7 +55,7 @@ def score(model: Any, data: Dataset, metric: Any = None, **options: Any) -> floa
     has_classes = data.task in CLASSIFICATION
     y = np.searchsorted(model.classes_, data.y) if has_classes else np.asarray(data.y, float)
     if isinstance(rule, MeanLoss):
-        return model.model_.link.mean_value(y, model.predict_raw(data.X, **options), data.weight)
+        return model.model_.loss.mean_value(y, model.predict_raw(data.X, **options), data.weight)
     prediction = (model.predict_proba if has_classes else model.predict)(data.X, **options)
     prediction = prediction[:, 1] if data.task == "binary" else prediction
     queries = data.groups if data.task == "ranking" else None

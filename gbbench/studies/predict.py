@@ -60,7 +60,7 @@ def _holds_predictions(path: Path) -> bool:
 
 
 def _predictions(model: Model, X: Any) -> pl.DataFrame:
-    raw = model.raw(model.schema.encode(X), threads=thread_count(None))
+    raw = model.raw(model.encode(X), threads=thread_count(None))
     if model.classes is not None:
         chances = model.probabilities(raw)
         labels = pl.Series("prediction", model.classes.tolist()).gather(chances.argmax(axis=1))

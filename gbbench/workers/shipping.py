@@ -115,8 +115,8 @@ def plug_ins() -> dict[tuple[str, str], type]:
     """Every registered component that is not built in."""
     return {
         (kind, name): component
-        for kind, home in registry.HOMES.items()
-        if home in sys.modules  # registering imports it
+        for kind, (_, home) in registry.KINDS.items()
+        if f"gbbench.{home}" in sys.modules  # registering imports it
         for name, component in registry.components(kind).items()
         if not registry.is_built_in(component)
     }

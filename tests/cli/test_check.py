@@ -85,7 +85,7 @@ def test_a_forgotten_link_and_a_far_overflow_are_warnings():
 
 def test_the_commands_take_a_plug_in(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for kind in registry.HOMES:  # found once only, so they must be in the table that is restored
+    for kind in registry.KINDS:  # found once only, so they must be in the table that is restored
         components(kind)
     monkeypatch.setattr(registry, "_table", {**registry._table})
     (tmp_path / "tilted.py").write_text(PLUGIN)

@@ -282,7 +282,7 @@ def test_a_cross_fitted_model_resumes_and_reports_what_it_predicts(tmp_path):
     assert_allclose(resumed.predict_raw(X), raw, atol=1e-9)
     assert_allclose(whole.predict_contributions(X).sum(axis=2), raw, atol=1e-9)
     assert whole.history_["train"]["loss"][-1] == pytest.approx(
-        whole.model_.link.mean_value(y, raw)
+        whole.model_.loss.mean_value(y, raw)
     )
 
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gbbench import GBClassifier, GBRanker, GBRegressor, InputError, Metric, load
-from gbbench.estimators import PARAMETER_TYPES
+from gbbench.settings import PARAMETER_TYPES
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(600, 4))

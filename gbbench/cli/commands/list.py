@@ -4,19 +4,19 @@ import typer
 
 from gbbench.cli.options import Plugins
 from gbbench.errors import unknown
-from gbbench.registry import HOMES, components, is_built_in, parameter_types
+from gbbench.registry import KINDS, components, is_built_in, parameter_types
 
 
 def command(
     kind: Annotated[
-        str | None, typer.Argument(help=f"Only one of: {', '.join(HOMES)}.", show_default=False)
+        str | None, typer.Argument(help=f"Only one of: {', '.join(KINDS)}.", show_default=False)
     ] = None,
     plugin: Plugins = None,
 ) -> None:
     """Show every component, with its parameters and their defaults."""
-    if kind is not None and kind not in HOMES:
-        raise unknown("kind of component", kind, HOMES)
-    for each in [kind] if kind else HOMES:
+    if kind is not None and kind not in KINDS:
+        raise unknown("kind of component", kind, KINDS)
+    for each in [kind] if kind else KINDS:
         found = components(each)
         width = max(map(len, found), default=0)
         typer.secho(each, bold=True)

@@ -8,6 +8,7 @@ from typing import Any
 from gbbench.data.dataset import Dataset
 from gbbench.data.loading import load_dataset
 from gbbench.errors import InputError
+from gbbench.settings import OF_THE_PROBLEM
 from gbbench.studies.config import validated
 from gbbench.studies.models import OURS, load_for_loss
 from gbbench.studies.sweeps.config import SweepConfig
@@ -17,21 +18,6 @@ from gbbench.studies.tuning.objective import check_metric, chosen_metric, metric
 from gbbench.studies.tuning.sampling import Sampler
 from gbbench.studies.tuning.splits import split_rows
 
-# These say what is being modelled, so the untuned baseline shares them. It takes nothing else from
-# `model`: a rate chosen for 2,000 rounds would make a straw man of the default 100.
-_SHARED_WITH_DEFAULTS = (
-    "booster",
-    "splitter",
-    "loss",
-    "criterion",
-    "class_weight",
-    "monotone_constraints",
-    "interaction_constraints",
-    "feature_weights",
-    "gain_weights",
-    "n_jobs",
-    "random_state",
-)
 # Changing one of these changes no trial.
 _FREE_TO_CHANGE = {"name", "trials", "timeout", "dataset", "plugins"}
 _SHIPPED_ROUNDS = ("n_estimators", "early_stopping_rounds")  # they come with a shipped space
@@ -81,7 +67,8 @@ def _filled_in(config: SweepConfig, earlier: Mapping[str, Any]) -> SweepConfig:
 
 
 def _plan(config: SweepConfig, data: Dataset) -> Plan:
-    shared = {k: v for k, v in config.model.items() if k.partition(".")[0] in _SHARED_WITH_DEFAULTS}
+    # The baseline takes no more: a rate chosen for 2,000 rounds would make a straw man of 100.
+    shared = {k: v for k, v in config.model.items() if k.partition(".")[0] in OF_THE_PROBLEM}
     tuning = {key: value for key, value in config.model.items() if key not in shared}
     method = Method(OURS, data.task, shared, tuning, config.space or {}, config.seed)
     method.check()

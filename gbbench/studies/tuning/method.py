@@ -9,15 +9,17 @@ from typing import Any
 from gbbench import registry
 from gbbench.data.dataset import Task
 from gbbench.errors import InputError, unknown
-from gbbench.estimators import PARAMETER_TYPES, used_parameters
+from gbbench.estimators import used_parameters
 from gbbench.files import bundled
 from gbbench.losses.base import Loss
+from gbbench.settings import PARAMETER_TYPES, PARTS
 from gbbench.studies.config import read_yaml
 from gbbench.studies.models import OURS, build_model
-from gbbench.studies.tuning.settings import COMPONENT_KINDS, Range
+from gbbench.studies.tuning.settings import Range
 
-_PARTS = ("booster", "splitter", "loss", "criterion")
-_DEFAULT_PARTS = {"booster": "gbtree", "splitter": "hist"}
+# In the order of drawing, which stored sweeps depend on.
+_PARTS = [kind for kind in registry.KINDS if kind in PARTS]
+_DEFAULT_PARTS = {key: part.default for key, part in PARTS.items() if part.default}
 
 
 @dataclass(frozen=True)
@@ -108,10 +110,12 @@ class Method:
     def has_plug_ins(self, *metrics: Any) -> bool:
         """Whether it, or one of these metrics, may run code that is not gbbench's."""
         named = {("metric", _name(metric)) for metric in metrics}
-        for key, kind in COMPONENT_KINDS.items():
+        for key, part in PARTS.items():
             for value in (self.model.get(key), self.tuning.get(key), self.space.get(key)):
                 specs = value if isinstance(value, list) else [value]
-                named |= {(kind, _name(spec)) for spec in specs if isinstance(spec, str | dict)}
+                named |= {
+                    (part.kind, _name(spec)) for spec in specs if isinstance(spec, str | dict)
+                }
         return not all(registry.is_built_in(registry.lookup(*each)) for each in named)
 
     def losses(self) -> list[Loss | None]:
@@ -129,7 +133,7 @@ class Method:
         booster = registry.resolve("booster", model.booster or _DEFAULT_PARTS["booster"])
         if "loss" not in booster.defaults:
             return None
-        spec = model.loss or booster.defaults["loss"] or booster.link(self.task)
+        spec = model.loss or booster.defaults["loss"] or booster.default_loss(self.task)
         return registry.resolve("loss", spec)
 
     def _components(self) -> Iterator[dict[str, Any]]:

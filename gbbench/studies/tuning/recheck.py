@@ -15,11 +15,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gbbench.settings import PARTS
 from gbbench.studies.models import OURS
 from gbbench.studies.tuning.fitting import Outcome, Problem, cross_validate, fit_and_test, opening
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
-from gbbench.studies.tuning.settings import COMPONENT_KINDS
 from gbbench.workers.executor import Job, WorkerDied
 
 TOLERANCE = 1e-6  # relative: above the rounding of another processor or of a rearranged formula
@@ -66,7 +66,7 @@ def _openings(search: Search) -> Iterator[Check]:
 def _whole_trials(search: Search) -> Iterator[Check]:
     alike: dict[Any, list[Trial]] = defaultdict(list)
     for trial in search.journal.trials:
-        alike[tuple(trial.params.get(key) for key in COMPONENT_KINDS)].append(trial)
+        alike[tuple(trial.params.get(key) for key in PARTS)].append(trial)
     failed = [
         trial
         for trial in search.journal.trials

@@ -21,16 +21,8 @@ from pydantic import (
 from gbbench import registry
 from gbbench.errors import unknown
 from gbbench.files import bundled
+from gbbench.settings import PARTS
 from gbbench.studies.config import Config, read_yaml, validated
-
-# The parameters whose value is a component, and its kind.
-COMPONENT_KINDS = {
-    "booster": "booster",
-    "splitter": "splitter",
-    "loss": "loss",
-    "criterion": "criterion",
-    "eval_metric": "metric",
-}
 
 
 def _plain(value: Any, kind: str | None = None) -> Any:
@@ -42,7 +34,10 @@ def _plain(value: Any, kind: str | None = None) -> Any:
             registry.register(kind, value.label)(type(value))
         return value.spec
     if isinstance(value, Mapping):
-        return {key: _plain(item, COMPONENT_KINDS.get(key)) for key, item in value.items()}
+        return {
+            key: _plain(item, PARTS[key].kind if key in PARTS else None)
+            for key, item in value.items()
+        }
     if isinstance(value, list | tuple | range):
         return [_plain(item, kind) for item in value]
     if isinstance(value, os.PathLike):

@@ -37,7 +37,7 @@ class Laplace(Loss):
 
 def gaussian_loss(model, data):
     """SciPy's negative log-likelihood, on the scale of our loss, which may leave out a constant."""
-    constant = model.model_.link.value(np.zeros(1), np.zeros((1, 2)))[0] + stats.norm.logpdf(0)
+    constant = model.model_.loss.value(np.zeros(1), np.zeros((1, 2)))[0] + stats.norm.logpdf(0)
     log_density = stats.norm.logpdf(data.y, *model.predict(data.X).T)
     return constant - np.average(log_density, weights=data.weight)
 
