@@ -10,7 +10,7 @@ from gbbench.engine.fit import Fit
 from gbbench.model.ensemble import Round
 from gbbench.registry import register
 
-_ROWS_A_FOLD = 20  # a smaller table cannot spare any
+_ROWS_A_FOLD = 3  # a smaller table cannot spare any
 
 
 class GradientBooster(Booster):

@@ -11,15 +11,17 @@ from gbbench.trees.blocks import in_memory_parts
 
 def warn_if_constant(fit: Fit) -> None:
     rounds = fit.model.rounds
-    if any(r.coefficients is not None or any(len(t.nodes) > 1 for t in r.trees) for r in rounds):
+    slopes = (r.coefficients[:, :-1] for r in rounds if r.coefficients is not None)
+    if any(len(tree.nodes) > 1 for r in rounds for tree in r.trees) or any(map(np.any, slopes)):
         return
-    message = f"No tree made a split, so the model ignores its features: {_likely_cause(fit)}."
+    what = "No tree made a split" if rounds[0].trees else "Every coefficient is 0"
+    message = f"{what}, so the model ignores its features: {_likely_cause(fit)}."
     warnings.warn(message, stacklevel=5)  # at the call of `fit`
 
 
 def _likely_cause(fit: Fit) -> str:
     settings, rows = fit.settings, fit.rows
-    root = max(tree.nodes["cover"][0] for tree in fit.model.rounds[0].trees)
+    root = max((tree.nodes["cover"][0] for tree in fit.model.rounds[0].trees), default=np.inf)
     if np.ptp(rows.y) == 0 and rows.margin is None:
         return "y has only one value"
     if not _has_a_varying_feature(rows.X):
@@ -28,7 +30,7 @@ def _likely_cause(fit: Fit) -> str:
         return "max_leaves is 1"
     if 2 * settings.min_samples_leaf > settings.subsample * fit.n_rows:
         return f"min_samples_leaf={settings.min_samples_leaf} is too many for {fit.n_rows:,} rows"
-    if 2 * settings.min_child_weight > root:
+    if 2 * float(settings.min_child_weight) > root:
         return (
             f"min_child_weight={settings.min_child_weight:g} is too much for rows whose weighted "
             f"Hessians sum to {root:.3g}"
@@ -36,7 +38,7 @@ def _likely_cause(fit: Fit) -> str:
     limits = "gamma reg_alpha reg_lambda min_child_weight monotone_constraints gain_weights"
     given = [key for key in limits.split() if getattr(settings, key) and key not in fit.automatic]
     if given:
-        return f"no split gains enough under {' and '.join(given)}"
+        return f"no feature gains enough under {' and '.join(given)}"
     return "no single split of any feature lowers the loss by more than chance would"
 
 

@@ -48,6 +48,13 @@ class Laplace(Loss):
         return raw[:, 1] + np.abs(y - raw[:, 0]) * np.exp(-raw[:, 1])
 
 
+class ScaleFirst(Loss):
+    n_outputs = 2
+
+    def value(self, y, raw):
+        return raw[:, 0] + ((y - raw[:, 1]) * np.exp(-raw[:, 0])) ** 2 / 2
+
+
 def groups(*sizes):
     return np.repeat(np.arange(len(sizes), dtype=float), sizes)[:, None]
 
@@ -177,6 +184,11 @@ def test_a_fit_without_a_split_says_why(X, y, parameters, cause):
     assert caught[0].filename == __file__
 
 
+def test_a_linear_fit_without_a_slope_says_why():
+    with pytest.warns(UserWarning, match="Every coefficient is 0.*reg_alpha"):
+        GBRegressor(booster="gblinear", reg_alpha=100).fit(groups(5, 5), np.arange(10))
+
+
 def test_an_ordinary_fit_gives_no_warning():
     with warnings.catch_warnings(action="error"):
         GBRegressor(n_estimators=2).fit(groups(5, 5), np.arange(10))
@@ -270,6 +282,29 @@ def test_a_gaussians_interval_covers_what_it_says(name):
     train, test = data.take(~held), data.take(held)
     mean, sigma = GBRegressor(loss="gaussian").fit(train.X, train.y).predict(test.X).T
     assert 0.9 <= np.mean(np.abs(test.y - mean) < 1.96 * sigma) <= 0.98
+
+
+@pytest.mark.parametrize(("loss", "location"), [("gaussian", 0), (Laplace, 0), (ScaleFirst, 1)])
+def test_a_scale_does_not_absorb_a_small_group_that_a_column_marks(loss, location):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([groups(490, 10), rng.normal(size=500)])
+    model = GBRegressor(loss=loss, max_depth=3).fit(X, 100 * X[:, 0] + rng.normal(size=500))
+    assert_allclose(model.predict_raw([[0, 0], [1, 0]])[:, location], [0, 100], atol=3)
+
+
+def test_a_gaussians_interval_is_honest_on_a_few_rows():
+    data, covered = load_dataset("concrete"), []
+    for seed in range(4):
+        rows = np.random.default_rng(seed).permutation(len(data.y))
+        train, test = data.take(rows[:30]), data.take(rows[30:])
+        mean, sigma = GBRegressor(loss="gaussian").fit(train.X, train.y).predict(test.X).T
+        covered.append(np.mean(np.abs(test.y - mean) < 1.96 * sigma))
+    assert np.mean(covered) > 0.88
+
+
+def test_small_counts_are_told_apart_beside_large_ones():
+    found = GBRegressor(loss="poisson").fit(groups(500, 500, 500), np.repeat([1, 3, 1e4], 500))
+    assert_allclose(found.predict([[0], [1]]), [1, 3], atol=0.2)
 
 
 def test_a_cross_fitted_model_resumes_and_reports_what_it_predicts(tmp_path):

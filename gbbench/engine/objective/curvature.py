@@ -20,11 +20,12 @@ class Curvature(NamedTuple):
     describes: Array  # Newton steps suit it
     typical: Array  # its mean Hessian
     # About how far it can move before its Hessian means little: 1 for a logarithm or log odds.
-    # A first output in the target's units has none, and has a reach instead.
+    # An output in the target's units has none, and has a reach instead.
     length: Array
     reach: float = math.inf  # its typical Newton step, unless the loss is quadratic
     noise: float = 0.0  # a classifier's gradient² / Hessian at even odds, if it takes Newton steps
-    has_scale: bool = False  # a regression's later outputs answer to the errors of its first
+    has_scale: bool = False  # a regression's other outputs answer to the errors of one
+    location: int = 0  # that one
     convex: bool = True  # no Hessian was negative
 
 
@@ -51,25 +52,37 @@ def judge_curvature(target: LossOnRows, start: Array) -> Curvature:
         falls = after <= at_start + 1e-12 * after_size
         describes[k] = falls and vanishing <= 1e-3 * pull and weak <= 0.51 * pull
     length, reach, noise = np.fmax(1.0, steps / 2), math.inf, 0.0
-    if _first_output_is_y(target, raw, at_start):
-        length[0] = np.inf
-        if np.ptp(hessian[0]) > 1e-3 * abs(typical[0]):
-            reach = float(steps[0])
+    has_scale = loss.task == "regression" and len(raw) > 1
+    means = _pulled_by_y(y, gradient) if has_scale else [0]
+    in_units = [k for k in means if _predicts_y(target, k, raw, at_start)]
+    at = (in_units or means)[0]
+    if in_units:
+        length[at] = np.inf
+        if np.ptp(hessian[at]) > 1e-3 * abs(typical[at]):
+            reach = float(steps[at])
     if loss.task != "regression" and describes.all():
         slopes, bends = derivatives(loss, y, np.zeros_like(raw))
         noise = float(np.square(slopes).sum() / np.abs(bends).sum()) if bends.any() else 0.0
-    has_scale = loss.task == "regression" and len(raw) > 1
     if has_scale:
-        raw[0] += steps[0] if 0 < steps[0] < np.inf else typical_size(y - raw[0])
-        change = np.abs(derivatives(loss, y, raw)[0] - gradient)[1:].sum(axis=1)
-        has_scale = not (change <= 1e-4 * np.abs(gradient[1:]).sum(axis=1)).all()
+        raw[at] += steps[at] if 0 < steps[at] < np.inf else typical_size(y - raw[at])
+        change = np.abs(derivatives(loss, y, raw)[0] - gradient).sum(axis=1)
+        has_scale = not np.delete(change <= 1e-4 * np.abs(gradient).sum(axis=1), at).all()
     convex = bool((hessian >= -1e-6 * typical_size(hessian.ravel())).all())
-    return Curvature(describes, typical, length, reach, noise, has_scale, convex)
+    return Curvature(describes, typical, length, reach, noise, has_scale, at, convex)
 
 
-def _first_output_is_y(target: LossOnRows, raw: Array, at_start: float) -> bool:
+def _pulled_by_y(y: Array, gradient: Array) -> list[int]:
+    """The outputs that small targets pull down and large ones up, as a mean; or else the first."""
+    signs = np.sign(gradient[:, y.argsort()])
+    follows_y = (np.diff(signs) <= 0).all(axis=1) & (signs[:, 0] > signs[:, -1])
+    return np.flatnonzero(follows_y).tolist() or [0]
+
+
+def _predicts_y(target: LossOnRows, output: int, raw: Array, at_start: float) -> bool:
     """A loss with a link that its author did not declare is not at its least where raw = y."""
-    if not target.loss.in_target_units():
+    if output == 0 and not target.loss.in_target_units():
         return False
-    total, size = target.total(np.vstack([target.rows.y, raw[1:]]))
+    at_y = raw.copy()
+    at_y[output] = target.rows.y
+    total, size = target.total(at_y)
     return bool(total <= at_start + 1e-12 * size < np.inf)

@@ -52,7 +52,7 @@ class LeafRules:
         if "max_step" in automatic and (self._is_regression or self._lambda is None):
             self.longest = [LONGEST_STEP * length for length in self._lengths]
         if self._lambda is None:
-            self.trusted[0] = LONGEST_STEP * curvature.reach
+            self.trusted[curvature.location] = LONGEST_STEP * curvature.reach
 
     def __call__(self, output: int, totals: Totals, out_of_fold: bool) -> LeafRule:
         """The rule for an output's next tree, from the derivatives of this round."""
@@ -60,7 +60,8 @@ class LeafRules:
         row, n_rows, even_noise = self._row.weight, self._row.n_rows, self._even_noise
         noise = row * squares / grown_on if grown_on else 0.0
         on_hessian, length = self._newton[output] and grown_on == hessian, self._lengths[output]
-        is_scale = output > 0 and self._objective.curvature.has_scale
+        curvature = self._objective.curvature
+        is_scale = curvature.has_scale and output != curvature.location
 
         penalty, light_weight, least_gain = hessian / n_rows, 0.0, LIGHT_GAIN
         if even_noise and on_hessian:
@@ -68,13 +69,17 @@ class LeafRules:
             noise = min(noise, even_noise)
             penalty = 2 * math.sqrt(noise * even_noise)
             light_weight = LIGHT_ROWS * _EVEN_ODDS * even_noise
-        elif self._objective.curvature.has_scale:
-            penalty *= SCALE_ROWS if is_scale else 1.0
-            light_weight, least_gain = math.inf, LIGHT_GAIN if out_of_fold else SCALE_GAIN
+        elif is_scale:
+            penalty, light_weight, least_gain = SCALE_ROWS * penalty, math.inf, SCALE_GAIN
+        elif curvature.has_scale and self._newton[output]:
+            # A row's Hessian at the start, or rows of a wide scale would count for nothing.
+            penalty, light_weight = min(penalty, row), math.inf
+            least_gain = LIGHT_GAIN if out_of_fold else SCALE_GAIN
         elif even_noise or not self._newton[output]:
             penalty = even_noise or row
         elif length < math.inf:
-            light_weight = LIGHT_ROWS * grown_on / n_rows
+            # The mean Hessian of counts is that of the largest, and would stifle the small ones.
+            penalty, light_weight = min(penalty, noise or penalty), LIGHT_ROWS * grown_on / n_rows
 
         splits = penalty if on_hessian else row
         if self._lambda is not None:

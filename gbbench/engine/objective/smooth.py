@@ -25,7 +25,8 @@ class SmoothObjective(RowwiseObjective):
             # One λ must serve outputs of different units, such as a mean and a log scale.
             self._factor[self.newton] = 1 / self.curvature.typical[self.newton]
             # A scale's Hessian shrinks with the residuals, so Newton steps would chase them to 0.
-            self._floor[1:] = (self.newton / self._factor)[1:]
+            self._floor = self.newton / self._factor
+            self._floor[self.curvature.location] = 0.0
 
     def derivatives(self, raw: Array, chunk: slice) -> tuple[Array, Array]:
         return derivatives(self.loss, self.rows.y[chunk], raw[:, chunk])
