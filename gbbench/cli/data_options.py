@@ -13,18 +13,14 @@ from gbbench.errors import InputError
 Command = Callable[..., None]
 
 
-def _option(kind: Any, help: str, *flags: str, panel: str, metavar: str | None = None) -> Any:
-    option = typer.Option(*flags, help=help, metavar=metavar, rich_help_panel=panel)
-    return Annotated[kind | None, option]
-
-
-def _column(help: str, kind: Any = str) -> Any:
+def _column(help: str, kind: type = str) -> object:
     panel = "Columns, by name or by position (0 is the first, -1 the last)"
-    return _option(kind, help, panel=panel, metavar="COLUMN")
+    return Annotated[kind | None, typer.Option(help=help, metavar="COLUMN", rich_help_panel=panel)]
 
 
-def _format(kind: Any, help: str, *flags: str) -> Any:
-    return _option(kind, help, *flags, panel="Text files (worked out when not given)")
+def _format(kind: type, help: str, *flags: str) -> object:
+    panel = "Text files (worked out when not given)"
+    return Annotated[kind | None, typer.Option(*flags, help=help, rich_help_panel=panel)]
 
 
 COLUMN_OPTIONS = {
@@ -51,7 +47,7 @@ FORMAT_OPTIONS = {
 }
 
 
-def _gathering(options: Mapping[str, Any]) -> Callable[[Command], Command]:
+def _gathering(options: Mapping[str, object]) -> Callable[[Command], Command]:
     """A decorator that swaps a command's `data_options` parameter for `options`.
 
     The command receives those that were given, ready for `DataSpec.of(data, **data_options)`.
@@ -59,7 +55,7 @@ def _gathering(options: Mapping[str, Any]) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         @wraps(command)
-        def gathered(**arguments: Any) -> None:
+        def gathered(**arguments: object) -> None:
             values = {name: arguments.pop(name, None) for name in options}
             command(**arguments, data_options=given(**values))
 
@@ -77,7 +73,7 @@ def _gathering(options: Mapping[str, Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def data_sources(data: Sequence[str], options: Mapping[str, Any]) -> list[dict[str, Any]]:
+def data_sources(data: Sequence[str], options: Mapping[str, object]) -> list[dict[str, Any]]:
     """Each `--data` with its options, as a config would give it."""
     if not data:
         if options:
@@ -89,7 +85,7 @@ def data_sources(data: Sequence[str], options: Mapping[str, Any]) -> list[dict[s
     return [spec.model_dump(mode="json", exclude_defaults=True) for spec in specs]
 
 
-def data_source(data: str | None, options: Mapping[str, Any]) -> dict[str, Any] | None:
+def data_source(data: str | None, options: Mapping[str, object]) -> dict[str, Any] | None:
     return next(iter(data_sources([data] if data else [], options)), None)
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,7 +24,11 @@ _COLUMN_OPTIONS = ("target", "weight", "query", "group", "drop", "categorical")
 
 
 def load_dataset(
-    source: Any, target: str | int | None = None, *, stream: bool | None = False, **options: Any
+    source: object,
+    target: str | int | None = None,
+    *,
+    stream: bool | None = False,
+    **options: object,
 ) -> Dataset:
     """Load a name, a path, openml:ID or a `DataSpec`. The options are the fields of `DataSpec`.
 

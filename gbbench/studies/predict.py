@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import polars as pl
 
+from gbbench.data.encoding.matrix import AnyTable
 from gbbench.data.readers.later_file import LaterFile
 from gbbench.data.readers.spec import DataSpec
 from gbbench.errors import InputError
@@ -37,9 +38,9 @@ def predict_file(
     model, _ = load_model(model_file)  # an estimator would need scikit-learn, a slow import
     file = LaterFile(data, model.schema)
     tables = (_predictions(model, X) for X in file.batches() if X.shape[0])
-    write = _write_parquet if out.suffix.lower() == ".parquet" else _write_csv
     if (first := next(tables, None)) is None:
         raise InputError(f"{data.path} has column names but no rows.")
+    write = _write_parquet if out.suffix.lower() == ".parquet" else _write_csv
     with replacing_slowly(out) as draft:
         rows = write(first, tables, draft)
     return rows, +file.unseen
@@ -59,7 +60,7 @@ def _holds_predictions(path: Path) -> bool:
     return names[:1] == ["prediction"] and all(map(_FURTHER_COLUMN.fullmatch, names[1:]))
 
 
-def _predictions(model: Model, X: Any) -> pl.DataFrame:
+def _predictions(model: Model, X: AnyTable) -> pl.DataFrame:
     raw = model.raw(model.encode(X), threads=thread_count(None))
     if model.classes is not None:
         chances = model.probabilities(raw)

@@ -7,7 +7,6 @@ import pandas as pd
 import polars as pl
 
 from gbbench.data.encoding.schema import Schema
-from gbbench.data.readers.cells import Cells
 from gbbench.data.readers.later_file import LaterFile
 from gbbench.data.readers.spec import DataSpec, Layout
 from gbbench.data.readers.table import PLACE, Table, position_name
@@ -16,19 +15,12 @@ from gbbench.errors import InputError
 
 def read_like_training(X: object, schema: Schema) -> object:
     """Arrays, and frames for a model that was not trained on a table's file, stay as they are."""
-    if not (Layout.of(schema.layout).columns and isinstance(X, pd.DataFrame | pl.DataFrame)):
+    layout = Layout.of(schema.layout)
+    if not (layout.columns and isinstance(X, pd.DataFrame | pl.DataFrame)):
         return X
-    (features,) = _LaterFrame(X, schema).batches()
+    table = _Frame(X, layout.separator)
+    (features,) = LaterFile(DataSpec(path=table.name), schema, table).batches()
     return features
-
-
-class _LaterFrame(LaterFile):
-    def __init__(self, frame: pd.DataFrame | pl.DataFrame, schema: Schema) -> None:
-        self.schema, self.layout, self.unseen = schema, Layout.of(schema.layout), Counter()
-        self.names, self.is_named = schema.names or [], self.layout.header
-        self.source = table = _Frame(frame, self.layout.separator)
-        self.spec = DataSpec(path=table.name)
-        self.cells = Cells(table, self.spec, self.layout)
 
 
 class _Frame(Table):
@@ -57,6 +49,3 @@ class _Frame(Table):
         if self.separator and column.dtype == pl.String:
             return column.str.strip_chars().replace("", None)
         return column
-
-    def fault(self, place: int, problem: str) -> InputError:
-        return InputError(f"{self.name}, row {place}: {problem}")

@@ -127,6 +127,10 @@ def test_a_resaved_file_reads_like_the_clean_one(load, form):
         ("x,y\n1,2,0\n3,1,1\n4,5,1\n", {}, "line 2: the row has 3 cells"),
         ("3,1\n1,2,0\n4,5,1\n", {"target": 0}, "the row has"),
         ('x,y\n1,a\n2,"b\n3,a\n', {}, "line 3: a quote is left open"),
+        ('x,y\n1,a\n2,"b\n', {}, "line 3: a quote is left open"),
+        ('x,y\n1,"a\n2,b\n3,"b"\n4,a\n', {}, "line 2: a quote is left open"),
+        ('x,y\n1,"a\n2,"b\n3,a\n', {}, "line 2: a quote is left open"),
+        ('x,z,y\n1,a,0\n"2,"a,b",1\n', {}, "line 3: a quote is left open"),
         ('"x,""z"",y"\n"1,""a"",0"\n', {}, "the whole line is one cell"),
         ("x,y\n1,0\n2,1\n3,0\n4,1\n5x,0\n", {}, "line 6: column 'x' holds '5x'.*--categorical"),
         ("x,y\n" + "".join(f"{n} kg,{n}\n" for n in range(30)), {}, "holds '0 kg'"),
@@ -143,6 +147,11 @@ def test_a_bad_file_gets_one_line_that_names_the_cause(load, content, options, m
     with pytest.raises(InputError, match=message) as caught:
         load(content, **options)
     assert "\n" not in str(caught.value)
+
+
+def test_a_padded_quote_may_hold_separators_quotes_and_line_ends(load):
+    content = 'x , y\n "a, ""b"" ,c" , 0\n"d\n""e"" ,f"  ,1\n'
+    assert load(content).X["x"].to_list() == ['a, "b" ,c', 'd\n"e" ,f']
 
 
 def test_options_settle_what_is_ambiguous(load):

@@ -1,13 +1,23 @@
-"""NumPy, Polars and pandas columns in one form, without importing a library that is not in use."""
+"""NumPy, Polars and pandas columns in one form, without importing a library that is not in use.
+
+Through narwhals, reading the numeric columns of a small frame takes 3 to 5 times as long: 0.6 ms
+more for 30 from pandas, a tenth of that table's fit, and 60 µs more for one row of 8 from Polars.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from gbbench.data.encoding.matrix import Batches, is_instance, is_sparse
 from gbbench.data.encoding.values import INEXACT, Kind, is_missing, seconds, unusable
 from gbbench.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
 
 # Below this many rows, a Python loop finds the distinct values sooner than a library call.
 FEW_ROWS = 64
@@ -22,16 +32,17 @@ class Labels(NamedTuple):
     """Any other column, as positions in a list of its distinct values. -1 is missing."""
 
     codes: np.ndarray
-    values: list[Any]
+    values: list[object]
     declared: bool = False  # the column's own type says that it is categorical
-    order: Sequence[Any] = ()  # if that type is ordered, all its levels from the lowest
+    order: Sequence[object] = ()  # if that type is ordered, all its levels from the lowest
 
 
-# A column with its name: as its library holds it, or already read.
-Named = tuple[str, Any]
+# As its library holds it, or already read.
+Column: TypeAlias = "np.ndarray | pl.Series | pd.Series | Numbers | Labels"
+Named: TypeAlias = "tuple[str, Column]"
 
 
-def is_frame(X: Any) -> bool:
+def is_frame(X: object) -> bool:
     return is_instance(X, "polars", "DataFrame") or is_instance(X, "pandas", "DataFrame")
 
 
@@ -85,15 +96,15 @@ def named_columns(table: Any) -> list[Named]:
     return [(str(name), column) for name, column in table.items()]
 
 
-def read_column(column: Any) -> Numbers | Labels:
+def read_column(column: Column) -> Numbers | Labels:
     if isinstance(column, (Numbers, Labels)):
         return column
     if isinstance(column, np.ndarray):
         return _from_numpy(column)
-    return _from_polars(column) if is_instance(column, "polars", "Series") else _from_pandas(column)
+    return (_from_polars if is_instance(column, "polars", "Series") else _from_pandas)(column)
 
 
-def read_labels(given: Any) -> Labels:
+def read_labels(given: Column) -> Labels:
     """Any column as labels. Whole numbers keep every digit."""
     column = read_column(given)
     if isinstance(column, Labels):
@@ -110,7 +121,7 @@ def read_labels(given: Any) -> Labels:
     return Labels(labels.codes[positions], labels.values)
 
 
-def factorize(values: list[Any], declared: bool = False, order: Sequence[Any] = ()) -> Labels:
+def factorize(values: list[object], declared: bool = False, order: Sequence[object] = ()) -> Labels:
     seen: dict[Any, int] = {}
     try:
         codes = [-1 if is_missing(v) else seen.setdefault(v, len(seen)) for v in values]
@@ -128,14 +139,14 @@ def _from_numpy(column: np.ndarray) -> Numbers | Labels:
     return factorize(column.tolist())
 
 
-def _from_polars(column: Any) -> Numbers | Labels:
+def _from_polars(column: pl.Series) -> Numbers | Labels:
     import polars as pl
 
     dtype = column.dtype.base_type()
     if dtype is pl.Float64 or dtype is pl.Int64:  # the commonest, so asked first
         return Numbers("number", column.to_numpy())
     declared = dtype is pl.Categorical or dtype is pl.Enum
-    order = column.dtype.categories.to_list() if dtype is pl.Enum else ()
+    order = cast(pl.Enum, column.dtype).categories.to_list() if dtype is pl.Enum else ()
     if (declared or dtype is pl.String) and len(column) < FEW_ROWS:
         return factorize(column.to_list(), declared, order)
     column = column.alias("")  # many methods would take a name such as "^a$" for a pattern
@@ -156,7 +167,7 @@ def _from_polars(column: Any) -> Numbers | Labels:
     return factorize(column.to_list())
 
 
-def _from_pandas(column: Any) -> Numbers | Labels:
+def _from_pandas(column: pd.Series) -> Numbers | Labels:
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _from_numpy(column.to_numpy())

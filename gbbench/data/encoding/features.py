@@ -6,23 +6,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import countOf
-from typing import Any
+from typing import cast
 
 import numpy as np
 
-from gbbench.data.encoding.columns import Labels, Numbers, read_column, read_labels
-from gbbench.data.encoding.values import INEXACT, Kind, level_name, measure, parse, plain_name
+from gbbench.data.encoding.columns import Column, Labels, Numbers, read_column, read_labels
+from gbbench.data.encoding.values import INEXACT, Kind, level_name, measure
+from gbbench.data.encoding.words import has_many_one_offs, parse, plain_name, spells_quantities
 from gbbench.errors import InputError
 
 MAX_LEVELS = 65_000
-# A column with more one-off values than this holds names or free text. A tree could only learn
-# such values by heart, so they count as missing, as they will when new ones arrive.
-MAX_ONE_OFFS = 20
-NEVER_REPEATS = "an identifier or free text"
-# Text with more than this share of numbers is a numeric column with mistakes in it.
-MOSTLY = 0.9
-ZERO_PADDED = r"^0\d+$"
 _MAX_TALLY = 1_000_000
 
 
@@ -33,7 +26,7 @@ class Feature:
     kind: Kind = "number"
     levels: tuple[str, ...] = ()
 
-    def encode(self, given: Any) -> np.ndarray:
+    def encode(self, given: Column) -> np.ndarray:
         if self.levels:
             labels = read_labels(given)
             lookup = np.array([*map(self._code, labels.values), math.nan], np.float32)
@@ -63,14 +56,14 @@ class Feature:
     def _accepts(self, kind: Kind) -> bool:
         return kind == self.kind or {kind, self.kind} == {"number", "boolean"}
 
-    def _number(self, value: Any) -> float:
+    def _number(self, value: object) -> float:
         kind, number = measure(value)
         read = number if self._accepts(kind) else parse(level_name(value), self.kind)
         if read is None:
             raise InputError(f"It should hold {self.kind}s, but holds {value!r}.")
         return read
 
-    def _code(self, value: Any) -> float:
+    def _code(self, value: object) -> float:
         if (exact := self._codes.get(value)) is not None:
             return exact
         if isinstance(value, float) and abs(value) >= INEXACT and value in self._rounded:
@@ -89,7 +82,7 @@ class Feature:
         return code
 
     @cached_property
-    def _codes(self) -> dict[str, int]:
+    def _codes(self) -> dict[object, int]:
         return {level: code for code, level in enumerate(self.levels)}
 
     @cached_property
@@ -118,7 +111,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.kind: Kind | None = None
-        self.counts: Counter[Any] = Counter()
+        self.counts: Counter[object] = Counter()
         self.declared = False
         self.order: tuple[str, ...] = ()
 
@@ -140,14 +133,14 @@ class Tally:
         if kind := self.kind or (None if self.declared else self._measured_kind()):
             return Feature(kind)
         counts = self._by_name()
-        if not self.declared and _spells_quantities(counts):
+        if not self.declared and spells_quantities(counts):
             return Feature()
         levels = _levels(counts, MAX_LEVELS)
         return Feature("category", levels) if levels else Feature("unused")
 
     def _by_name(self) -> Counter[str]:
         if set(map(type, self.counts)) == {str}:
-            return self.counts
+            return cast("Counter[str]", self.counts)
         counts: Counter[str] = Counter()
         for value, count in self.counts.items():
             counts[level_name(value)] += count
@@ -166,38 +159,15 @@ class Tally:
         return kinds.pop() if len(kinds) == 1 and kinds != {"category"} else None
 
 
-def _ranked(order: Sequence[Any]) -> tuple[str, ...]:
+def _ranked(order: Sequence[object]) -> tuple[str, ...]:
     """The names of ordered levels. Too many to keep are left to be an ordinary category."""
     return tuple(dict.fromkeys(map(level_name, order))) if len(order) <= MAX_LEVELS else ()
 
 
 def _levels(counts: Counter[str], most: int) -> tuple[str, ...]:
     """The names that are worth a code, in alphabetical order."""
-    fewest = 2 if _has_many_one_offs(counts) else 1
+    fewest = 2 if has_many_one_offs(counts) else 1
     levels = sorted(name for name, count in counts.items() if count >= fewest)
     if len(levels) > most:
         levels = sorted(sorted(levels, key=lambda name: -counts[name])[:most])
     return tuple(levels)
-
-
-def _has_many_one_offs(counts: Counter[str]) -> bool:
-    return countOf(counts.values(), 1) > MAX_ONE_OFFS
-
-
-def _spells_quantities(counts: Counter[str]) -> bool:
-    """Whether text is really a numeric column. Recurring whole numbers, such as "7", are codes."""
-    allowance = (1 - MOSTLY) * counts.total()
-    words, fractions = [], False
-    for name, count in counts.items():
-        number = parse(name, "number")
-        if number is None or re.match(ZERO_PADDED, name):
-            words.append(name)
-            if (allowance := allowance - count) < 0:
-                return False
-        else:
-            fractions |= math.isfinite(number) and not number.is_integer()
-    if words and fractions:
-        raise InputError(
-            f"It holds numbers, but also {min(words)!r}. Correct that, or make it categorical."
-        )
-    return not words and (fractions or _has_many_one_offs(counts))

@@ -9,15 +9,16 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from gbbench.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
     import polars as pl
-    from scipy.sparse import csr_array
+    from scipy.sparse import csr_array, sparray
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,14 @@ class Stream:
     blocks: Callable[[], Iterator[np.ndarray]]
 
 
+AnyTable: TypeAlias = "np.ndarray | pl.DataFrame | pd.DataFrame | sparray | Batches"
 Matrix: TypeAlias = "np.ndarray | csr_array | Stream"
 
 
-def is_instance(value: Any, module: str, name: str) -> bool:
+def is_instance(value: object, module: str, name: str) -> bool:
     """`isinstance` for a class whose module may never have been imported."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def is_sparse(X: Any) -> bool:
+def is_sparse(X: object) -> bool:
     return is_instance(X, "scipy.sparse", "sparray") or is_instance(X, "scipy.sparse", "spmatrix")

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from gbbench.data.encoding.columns import (
-    Labels,
     Named,
     as_table,
     is_frame,
@@ -20,10 +19,14 @@ from gbbench.data.encoding.columns import (
     read_labels,
 )
 from gbbench.data.encoding.features import Feature, Tally
-from gbbench.data.encoding.matrix import Batches, Matrix, Stream, is_sparse
+from gbbench.data.encoding.matrix import AnyTable, Batches, Matrix, Stream, is_sparse
 from gbbench.data.weights import RowUnit
 from gbbench.errors import InputError
 
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
+
+Given = TypeVar("Given")
 Result = TypeVar("Result")
 
 MAX_FEATURES = 2**25
@@ -42,33 +45,44 @@ class Schema:
     layout: dict[str, Any] = field(default_factory=dict)  # of the training file, if there was one
 
     @classmethod
-    def infer(cls, X: Any, weight: np.ndarray | None = None) -> Schema:
+    def infer(cls, X: object, weight: np.ndarray | None = None) -> Schema:
         """A level whose one row has a weight that counts repeats is no one-off."""
         return cls._inferred(as_table(X), weight)[0]
 
     @classmethod
-    def learn(cls, X: Any, weight: np.ndarray | None = None) -> tuple[Schema, Matrix]:
+    def learn(cls, X: object, weight: np.ndarray | None = None) -> tuple[Schema, Matrix]:
         """`infer` and then `encode`, reading each column once."""
         schema, columns = cls._inferred(table := as_table(X), weight)
         matrix = schema._interleaved(columns, len(table)) if columns else schema.encode(table)
         return schema, matrix
 
     @classmethod
-    def _inferred(cls, table: Any, weight: np.ndarray | None) -> tuple[Schema, list[Named]]:
+    def _inferred(cls, table: AnyTable, weight: np.ndarray | None) -> tuple[Schema, list[Named]]:
         """The schema, and the columns that were read for it, if they are in memory."""
         check_size(table)
         if is_sparse(table) or _is_numeric_array(table):
             return cls(table.shape[1]), []
+        tallies: dict[str, Tally] = defaultdict(Tally)
         columns: list[Named] = []
-        if isinstance(table, Batches):
-            features = _tallied(map(_read, table.frames()), weight)
-        else:
-            features = _tallied([columns := _read(table)], weight)
-        typed = {at: feature for at, feature in enumerate(features.values()) if feature != _NUMBER}
-        names = None if isinstance(table, np.ndarray) else list(features)
-        return cls(len(features), names, typed), columns
+        for frame, copies in _with_copies(table, weight):
+            columns = named_columns(frame)
+            _refuse_repeats(name for name, _ in columns)
+            for at, (name, given) in enumerate(columns):
+                tallies[name].add(column := _in_column(name, read_column, given), copies)
+                columns[at] = name, column
+            if all(tally.kind for tally in tallies.values()):
+                break  # only categories need the remaining batches
+        features = [
+            Feature("unused")
+            if name.startswith(_STORED_INDEX)
+            else _in_column(name, Tally.feature, tally)
+            for name, tally in tallies.items()
+        ]
+        typed = {at: feature for at, feature in enumerate(features) if feature != _NUMBER}
+        names = None if isinstance(table, np.ndarray) else list(tallies)
+        return cls(len(features), names, typed), [] if isinstance(table, Batches) else columns
 
-    def extended(self, X: Any, weight: np.ndarray | None = None) -> Schema:
+    def extended(self, X: object, weight: np.ndarray | None = None) -> Schema:
         """A schema that also has the new levels of `X`: this very one, if there are none.
 
         A level's code is its position in `Feature.levels`, from 0. New levels are appended, so old
@@ -80,9 +94,8 @@ class Schema:
         tallies = {at: Tally() for at, feature in self.typed.items() if feature.levels}
         if not tallies or is_sparse(table):
             return self
-        next_copies = _copies_in_turn(weight)
-        for frame in table.frames() if isinstance(table, Batches) else [table]:
-            columns, copies = self._matched(frame), next_copies(len(frame))
+        for frame, copies in _with_copies(table, weight):
+            columns = self._matched(frame)
             for at, tally in tallies.items():
                 tally.add(_in_column(columns[at][0], read_labels, columns[at][1]), copies)
         typed = self.typed | {
@@ -104,7 +117,7 @@ class Schema:
             counts[position] = len(feature.levels) if feature.kind == "category" else 0
         return counts
 
-    def encode(self, X: Any) -> Matrix:
+    def encode(self, X: object) -> Matrix:
         table = as_table(X)
         if _is_numeric_array(table) and self._is_numeric:
             self._check_width(table)
@@ -119,14 +132,14 @@ class Schema:
     def _is_numeric(self) -> bool:
         return all(feature.kind == "boolean" for feature in self.typed.values())
 
-    def _check_width(self, table: Any) -> None:
+    def _check_width(self, table: AnyTable) -> None:
         if table.shape[1] != self.n_features:
             raise InputError(
                 f"X has {table.shape[1]} features, but gbbench is expecting {self.n_features} "
                 "features as input."
             )
 
-    def _from_sparse(self, table: Any) -> Matrix:
+    def _from_sparse(self, table: sparray) -> Matrix:
         from scipy.sparse import csr_array
 
         self._check_width(table)
@@ -143,8 +156,8 @@ class Schema:
             matrix.sum_duplicates()
         return matrix
 
-    def _from_columns(self, table: Any) -> np.ndarray:
-        return self._interleaved(self._matched(table), len(table))
+    def _from_columns(self, table: AnyTable) -> np.ndarray:
+        return self._interleaved(self._matched(table), table.shape[0])
 
     def _interleaved(self, columns: list[Named], n_rows: int) -> np.ndarray:
         encoded = []
@@ -161,7 +174,7 @@ class Schema:
             matrix[rows] = np.array([values[rows] for values in encoded], dtype).T
         return matrix
 
-    def _matched(self, table: Any) -> list[Named]:
+    def _matched(self, table: AnyTable) -> list[Named]:
         """The table's columns in the order of the features."""
         columns = named_columns(table)
         if self.names is None or not is_frame(table):
@@ -186,7 +199,7 @@ def missing_columns(names: list[str]) -> InputError:
     return InputError(f"The data lacks columns that the model needs: {listed}{more}.")
 
 
-def check_size(table: Any) -> None:
+def check_size(table: AnyTable) -> None:
     for size, what in zip(table.shape, ("sample(s)", "feature(s)"), strict=True):
         if size == 0:
             raise InputError(
@@ -196,43 +209,17 @@ def check_size(table: Any) -> None:
         raise InputError(f"X has {table.shape[1]:,} features; the limit is {MAX_FEATURES:,}.")
 
 
-def _read(table: Any) -> list[Named]:
-    columns = named_columns(table)
-    _refuse_repeats(name for name, _ in columns)
-    return [(name, _in_column(name, read_column, column)) for name, column in columns]
+def _with_copies(
+    table: AnyTable, weight: np.ndarray | None
+) -> Iterator[tuple[AnyTable, np.ndarray | None]]:
+    """Each batch, with how many rows each of its rows stands for, if the weights count repeats."""
+    copies = np.zeros(0) if weight is None else RowUnit.of(weight, len(weight)).copies
+    for frame in table.frames() if isinstance(table, Batches) else [table]:
+        yield frame, copies[: frame.shape[0]] if len(copies) else None
+        copies = copies[frame.shape[0] :]
 
 
-def _copies_in_turn(weight: np.ndarray | None) -> Callable[[int], np.ndarray | None]:
-    """A function that gives the repeats of the next so many rows, if the weights count any."""
-    left = np.zeros(0) if weight is None else RowUnit.of(weight, len(weight)).copies
-
-    def take(n_rows: int) -> np.ndarray | None:
-        nonlocal left
-        taken, left = left[:n_rows], left[n_rows:]
-        return taken if len(taken) else None
-
-    return take
-
-
-def _tallied(batches: Iterable[list[Named]], weight: np.ndarray | None) -> dict[str, Feature]:
-    tallies: dict[str, Tally] = defaultdict(Tally)
-    next_copies = _copies_in_turn(weight)
-    for columns in batches:
-        first = columns[0][1]
-        copies = next_copies(len(first.codes if isinstance(first, Labels) else first.values))
-        for name, column in columns:
-            tallies[name].add(column, copies)
-        if all(tally.kind for tally in tallies.values()):
-            break  # only categories need the remaining batches
-    return {
-        name: Feature("unused")
-        if name.startswith(_STORED_INDEX)
-        else _in_column(name, Tally.feature, tally)
-        for name, tally in tallies.items()
-    }
-
-
-def _in_column(name: str, step: Callable[[Any], Result], column: Any) -> Result:
+def _in_column(name: str, step: Callable[[Given], Result], column: Given) -> Result:
     """`step(column)`, with the column's name in any error."""
     try:
         return step(column)
@@ -246,7 +233,7 @@ def _refuse_repeats(names: Iterable[str]) -> None:
             raise InputError(f"{count} columns are named {name!r}. Give each its own name.")
 
 
-def _is_numeric_array(X: Any) -> bool:
+def _is_numeric_array(X: object) -> bool:
     return isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf"
 
 

@@ -2,10 +2,9 @@
 
 import datetime as dt
 import math
-import re
 from decimal import Decimal
 from numbers import Real
-from typing import Any, Literal
+from typing import Literal, SupportsInt, cast
 
 import numpy as np
 
@@ -13,15 +12,9 @@ from gbbench.errors import InputError
 
 Kind = Literal["number", "boolean", "date", "duration", "category", "ordinal", "unused"]
 
-# Lower case. In a column of text most of these are ordinary values: NA is Namibia.
-MISSING_WORDS = frozenset(
-    {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "nan", "-nan", "nat"}
-    | {"<na>", "null", "none", "\\n"}
-)
 # From here on, a float stands for several whole numbers.
 INEXACT = 2**53
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
-_NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
 
 
 class UnusableValueError(InputError, TypeError):
@@ -34,7 +27,7 @@ def unusable(what: object) -> UnusableValueError:
     )
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     # pandas.NA refuses to be compared, and importing pandas to recognise it would be slow.
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
@@ -60,7 +53,7 @@ def seconds(times: np.ndarray) -> np.ndarray:
     return np.where(np.isnat(times), np.nan, whole + part / per_second)
 
 
-def measure(value: Any) -> tuple[Kind, float]:
+def measure(value: object) -> tuple[Kind, float]:
     """The kind of a value that is not missing, and its number. Text has none."""
     if isinstance(value, str | bytes):
         return "category", math.nan
@@ -86,20 +79,7 @@ def measure(value: Any) -> tuple[Kind, float]:
     return "category", math.nan
 
 
-def parse(text: str, kind: Kind) -> float | None:
-    """The number that `text` plainly spells, NaN for a word that means missing, or else None."""
-    word = text.strip().lower()
-    if word in MISSING_WORDS:
-        return math.nan
-    if kind in ("number", "boolean"):
-        return float(word) if _NUMBER.fullmatch(word) else {"true": 1.0, "false": 0.0}.get(word)
-    try:
-        return measure(dt.datetime.fromisoformat(text.strip()))[1] if kind == "date" else None
-    except ValueError:
-        return None
-
-
-def level_name(value: Any) -> str:
+def level_name(value: object) -> str:
     """The name of a category: the same for 7, 7.0 and "7", and for a date in any unit."""
     if isinstance(value, str):
         return str(value)
@@ -107,19 +87,7 @@ def level_name(value: Any) -> str:
         return value.decode(errors="backslashreplace")
     kind, number = measure(value)
     if kind == "number":
-        return str(int(value)) if number.is_integer() else repr(number)
+        return str(int(cast(SupportsInt, value))) if number.is_integer() else repr(number)
     if kind == "date":
         return (_EPOCH + dt.timedelta(seconds=number)).isoformat().removesuffix("T00:00:00+00:00")
     return str(dt.timedelta(seconds=number) if kind == "duration" else value)
-
-
-def plain_name(name: str) -> str | None:
-    """The `level_name` of the number or truth value that `name` spells, if it spells one."""
-    word = name.strip().lower()
-    if word in ("true", "false"):
-        return word.title()
-    if not _NUMBER.fullmatch(word):
-        return None
-    # Long identifiers differ in digits that a float drops.
-    is_whole = word.lstrip("+-").isdecimal() and len(word) < 100
-    return level_name(int(word) if is_whole else float(word))

@@ -2,14 +2,14 @@
 
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence, Set
-from typing import Any, TypeVar
+from typing import TypeVar, get_args
 
 import polars as pl
 
-from gbbench.data.encoding.features import MAX_ONE_OFFS, MOSTLY, ZERO_PADDED
-from gbbench.data.encoding.values import MISSING_WORDS, Kind, plain_name
+from gbbench.data.encoding.values import Kind
+from gbbench.data.encoding.words import MAX_ONE_OFFS, MISSING_WORDS, MOSTLY, ZERO_PADDED, plain_name
 from gbbench.data.readers import spelling
-from gbbench.data.readers.spec import DataSpec, Layout
+from gbbench.data.readers.spec import DataSpec, DecimalMark, Layout
 from gbbench.data.readers.table import Table
 
 Choice = TypeVar("Choice")
@@ -45,7 +45,7 @@ class Cells:
 
         if self.decimal is None:
             marked = [c.filter(c.str.contains("[.,]")).head(_WITNESSES) for c in columns("number")]
-            self.decimal, doubtful = _vote(marked, spelling.read_numbers, (".", ","))
+            self.decimal, doubtful = _vote(marked, spelling.read_numbers, get_args(DecimalMark))
             if doubtful:
                 # 1.234 is in doubt only among semicolons, and 1,234 everywhere but among commas.
                 separator = self.table.separator
@@ -108,8 +108,8 @@ class Cells:
 
 def _vote(
     columns: list[pl.Series],
-    read: Callable[[pl.Series, Any], pl.Series],
-    choices: tuple[Choice, Choice],
+    read: Callable[[pl.Series, Choice], pl.Series],
+    choices: Sequence[Choice],
 ) -> tuple[Choice | None, tuple[str, str] | None]:
     """The choice that reads more cells. At a tie, a column and a cell on which the two differ."""
     if not any(map(len, columns)):

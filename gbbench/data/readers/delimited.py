@@ -20,6 +20,7 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 class DelimitedTable(Table):
     separator: str
+    place = "line"
 
     def __init__(
         self, file: TextFile, separator: str | None, header: bool | None, expected: Expected
@@ -79,41 +80,46 @@ class DelimitedTable(Table):
     def _rows(self) -> Iterator[pl.DataFrame]:
         """Frames of `cells`, a list a row, and PLACE."""
         blocks = self.file.blocks()
-        line = 1
+        first = 1
         for lines in blocks:
-            if self.separator != " " and not any('"' in text for text in lines):
-                # Without quotes a line is a row, and Polars splits it several times faster.
+            # Without quotes a line is a row. Parsing these too makes a large file load 75% slower.
+            if self.separator != " " and not any('"' in line for line in lines):
                 cells = pl.Series("cells", lines, pl.String).str.split(self.separator)
-                rows = cells.to_frame().with_row_index(PLACE, line)
+                rows = cells.to_frame().with_row_index(PLACE, first)
             else:
-                records = list(self._records(lines, blocks, line))
-                rows = _frame_of(records)
-            line += len(lines)
+                # Polars is slow to take lists. No cell holds \r, which is read as a line end.
+                records = self._records(lines, blocks, first)
+                places, texts = zip(*((r.line, "\r".join(r.cells)) for r in records), strict=True)
+                cells = pl.Series("cells", texts, pl.String).str.split("\r")
+                rows = pl.DataFrame([pl.Series(PLACE, places, pl.UInt32), cells])
+            first += len(lines)
             yield rows.filter(pl.col(PLACE) >= self._first_line)
 
     def _records(
         self, lines: list[str], blocks: Iterator[list[str]], first: int
     ) -> Iterator[Record]:
         """Parse `lines`, extending the list from `blocks` while a quote is open at its end."""
-        # The csv module refuses spaces after a closing quote: an odd run of quotes, or "" alone.
-        mark = re.escape(self.separator)
-        padding = re.compile(f'((?<!")(?:"")*"|(?<![^{mark}]) *"") +(?={mark}|$)')
 
         def feed() -> Iterator[str]:
-            for number, text in enumerate(lines, 1):
-                tidy = padding.sub(r"\1", text) if '" ' in text else text
-                yield (text.replace("\t", " ").rstrip() if self.separator == " " else tidy) + "\n"
-                if number == len(lines):
+            for at, line in enumerate(lines):
+                if self.separator == " ":  # which stands for any run of blanks
+                    lines[at] = line.replace("\t", " ").rstrip()
+                yield lines[at] + "\n"
+                if at + 1 == len(lines):
                     lines.extend(next(blocks, []))
 
-        reader = csv.reader(feed(), delimiter=self.separator, skipinitialspace=True, strict=True)
+        # Strict parsing refuses padding after a closing quote, so quotes are checked apart.
+        reader = csv.reader(feed(), delimiter=self.separator, skipinitialspace=True)
+        well_quoted = _well_quoted(self.separator)
         while (done := reader.line_num) < len(lines):
             try:
-                cells = next(reader)
+                cells = next(reader) or [""]
+                if not well_quoted.fullmatch("\n".join(lines[done : reader.line_num])):
+                    raise csv.Error("a quoted cell must end in a quote")
             except csv.Error as error:
                 problem = f"a quote is left open or out of place, or a cell is too long ({error})."
                 raise self.fault(first + done, problem) from None
-            yield Record(first + done, first + reader.line_num - 1, cells or [""])
+            yield Record(first + done, first + reader.line_num - 1, cells)
 
     def _checked(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows without blank lines or repeated headers. Ragged rows and totals are refused."""
@@ -150,10 +156,8 @@ def _has_row_names(top: Record, head: list[Record], lines: list[str]) -> bool:
     )
 
 
-def _frame_of(records: list[Record]) -> pl.DataFrame:
-    # One flat column regrouped is much quicker to build than a column of Python lists.
-    flat = pl.Series("cells", [cell for record in records for cell in record.cells], pl.String)
-    sizes = pl.Series([len(record.cells) for record in records])
-    places = pl.Series(PLACE, [record.line for record in records], pl.UInt32)
-    frame = pl.DataFrame([flat, places.repeat_by(sizes).explode()])
-    return frame.group_by(PLACE, maintain_order=True).agg("cells")
+def _well_quoted(separator: str) -> re.Pattern[str]:
+    """A row in which each cell that starts with a quote ends with the one that closes it."""
+    mark, padding = re.escape(separator), "" if separator == " " else " *"
+    cell = f'{padding}(?:"[^"]*(?:""[^"]*)*"{padding}|[^" {mark}][^{mark}]*|)'
+    return re.compile(f"{cell}(?:{mark}{cell})*")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gbbench.data.encoding.values import MISSING_WORDS
+from gbbench.data.encoding.words import MISSING_WORDS
 from gbbench.data.readers.table import name_key
 
 _FIGURES = re.compile(r"[-+−(]?[.,]*\d[\d.,:/\- T]*([eE][-+]?\d+)?\)?")

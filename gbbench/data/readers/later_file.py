@@ -1,22 +1,22 @@
 """A later file, read by the types that a model learned from its training file."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from gbbench.data.dataset import Dataset
 from gbbench.data.encoding.features import Feature
-from gbbench.data.encoding.matrix import Batches
+from gbbench.data.encoding.matrix import AnyTable, Batches
 from gbbench.data.encoding.schema import Schema, missing_columns
-from gbbench.data.encoding.values import sorted_labels
+from gbbench.data.encoding.values import Kind, sorted_labels
 from gbbench.data.readers.cells import Cells, read_words
 from gbbench.data.readers.libsvm import libsvm_batches, query_ids, read_libsvm
-from gbbench.data.readers.outcomes import join_outcomes, numeric_roles, read_outcomes
+from gbbench.data.readers.outcomes import RoleColumns
 from gbbench.data.readers.sources import open_source
 from gbbench.data.readers.spec import DataSpec, Layout, Role
 from gbbench.data.readers.spool import spooled
@@ -24,11 +24,14 @@ from gbbench.data.readers.table import Expected, Table, match_names, position_na
 from gbbench.data.readers.text import TextFile
 from gbbench.errors import InputError
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
 
 class LaterFile:
-    """New rows for a model with this schema."""
+    """New rows for a model with this schema, from `table` or else from where `spec` says."""
 
-    def __init__(self, spec: DataSpec, schema: Schema) -> None:
+    def __init__(self, spec: DataSpec, schema: Schema, table: Table | None = None) -> None:
         self.spec, self.schema, self.layout = spec, schema, Layout.of(schema.layout)
         self.names = schema.names or list(map(position_name, range(schema.n_features)))
         self.is_named = schema.names is not None and self.layout.header
@@ -36,11 +39,11 @@ class LaterFile:
         unused = sum(feature.kind == "unused" for feature in schema.typed.values())
         habits = self.layout.separator, self.layout.code_page
         expected = Expected(self.names, self.is_named, *habits, max(2, schema.n_features - unused))
-        if isinstance(source := open_source(spec, expected), Table):
-            self.cells = Cells(source, spec, self.layout)
-        self.source = source
+        self.source = table or open_source(spec, expected)
+        if isinstance(self.source, Table):
+            self.cells = Cells(self.source, spec, self.layout)
 
-    def batches(self) -> Iterator[Any]:
+    def batches(self) -> Iterator[AnyTable]:
         """The features, in row order, in batches that the model's `predict` takes."""
         if isinstance(self.source, Dataset):
             yield self.source.X
@@ -66,9 +69,7 @@ class LaterFile:
             valid = replace(valid, groups=query_ids(Path(valid.name), len(valid.y)))
             if valid.groups is None:
                 raise InputError(f"{valid.name} has no queries: no qid, and no .query file.")
-        if training.task in ("binary", "multiclass"):
-            return replace(valid, y=_known_labels(valid, training))
-        return valid
+        return replace(valid, y=_known_labels(valid, training)) if training.has_classes else valid
 
     def _labelled_table(self, table: Table, training: Dataset) -> Dataset:
         roles: dict[Role, str] = {
@@ -77,23 +78,21 @@ class LaterFile:
         roles.setdefault("target", "target")
         has_labels = training.y.dtype == object
         labels = sorted_labels(training.y).tolist() if has_labels else []
-        outcomes = []
+        outcomes = RoleColumns(self.cells, roles, has_labels, labels)
 
         def frames() -> Iterator[pl.DataFrame]:
-            numeric = numeric_roles(roles, has_labels)
-            for X, batch in self._read(table, {name: numeric.get(name) for name in roles.values()}):
-                outcomes.append(read_outcomes(self.cells, batch, roles, has_labels, labels))
+            for X, batch in self._read(table, outcomes.kinds):
+                outcomes.add(batch)
                 yield X
 
         held = spooled(frames()) if isinstance(training.X, Batches) else list(frames())
-        if not outcomes:
+        if not (held.shape[0] if isinstance(held, Batches) else held):
             raise InputError(f"{table.name} has column names but no rows.")
         X = held if isinstance(held, Batches) else pl.concat(held, how="vertical_relaxed")
-        y, weight, groups = join_outcomes(outcomes)
-        return Dataset(X, y, training.task, weight, groups, table.name)
+        return outcomes.dataset(X, training.task)
 
     def _read(
-        self, table: Table, others: Mapping[str, Any]
+        self, table: Table, others: dict[str, Kind | None]
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Each batch's features, and the batch itself with `others` (name: kind) as text."""
         features = {
@@ -104,7 +103,7 @@ class LaterFile:
         found = self._locate(table, [*features, *others])
         # In a file of features alone, bare separators may be a row whose values are all missing.
         table.keeps_empty_rows = not others and len(table.columns) == len(features)
-        kinds = {name: feature.kind for name, feature in features.items()} | dict(others)
+        kinds = {name: feature.kind for name, feature in features.items()} | others
         for batch in table.batches(list(found.values())):
             batch = batch.rename({theirs: ours for ours, theirs in found.items()})
             self.cells.settle(batch, kinds)
@@ -167,7 +166,7 @@ class LaterFile:
             f"{table.name} has {len(table.columns)} columns; the model takes {widths}."
         )
 
-    def _widened(self, X: Any) -> Any:
+    def _widened(self, X: "csr_array") -> "csr_array":
         """A LibSVM matrix with the model's columns. Indices that training never had are dropped."""
         width = self.schema.n_features
         if not self.layout.libsvm and X.nnz:

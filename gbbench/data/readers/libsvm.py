@@ -4,21 +4,15 @@ import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbbench.data.dataset import Dataset
 from gbbench.data.readers.text import TextFile
+from gbbench.data.rows import Rows
 from gbbench.errors import InputError
 
 _LINE = re.compile(r"[-+.\deE]+([ \t]+(qid|\d+):[^\s:,;]+)*")
-
-
-class SparseRows(NamedTuple):
-    X: Any
-    y: np.ndarray
-    qid: np.ndarray  # empty when the file has none
 
 
 def is_libsvm(file: TextFile) -> bool:
@@ -27,8 +21,8 @@ def is_libsvm(file: TextFile) -> bool:
     return bool(_LINE.fullmatch(first))
 
 
-def libsvm_batches(file: TextFile) -> Iterator[SparseRows]:
-    """Batches of rows, each only as wide as its own largest index needs."""
+def libsvm_batches(file: TextFile) -> Iterator[Rows]:
+    """Batches of rows, each only as wide as its own largest index needs. `groups` has the qids."""
     first = 1
     for lines in file.blocks():
         try:
@@ -48,7 +42,8 @@ def read_libsvm(file: TextFile) -> Dataset:
     """The whole file, as a Dataset whose task is still to be decided."""
     from scipy.sparse import csr_array, vstack
 
-    matrices, labels, queries = zip(*libsvm_batches(file), strict=True)
+    parts = ((rows.X, rows.y, rows.groups) for rows in libsvm_batches(file))
+    matrices, labels, queries = zip(*parts, strict=True)
     width = max(matrix.shape[1] for matrix in matrices)
     for matrix in matrices:
         matrix.resize(matrix.shape[0], width)
@@ -79,10 +74,10 @@ def _content(line: str) -> str:
     return line.partition("#")[0].strip()
 
 
-def _parse(lines: list[str]) -> SparseRows:
+def _parse(lines: list[str]) -> Rows:
     from sklearn.datasets import load_svmlight_file
 
     # The parser appends each qid to an array by copying it, which is quadratic in the rows.
     qid = [int(found[1]) for line in lines if (found := re.match(r"\s*[^\s#]+\s+qid:(\S+)", line))]
     X, y = load_svmlight_file(io.BytesIO("\n".join(lines).encode()), zero_based=True)
-    return SparseRows(X, y, np.array(qid, np.int64))
+    return Rows(X, y, groups=np.array(qid, np.int64))

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import polars as pl
 
-from gbbench.data.dataset import Dataset, task_of
-from gbbench.data.encoding.features import MAX_ONE_OFFS
+from gbbench.data.dataset import CLASSIFICATION, Dataset, Task, task_of
+from gbbench.data.encoding.matrix import Batches
 from gbbench.data.encoding.values import Kind, sorted_labels
+from gbbench.data.encoding.words import MAX_ONE_OFFS
 from gbbench.data.readers.cells import Cells, read_words
 from gbbench.data.readers.spec import DataSpec, Role
 from gbbench.data.readers.table import Table
 from gbbench.errors import InputError
 
 MAX_CLASSES = 1_000
-_CLASSIFICATION = ("classification", "binary", "multiclass")
 
 
 def find_roles(table: Table, spec: DataSpec) -> dict[Role, str]:
@@ -26,37 +27,34 @@ def find_roles(table: Table, spec: DataSpec) -> dict[Role, str]:
         raise InputError(f"Name the column of {table.name} to predict with --target: {choice}.")
     if spec.query is not None and spec.group is not None:
         raise InputError("Give a query column or a group column, not both.")
-    given: dict[Role, str | int | None] = {
-        "target": target,
-        "weight": spec.weight,
-        "query": spec.query,
-        "group": spec.group,
-    }
+    given = {role: target if role == "target" else getattr(spec, role) for role in get_args(Role)}
     roles = {role: table.find(column) for role, column in given.items() if column is not None}
     if len(set(roles.values())) < len(roles):
         raise InputError(f"The {' and the '.join(roles)} must be different columns.")
     return roles
 
 
-def numeric_roles(roles: Mapping[Role, str], has_labels: bool) -> dict[str, Kind]:
-    """The outcome columns that are read as numbers, as `Cells.settle` takes them."""
-    numeric = ("weight",) if has_labels else ("weight", "target")
-    return {name: "number" for role, name in roles.items() if role in numeric}
+class RoleColumns:
+    """Gathers these columns a batch at a time. `labels` are known spellings of a text target."""
 
+    def __init__(
+        self, cells: Cells, roles: Mapping[Role, str], has_labels: bool, labels: Sequence[str] = ()
+    ) -> None:
+        self.cells, self.roles, self.labels = cells, roles, labels
+        numeric = ("weight",) if has_labels else ("weight", "target")
+        self.kinds: dict[str, Kind | None] = {
+            name: "number" if role in numeric else None for role, name in roles.items()
+        }
+        self._parts: list[pl.DataFrame] = []
 
-def read_outcomes(
-    cells: Cells,
-    batch: pl.DataFrame,
-    roles: Mapping[Role, str],
-    has_labels: bool,
-    labels: Sequence[str] = (),
-) -> pl.DataFrame:
-    """One checked column a role. `labels` are the known spellings of a text target."""
-    table, columns = cells.table, {}
-    for role, name in roles.items():
-        if name in numeric_roles(roles, has_labels):
+    def add(self, batch: pl.DataFrame) -> None:
+        self._parts.append(pl.DataFrame({role: self._read(batch, role) for role in self.roles}))
+
+    def _read(self, batch: pl.DataFrame, role: Role) -> pl.Series:
+        table, name = self.cells.table, self.roles[role]
+        if self.kinds[name]:
             advice = " If these are classes, pass --task classification." * (role == "target")
-            column = cells.read(batch, name, "number", advice)
+            column = self.cells.read(batch, name, "number", advice)
             if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
                 raise InputError(f"{table.name}: the {role} {name!r} holds {column.dtype} values.")
             column = column.cast(pl.Float64) if column.dtype == pl.Decimal else column
@@ -65,33 +63,29 @@ def read_outcomes(
         else:
             column = batch[name].cast(pl.String)
             if table.separator:
-                column = read_words(column, labels if role == "target" else ())
-        is_bad = (
-            ~column.is_finite().fill_null(False) if column.dtype.is_float() else column.is_null()
-        )
-        table.refuse_first(batch, name, is_bad, f", but every row needs a {role}.")
+                column = read_words(column, self.labels if role == "target" else ())
+        is_bad = ~(column.is_finite() if column.dtype.is_float() else column.is_not_null())
+        table.refuse_first(batch, name, is_bad.fill_null(True), f", but every row needs a {role}.")
         if role == "weight":
             column = column.cast(pl.Float64)
             table.refuse_first(batch, name, column < 0, ", but a weight cannot be negative.")
-        columns[role] = column.cast(pl.Categorical) if column.dtype == pl.String else column
-    return pl.DataFrame(columns)
+        return column.cast(pl.Categorical) if column.dtype == pl.String else column
 
-
-def join_outcomes(
-    parts: Iterable[pl.DataFrame],
-) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-    """The target, weights and group codes of all the batches."""
-    whole = pl.concat(parts, how="vertical_relaxed")
-    target = whole["target"]
-    if target.dtype == pl.Categorical:
-        # Rows share one Python string a label, where `to_numpy` would make one a row.
-        names = target.unique().cast(pl.String)
-        y = np.array(names.to_list(), object)[target.cast(pl.Enum(names)).to_physical().to_numpy()]
-    else:
-        y = target.to_numpy()
-    ids = next((whole[role] for role in ("query", "group") if role in whole.columns), None)
-    groups = None if ids is None else ids.cast(pl.String).rank("dense").to_numpy().astype(np.int64)
-    return y, whole["weight"].to_numpy() if "weight" in whole.columns else None, groups
+    def dataset(self, X: pl.DataFrame | Batches, task: Task = "regression") -> Dataset:
+        """`X` with the target, weights and group codes of all the batches, which are let go."""
+        table, parts, self._parts = self.cells.table, self._parts, []
+        whole = {part.name: part for part in pl.concat(parts, how="vertical_relaxed")}
+        if (target := whole["target"]).dtype == pl.Categorical:
+            # Rows share one Python string a label, where `to_numpy` would make one a row.
+            names = target.unique().cast(pl.String)
+            codes = target.cast(pl.Enum(names)).to_physical().to_numpy()
+            y = np.array(names.to_list(), object)[codes]
+        else:
+            y = target.to_numpy()
+        weight = whole["weight"].to_numpy() if "weight" in whole else None
+        ids = whole.get("query", whole.get("group"))
+        groups = None if ids is None else ids.cast(pl.String).rank("dense").to_numpy().astype(int)
+        return Dataset(X, y, task, weight, groups, table.name, form=table.form)
 
 
 def with_task(dataset: Dataset, spec: DataSpec, target: str, has_queries: bool) -> Dataset:
@@ -102,10 +96,10 @@ def with_task(dataset: Dataset, spec: DataSpec, target: str, has_queries: bool) 
         raise InputError(f"{dataset.name}: every weight is zero.")
     if task == "ranking" and dataset.groups is None:
         raise InputError(f"Ranking needs queries, and {dataset.name} has none. Pass --query.")
-    if task not in _CLASSIFICATION:
+    if task != "classification" and task not in CLASSIFICATION:
         if y.dtype.kind not in "biuf":
             raise InputError(f"{where} holds text such as {y[0]!r}, but {task} needs numbers.")
-        return replace(dataset, y=y.astype(np.float64), task=task)  # type: ignore[arg-type]
+        return replace(dataset, y=y.astype(np.float64), task=task)
     y = _whole_as_integers(y)
     classes = sorted_labels(y).tolist()
     if len(classes) == 1:

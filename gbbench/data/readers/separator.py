@@ -1,15 +1,19 @@
-"""What parts the cells of a text file."""
+"""What parts the cells of a text file.
+
+CleverCSV chooses among the common marks. It is not offered the space, with which it parts a lone
+column of names and misses aligned numbers before a tab, and it cannot know the training file's.
+"""
 
 import re
 from collections import Counter
 
 from clevercsv import Detector
 
+from gbbench.data.encoding.words import NUMBER
 from gbbench.data.readers.table import Expected
 
 SEPARATORS = ",;\t|"
 _QUOTED = re.compile(r'"[^"]*"')
-_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?\d{1,3}( \d{3})+(\.\d*)?")
 
 
@@ -49,5 +53,5 @@ def _is_spaced(rows: list[str], found: str) -> bool:
 
 
 def _holds_numbers(cell: str) -> bool:
-    count = sum(bool(_NUMBER.fullmatch(word)) for word in cell.split())
+    count = sum(bool(NUMBER.fullmatch(word)) for word in cell.split())
     return count > 1 and not _THOUSANDS.fullmatch(cell.strip())

@@ -13,11 +13,12 @@ from gbbench.registry import components
 
 OPENML = "openml:"
 Role = Literal["target", "weight", "query", "group"]
+DecimalMark = Literal[".", ","]
 # A column's name, or its position: 0 is the first and -1 the last.
-Column = str | int
-Columns = Annotated[
-    tuple[Column, ...],
-    BeforeValidator(lambda given: [given] if isinstance(given, Column) else given),
+ColumnKey = str | int
+ColumnKeys = Annotated[
+    tuple[ColumnKey, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, ColumnKey) else given),
 ]
 Separator = Annotated[
     str,
@@ -35,24 +36,24 @@ class DataSpec(BaseModel):
     parameters: dict[str, Any] = {}  # ...and its parameters, which may also stand beside the name
     path: str | None = None  # a file, or openml:ID
 
-    target: Column | None = None
-    weight: Column | None = None
-    query: Column | None = None  # rows ranked together
-    group: Column | None = None  # rows that validation keeps together
-    drop: Columns = ()
-    categorical: Columns = ()
+    target: ColumnKey | None = None
+    weight: ColumnKey | None = None
+    query: ColumnKey | None = None  # rows ranked together
+    group: ColumnKey | None = None  # rows that validation keeps together
+    drop: ColumnKeys = ()
+    categorical: ColumnKeys = ()
     task: Task | Literal["classification"] | None = None
 
     # How a text file is written. Each is worked out from the file when it is not given.
     header: bool | None = None
     separator: Separator | None = None
-    decimal: Literal[".", ","] | None = None
+    decimal: DecimalMark | None = None
     day_first: bool | None = None
     encoding: str | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _from_short_forms(cls, given: Any) -> Any:
+    def _from_short_forms(cls, given: object) -> object:
         if isinstance(given, str | os.PathLike):
             given = _locate(given)
         if not isinstance(given, Mapping):
@@ -73,7 +74,7 @@ class DataSpec(BaseModel):
         return self.model_dump(include={"header", "separator", "decimal", "day_first", "encoding"})
 
     @classmethod
-    def of(cls, source: Any, **options: Any) -> "DataSpec":
+    def of(cls, source: object, **options: object) -> "DataSpec":
         """The spec of any source, with those of `options` that are not None laid over it."""
         if isinstance(source, cls):
             source = source.model_dump(exclude_defaults=True)
@@ -102,7 +103,7 @@ class Layout(BaseModel):
     roles: dict[Role, str] = {}
     separator: str | None = None
     code_page: str | None = None  # the encoding, if it was not Unicode
-    decimal: Literal[".", ","] | None = None
+    decimal: DecimalMark | None = None
     day_first: bool | None = None
     percent: list[str] = []  # columns whose numbers end in %
 

@@ -5,6 +5,8 @@ Each reader takes a column of text and gives null for a cell that it cannot read
 
 import polars as pl
 
+from gbbench.data.encoding.words import TRUTH
+
 _SIGNS = {r"[−–]": "-", r"^\((.*)\)$": "-$1", r"^([^-].*)-$": "-$1"}
 _ORNAMENTS = r"^([-+]?)[$€£¥]?\s*(.*?)\s*[$€£¥%]?$"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
@@ -36,7 +38,6 @@ _LENGTHS = (
     rf"^(?<minus>-)?P(?:(?<d>\d+)D)?T(?:(?<h>\d+)H)?(?:(?<m>\d+)M)?(?:(?<s>\d+(?:{_FRACTION})?)S)?$",
 )
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-_TRUTH = {"true": True, "false": False}
 
 
 def read_numbers(text: pl.Series, decimal: str) -> pl.Series:
@@ -61,7 +62,7 @@ def read_numbers(text: pl.Series, decimal: str) -> pl.Series:
 
 
 def read_booleans(text: pl.Series) -> pl.Series:
-    return text.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
+    return text.str.to_lowercase().replace_strict(TRUTH, default=None, return_dtype=pl.Boolean)
 
 
 def read_durations(text: pl.Series) -> pl.Series:

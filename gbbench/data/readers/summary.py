@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gbbench.data.dataset import Dataset
-from gbbench.data.encoding.features import NEVER_REPEATS
 from gbbench.data.encoding.schema import Schema
+from gbbench.data.encoding.words import NEVER_REPEATS
 
 _SHOWN = 30
 _HEADINGS = {
@@ -45,13 +45,11 @@ def describe(dataset: Dataset, schema: Schema | None = None) -> list[str]:
 
 
 def _outcome(dataset: Dataset) -> str:
-    if dataset.task in ("binary", "multiclass"):
+    if dataset.has_classes:
         counts = sorted(Counter(dataset.y).items())
         return _listed([f"{label} ({count:,})" for label, count in counts])
     span = f"{dataset.y.min():g} to {dataset.y.max():g}"
-    if dataset.task == "ranking" and dataset.groups is not None:
-        return f"{span}, in {len(set(dataset.groups)):,} queries"
-    return span
+    return span if dataset.queries is None else f"{span}, in {len(set(dataset.queries)):,} queries"
 
 
 def _listed(items: Sequence[str]) -> str:

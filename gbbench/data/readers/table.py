@@ -29,6 +29,7 @@ class Table:
     name: str
     columns: list[str]
     form = ""  # how it is stored, in words
+    place = "row"  # what PLACE counts
     separator: str | None = None  # only text files have one, and their cells are all text
     code_page: str | None = None  # a text file's encoding, if it is not Unicode
     has_header = True
@@ -43,7 +44,7 @@ class Table:
         raise NotImplementedError
 
     def fault(self, place: int, problem: str) -> InputError:
-        return InputError(f"{self.name}, {'line' if self.separator else 'row'} {place}: {problem}")
+        return InputError(f"{self.name}, {self.place} {place}: {problem}")
 
     def refuse_first(self, batch: pl.DataFrame, column: str, bad: pl.Series, problem: str) -> None:
         """Raise for the first bad cell of a column, if it has one."""

@@ -3,16 +3,17 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
 
 import polars as pl
 
 from gbbench.data.dataset import Dataset
-from gbbench.data.encoding.features import MAX_ONE_OFFS, MOSTLY, NEVER_REPEATS
 from gbbench.data.encoding.matrix import Batches
 from gbbench.data.encoding.values import Kind
+from gbbench.data.encoding.words import MAX_ONE_OFFS, MOSTLY, NEVER_REPEATS
 from gbbench.data.readers.cells import Cells, codes_of, kind_of, read_words
-from gbbench.data.readers.outcomes import find_roles, join_outcomes, numeric_roles, read_outcomes
+from gbbench.data.readers.outcomes import RoleColumns, find_roles
 from gbbench.data.readers.spec import DataSpec, Layout, Role
 from gbbench.data.readers.spool import spooled
 from gbbench.data.readers.table import PLACE, Table
@@ -41,13 +42,13 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
     sample, is_whole = _sample(table, batches, math.inf if stream is False else STREAM_CELLS)
     kinds, left_out = _choose_features(table, sample.drop(PLACE), roles, declared, is_whole)
     has_labels = _has_labels(sample[roles["target"]], spec, roles["target"] in declared)
-    cells, outcomes = Cells(table, spec), []
+    outcomes = RoleColumns(cells := Cells(table, spec), roles, has_labels)
     words = (name for name, kind in kinds.items() if kind == "category" and table.separator)
     codes = {name: codes_of(sample[name]) for name in words}
 
     def noted(batch: pl.DataFrame) -> pl.DataFrame:
-        cells.settle(batch, kinds | numeric_roles(roles, has_labels))
-        outcomes.append(read_outcomes(cells, batch, roles, has_labels))
+        cells.settle(batch, kinds | outcomes.kinds)
+        outcomes.add(batch)
         return batch
 
     def feature(batch: pl.DataFrame, name: str, kind: Kind | None) -> pl.Series:
@@ -67,8 +68,6 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
     else:
         n_rows = sum(len(noted(batch)) for batch in table.batches(list(roles.values())))
         X = Batches((n_rows, len(kinds)), lambda: map(features, table.batches(list(kinds))))
-    y, weight, groups = join_outcomes(outcomes)
-    outcomes.clear()
     has_spare = table.ends_in_separator and table.columns[-1] not in kinds
     layout = Layout(
         header=table.has_header,
@@ -80,8 +79,7 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
         day_first=cells.day_first,
         percent=cells.percent,
     ).model_dump()
-    left_out = dropped | left_out
-    return Dataset(X, y, "regression", weight, groups, table.name, layout, table.form, left_out)
+    return replace(outcomes.dataset(X), layout=layout, left_out=dropped | left_out)
 
 
 def _unwanted(table: Table, spec: DataSpec, roles: set[str], declared: set[str]) -> dict[str, str]:
