@@ -12,6 +12,7 @@ import numpy as np
 
 from gbbench.data.encoding.columns import as_table
 from gbbench.data.encoding.matrix import Batches, Stream, is_instance, is_sparse
+from gbbench.errors import InputError
 from gbbench.files import filling_temporary_folder
 
 Selection = slice | np.ndarray  # of rows: a slice, positions or a mask
@@ -50,21 +51,23 @@ def take_rows(X: Any, rows: Selection) -> Any:
     if isinstance(table, np.ndarray):
         return table[rows]
     positions = np.arange(table.shape[0])[rows]
-    if isinstance(table, Stream):
-        return Stream((len(positions), table.shape[1]), lambda: _blocks_at(table, positions))
-    if isinstance(table, Batches):
-        return table.take(positions)
+    if isinstance(table, Stream | Batches):
+        if np.any(positions[1:] < positions[:-1]):
+            raise InputError("Rows of a streamed table can be taken only in the file's order.")
+        read = table.blocks if isinstance(table, Stream) else table.frames
+        return type(table)((len(positions), table.shape[1]), lambda: _parts_at(read(), positions))
     if is_instance(table, "pandas", "DataFrame"):
         return table.iloc[positions]
     return table.tocsr()[positions] if is_sparse(table) else table[positions]
 
 
-def _blocks_at(X: Stream, positions: np.ndarray) -> Iterator[np.ndarray]:
+def _parts_at(parts: Iterator[Any], positions: np.ndarray) -> Iterator[Any]:
     start = 0
-    for block in X.blocks():
-        first, last = np.searchsorted(positions, [start, start + len(block)])
-        yield block[positions[first:last] - start]
-        start += len(block)
+    for part in parts:
+        first, last = np.searchsorted(positions, [start, start + len(part)])
+        if first < last:
+            yield part[positions[first:last] - start]
+        start += len(part)
 
 
 def on_disk(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

@@ -1,8 +1,10 @@
 """`gbbench predict`: a row of output for each row of a file, a batch at a time."""
 
 import csv
+import gzip
 import io
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
@@ -25,22 +27,27 @@ from gbbench.threads import thread_count
 # A spreadsheet would run these. Labels such as "+", "-1" or "-ve" are harmless, and are kept.
 _FORMULA = r"(?s)^([=@].|[+-].*[(|!])"
 _FURTHER_COLUMN = re.compile(r"(?s)probability_.*|output_\d+")
+_OTHER_COMPRESSION = re.compile(
+    r"(?i)\.((parquet|tar)\.gz|7z|br|bz2?|gzip|lz[4o]?|lzma|rar|snappy|tar|t[bgx]z2?|xz|z|zip|zstd?)$"
+)
 
 
 def predict_file(
     model_file: Path, data: DataSpec, out: Path, force: bool = False
 ) -> tuple[int, Counter[str]]:
-    """Write CSV, or Parquet if `out` ends so. An earlier `out` survives any failure.
+    """Write CSV, gzipped CSV or Parquet, as `out` ends. An earlier `out` survives any failure.
 
-    Returns the number of rows and, by feature, of those whose category the model had not met.
+    Returns the number of rows and, by feature, of those whose category the model lacks.
     """
+    if suffix := _OTHER_COMPRESSION.search(out.name):
+        raise InputError(f"Cannot write {out} as {suffix[0]}. Use .csv, .csv.gz or .parquet.")
     check_output(out, [model_file, data.path], "a file of predictions", _holds_predictions, force)
     model, _ = load_model(model_file)  # an estimator would need scikit-learn, a slow import
     file = LaterFile(data, model.schema)
     tables = (_predictions(model, X) for X in file.batches() if X.shape[0])
     if (first := next(tables, None)) is None:
         raise InputError(f"{data.path} has column names but no rows.")
-    write = _write_parquet if out.suffix.lower() == ".parquet" else _write_csv
+    write = {".parquet": _write_parquet, ".gz": _write_gzip}.get(out.suffix.lower(), _write_csv)
     with replacing_slowly(out) as draft:
         rows = write(first, tables, draft)
     return rows, +file.unseen
@@ -51,11 +58,13 @@ def _holds_predictions(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(csv.field_size_limit())
     try:
+        if head.startswith(b"\x1f\x8b"):
+            head = zlib.decompressobj(wbits=31).decompress(head, csv.field_size_limit())
         if head.startswith(b"PAR1"):
             names = pl.scan_parquet(path, glob=False).collect_schema().names()
         else:
-            names = next(csv.reader(io.StringIO(head.decode(errors="replace"), newline="")))
-    except (pl.exceptions.PolarsError, csv.Error):
+            names = next(csv.reader(io.StringIO(head.decode(errors="replace"), newline="")), [])
+    except (pl.exceptions.PolarsError, csv.Error, zlib.error):
         return False
     return names[:1] == ["prediction"] and all(map(_FURTHER_COLUMN.fullmatch, names[1:]))
 
@@ -72,13 +81,20 @@ def _predictions(model: Model, X: AnyTable) -> pl.DataFrame:
     return pl.DataFrame(list(map(pl.Series, names, outputs)))
 
 
-def _write_csv(first: pl.DataFrame, rest: Iterator[pl.DataFrame], file: IO[bytes]) -> int:
+def _write_csv(
+    first: pl.DataFrame, rest: Iterator[pl.DataFrame], file: IO[bytes] | gzip.GzipFile
+) -> int:
     rows = 0
     for table in chain([first], rest):
         as_text = table.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
         file.write(as_text.write_csv(include_header=not rows).encode())
         rows += len(table)
     return rows
+
+
+def _write_gzip(first: pl.DataFrame, rest: Iterator[pl.DataFrame], file: IO[bytes]) -> int:
+    with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
+        return _write_csv(first, rest, packed)
 
 
 def _write_parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], file: IO[bytes]) -> int:

@@ -1,3 +1,4 @@
+import gzip
 import os
 import subprocess
 import sys
@@ -273,3 +274,25 @@ def test_predict_avoids_the_slow_imports(gbbench):
         "print({'sklearn', 'pandas', 'mlflow', 'matplotlib', 'optuna'} & set(sys.modules))"
     )
     assert done.stdout.splitlines() == ["Wrote 4,454 predictions to p.csv", "set()"]
+
+
+def test_a_category_too_rare_to_learn_is_not_called_new(gbbench):
+    Path("t.csv").write_text("x,y\n" + "".join(f"k{max(n, 25)},{n % 2}\n" for n in range(50)))
+    gbbench(f"train t.csv --target y --out m.gbb {QUICK}")
+    said = gbbench("predict m.gbb t.csv --out p.csv")
+    assert "'x': 24 rows have a category that was absent or too rare in training" in said
+
+
+def test_predictions_are_gzipped_if_so_named(gbbench):
+    gbbench(f"train credit.csv --target risk --out m.gbb {QUICK}")
+    for out in ("p.csv", "p.csv.gz", "p.csv.gz"):
+        gbbench(f"predict m.gbb credit.csv --out {out}")
+    assert gzip.decompress(Path("p.csv.gz").read_bytes()) == Path("p.csv").read_bytes()
+    for other in (gzip.compress(b"a,b\n1,2\n"), gzip.compress(b""), b"\x1f\x8b damaged"):
+        Path("p.csv.gz").write_bytes(other)
+        assert "--force" in gbbench("predict m.gbb credit.csv --out p.csv.gz", fails=True)
+
+
+@pytest.mark.parametrize("suffix", [".bz2", ".XZ", ".zst", ".zip", ".tar.gz", ".parquet.gz"])
+def test_other_compression_is_refused_before_the_work(gbbench, suffix):
+    assert f"as {suffix}." in gbbench(f"predict m.gbb credit.csv --out p{suffix}", fails=True)

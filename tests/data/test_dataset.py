@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from gbbench.data.dataset import Dataset, task_of
-from gbbench.data.encoding.matrix import Batches
+from gbbench.data.encoding.matrix import Batches, Stream
 from gbbench.data.encoding.schema import Schema
 from gbbench.data.loading import load_dataset
 from gbbench.data.rows import take_rows
@@ -34,6 +34,13 @@ def test_rows_are_taken_by_position(X, rows):
     dense = taken.toarray() if sparse.issparse(taken) else taken
     dense = pl.concat(dense.frames()) if isinstance(dense, Batches) else dense
     assert np.asarray(dense).tolist() == [[2, 3], [6, 7]]
+
+
+def test_a_stream_gives_its_rows_only_in_order():
+    X = Stream((4, 2), lambda: iter(np.split(VALUES, 4)))
+    assert [part.tolist() for part in take_rows(X, [1, 3]).blocks()] == [[[2, 3]], [[6, 7]]]
+    with pytest.raises(InputError, match="only in the file's order"):
+        take_rows(X, [3, 1])
 
 
 def test_take_keeps_the_parts_together():

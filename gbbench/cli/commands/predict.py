@@ -13,7 +13,7 @@ def command(
     data_options: dict[str, Any],
     model: Annotated[Path, typer.Argument(help="A saved model.")],
     data: Annotated[str, typer.Argument(help="CSV, TSV, Parquet, LibSVM or a built-in table.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="CSV, or Parquet if it ends so.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .csv.gz or .parquet file.")],
     force: Annotated[
         bool, typer.Option("--force", help="Replace FILE even if it holds no predictions.")
     ] = False,
@@ -25,5 +25,6 @@ def command(
 
     written, unseen = predict_file(model, DataSpec.of(data, **data_options), out, force)
     for name, rows in unseen.items():
-        typer.echo(f"{name!r}: {rows:,} rows have a new category, taken as missing.", err=True)
+        what = "a category that was absent or too rare in training, taken as missing"
+        typer.echo(f"{name!r}: {rows:,} rows have {what}.", err=True)
     typer.echo(f"Wrote {written:,} predictions to {out}", err=is_stream(out))

@@ -13,8 +13,6 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from gbbench.errors import InputError
-
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
@@ -27,23 +25,6 @@ class Batches:
 
     shape: tuple[int, int]
     frames: Callable[[], Iterator[pl.DataFrame]]
-
-    def take(self, rows: np.ndarray) -> Batches:
-        """The rows at these increasing positions, still unread."""
-        if np.any(rows[1:] <= rows[:-1]):
-            raise InputError("Rows of a streamed table can be taken only in the file's order.")
-        kept = np.zeros(self.shape[0], bool)
-        kept[rows] = True
-
-        def frames() -> Iterator[pl.DataFrame]:
-            start = 0
-            for frame in self.frames():
-                mask = kept[start : start + len(frame)]
-                start += len(frame)
-                if mask.any():
-                    yield frame.filter(mask)
-
-        return Batches((len(rows), self.shape[1]), frames)
 
 
 @dataclass(frozen=True)

@@ -162,7 +162,7 @@ def kind_of(text: pl.Series) -> Kind:
             return "date"
         if _is_plainly(text, text.str.contains(spelling.PERIOD)):
             return "date"
-        may_be_times = text.str.contains(r"\d:\d|^-?P.*T").any()
+        may_be_times = text.str.contains(spelling.SIGN_OF_TIME).any()
         if may_be_times and _is_plainly(text, spelling.read_durations(text).is_not_null()):
             return "duration"
         with_point, with_comma = (spelling.read_numbers(text, mark) for mark in ".,")

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, count, islice
 
 import polars as pl
 
@@ -61,7 +61,8 @@ class DelimitedTable(Table):
         if not self.has_header:
             return [position_name(position) for position in range(len(cells))]
         width = max(at + 1 for record in head for at, cell in enumerate(record.cells) if cell)
-        return [cell or f"Unnamed: {at}" for at, cell in enumerate(cells[:width])]
+        taken = set(cells)
+        return [cell or _unused(f"Unnamed: {at}", taken) for at, cell in enumerate(cells[:width])]
 
     def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         positions = {name: position for position, name in enumerate(self.columns)}
@@ -146,6 +147,12 @@ class DelimitedTable(Table):
             if _TOTAL.fullmatch(leading[-1]) and (leading == leading[-1]).sum() == 1:
                 raise self.fault(filled[PLACE][-1], "this looks like a row of totals. Delete it.")
         return rows if self.keeps_empty_rows else filled
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    """A file that pandas has read and saved again already has the name that it made up."""
+    names = chain([name], (f"{name}.{number}" for number in count(1)))
+    return next(free for free in names if free not in taken)
 
 
 def _has_row_names(top: Record, head: list[Record], lines: list[str]) -> bool:

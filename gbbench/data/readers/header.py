@@ -69,7 +69,7 @@ def _is_header(top: list[str], rest: list[list[str]], assume: bool | None) -> bo
 
 def _counts_columns(top: list[str], rest: list[list[str]]) -> bool:
     """Whether `top` is the 0,1,2... that pandas writes above unnamed columns, and no accident."""
-    names = top if top[0] else top[1:]
+    names = [cell for cell in (top if top[0] else top[1:]) if not cell.startswith("Unnamed: ")]
     stands_out = len(names) > 4 or not all(cell.isdecimal() for row in rest for cell in row)
     return len(names) > 2 and names == [*map(str, range(len(names)))] and stands_out
 

@@ -35,7 +35,7 @@ class LaterFile:
         self.spec, self.schema, self.layout = spec, schema, Layout.of(schema.layout)
         self.names = schema.names or list(map(position_name, range(schema.n_features)))
         self.is_named = schema.names is not None and self.layout.header
-        self.unseen: Counter[str] = Counter()  # by feature, the rows whose category is new
+        self.unseen: Counter[str] = Counter()  # by feature, the rows whose category has no level
         unused = sum(feature.kind == "unused" for feature in schema.typed.values())
         habits = self.layout.separator, self.layout.code_page
         expected = Expected(self.names, self.is_named, *habits, max(2, schema.n_features - unused))

@@ -19,8 +19,11 @@ STAMP = (
     rf"(?:,?[ T](?<clock>{_CLOCK}) ?(?:Z|UTC|(?<hours>[-+]\d\d):?(?<minutes>\d\d)?)?)?$"
 )
 _YEAR, _MONTH_NUMBER = r"[12]\d{3}", r"(?:0[1-9]|1[0-2])"
-# Each spelling of a month or a quarter, and how to spell its first day, which stands for it.
+_WEEK = rf"^({_YEAR})-?W(0[1-9]|[1-4]\d|5[0-3])"
+# Each spelling of a week, month or quarter, and how to spell its first day, which stands for it.
 _PERIODS = {
+    rf"{_WEEK}$": "$1-W$2-1",
+    rf"{_WEEK}-?([1-7])$": "$1-W$2-$3",
     rf"^({_YEAR})[-/M]({_MONTH_NUMBER})$": "$1-$2-1",
     rf"^(0?[1-9]|1[0-2])[-/]({_YEAR})$": "$2-$1-1",
     rf"(?i)^({_MONTH})[- ]({_YEAR})$": "1 $1 $2",
@@ -35,9 +38,17 @@ _LENGTHS = (
     rf"^(?:(?<d>-?\d+) days?,? \+?)?(?<minus>-)?(?<h>\d+):(?<m>{_SIXTY})"
     rf"(?::(?<s>{_SIXTY}(?:{_FRACTION})?))?$",
     rf"^(?<minus>-)?(?<m>\d+):(?<s>{_SIXTY}{_FRACTION})$",
-    rf"^(?<minus>-)?P(?:(?<d>\d+)D)?T(?:(?<h>\d+)H)?(?:(?<m>\d+)M)?(?:(?<s>\d+(?:{_FRACTION})?)S)?$",
+    r"^(?<minus>-)?P(?:(?<d>\d+)D)?"
+    rf"(?:T(?:(?<h>\d+)H)?(?:(?<m>\d+)M)?(?:(?<s>\d+(?:{_FRACTION})?)S)?)?$",
 )
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+# pandas would also take codes such as 4h7d or 2H4S, so units must be lower case and in this order.
+_UNITS = ("d|days?", "h|hrs?|hours?", "m|mins?|minutes?", "s|secs?|seconds?", "ms")
+_WITH_UNITS = (
+    r"^-?\b" + "".join(rf"(?:[0-9]+(?:\.[0-9]+)? ?(?:{unit}),? ?)?" for unit in _UNITS) + "$"
+)
+# One unit alone shows nothing: 12m may be metres, and P3D a code.
+SIGN_OF_TIME = r"\d:\d|^-?P(\d+D)?T\d|^-?[\d.]+ ?[dhms][a-z]*,? ?[\d.]+ ?[hms]"
 
 
 def read_numbers(text: pl.Series, decimal: str) -> pl.Series:
@@ -71,6 +82,14 @@ def read_durations(text: pl.Series) -> pl.Series:
     for pattern in _LENGTHS:
         if times.null_count() > text.null_count():
             times = times.fill_null(_length(text, pattern))
+    unread = text.filter(times.is_null())
+    if len(rest := unread.filter(unread.str.contains(_WITH_UNITS)).unique()):
+        import pandas as pd  # slow, so only for a column that needs it
+
+        known = rest.str.replace_all(r"(\d) ?d(ays?)?", "${1}D")  # the spellings that it knows
+        known = known.str.replace_all("(hr|min|sec)s", "$1")
+        read = pd.to_timedelta(known.to_list(), errors="coerce").to_numpy().astype("m8[us]")
+        times = times.fill_null(text.replace_strict(rest, read, default=None))
     return times
 
 
@@ -90,7 +109,7 @@ def _length(text: pl.Series, pattern: str) -> pl.Series:
 def read_dates(text: pl.Series, day_first: bool) -> pl.Series:
     """In UTC where a cell has an offset. `day_first` settles 01/02/2024."""
     days = distinct = text.drop_nulls().unique()
-    if distinct.str.contains(PERIOD).any():
+    if has_periods := distinct.str.contains(PERIOD).any():
         for pattern, first_day in _PERIODS.items():
             days = days.str.replace(pattern, first_day)
     parts = days.str.extract_groups(STAMP).struct.unnest()
@@ -115,7 +134,10 @@ def read_dates(text: pl.Series, day_first: bool) -> pl.Series:
     hours, minutes = (pl.col(part).cast(pl.Int64).fill_null(0) for part in ("hours", "minutes"))
     offset = pl.duration(hours=hours, minutes=sign * minutes)
     stamps = parts.select(date + _since_midnight(pl.col("clock").fill_null("0:00")) - offset)
-    return text.replace_strict(distinct, stamps.to_series(), default=None)
+    read = stamps.to_series()
+    if has_periods:
+        read = read.fill_null(days.str.to_datetime("%G-W%V-%u", time_unit="us", strict=False))
+    return text.replace_strict(distinct, read, default=None)
 
 
 def _since_midnight(clock: pl.Expr) -> pl.Expr:

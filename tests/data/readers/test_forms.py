@@ -211,3 +211,56 @@ def test_a_code_beside_gaps_is_a_value(path, code, gap):
     assert data.X["x"].to_list() == [code, None, "EU"]
     assert_array_equal(*read_again(path, data))
     assert column(path, [code, "EU"])["x"].to_list() == [None, "EU"]
+
+
+@pytest.mark.parametrize("form", ["%G-W%V", "%G-W%V-%u", "%GW%V", "%GW%V%u"])
+def test_iso_weeks_are_dates(path, form):
+    cells = [day.strftime(form) for day in pd.date_range("2003-12-01", periods=60, freq="8D")]
+    cells.append(dt.date(2005, 1, 2).strftime(form))  # in week 53 of 2004
+    assert column(path, cells)["x"].dt.date().to_list() == [*map(dt.date.fromisoformat, cells)]
+    assert_array_equal(*read_again(path, load_dataset(path, "y")))
+    with pytest.raises(InputError, match="'2001-W53', which is not a date"):
+        column(path, [*cells, "2001-W53"])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{}d {}h {}m",
+        "{}d{}h{}m",
+        "{} days, {} hrs, {} mins",
+        "{} days {:02}:{:02}:00",
+        "P{}DT{}H{}M",
+    ],
+)
+def test_durations_may_have_units(path, form):
+    parts = [(n, n % 24, 59 - n) for n in range(30)]
+    minutes = {"12h 12m": 732, "1d 2h": 1560, "45m": 45, "-1.5h 30s": -90.5, "P3D": 4320}
+    minutes |= {form.format(d, h, m): 1440 * d + 60 * h + m for d, h, m in parts}
+    X = column(path, [*minutes, "NA"])
+    assert X["x"].to_list() == [*(dt.timedelta(minutes=m) for m in minutes.values()), None]
+    assert_array_equal(*read_again(path, load_dataset(path, "y")))
+    with pytest.raises(InputError, match="'99999999d 1h', which is not a time"):
+        column(path, [*minutes, "99999999d 1h"])
+
+
+@pytest.mark.parametrize("unit", ["m", "kg", " days"])
+def test_one_unit_makes_no_duration(path, unit):
+    with pytest.raises(InputError, match=f"'0{unit}', which is not a number"):
+        column(path, [f"{n}{unit}" for n in range(30)])
+
+
+@pytest.mark.parametrize("form", ["2000-W{}", "{}D4H", "{}h 4d", "{}d4d", "P{}D", "A{}h4m"])
+def test_codes_that_resemble_weeks_or_durations_stay_codes(path, form):
+    codes = [form.format(n) for n in range(45, 75)] * 2
+    assert column(path, codes)["x"].to_list() == codes
+
+
+@pytest.mark.parametrize("names", [["a", "b", "y"], ["0", "1", "2"]])
+def test_each_index_of_a_file_saved_again_is_left_out(path, names):
+    JOINED.set_axis(names, axis=1).to_csv(path)
+    for indexes in (2, 3, 4):
+        pd.read_csv(path).to_csv(path)
+        data = load_dataset(path, -1)
+        assert (data.X.columns, [*data.left_out.values()]) == (names[:2], ["the index"] * indexes)
+        assert_array_equal(*read_again(path, data))
