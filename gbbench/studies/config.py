@@ -1,19 +1,22 @@
-"""The one reader of YAML configs: text in, a validated pydantic model out."""
+"""YAML configs: text in, a validated pydantic model out."""
 
 import os
-import re
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from ruamel.yaml import YAML, MappingNode, SafeConstructor, YAMLError
+from ruamel.yaml.composer import Composer
+from ruamel.yaml.error import MarkedYAMLError, YAMLWarning
 
 from gbbench.errors import InputError, unknown
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 100_000
+_BOOLEANS = {"true": True, "false": False}
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -80,18 +83,29 @@ def read_yaml(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
+    reader = YAML(typ="safe", pure=True)
+    reader.Composer, reader.Constructor = _Composer, _Constructor
+    reader.version = (1, 1)  # in 1.2, `seed: 042` and `timeout: 1:30` would change their meaning
     try:
-        value = yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
+        with warnings.catch_warnings(action="ignore", category=YAMLWarning):  # as about `1e-2`
+            value = reader.load(text)
+    except MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"In {source}, line {line}: {error.problem}.") from None
-    except (yaml.YAMLError, ValueError) as error:
+    except (YAMLError, ValueError, TypeError, IndexError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"Cannot read {source} as YAML in UTF-8: {cause}.") from None
     except RecursionError:
         raise InputError(f"{source} is nested more than {MAX_DEPTH} deep.") from None
     _check_size(value, source)
     return value
+
+
+def as_yaml(value: Any, flow: bool | None = False) -> str:
+    """By PyYAML: ruamel writes `1e-05`, which users' PyYAML would read back as text."""
+    import yaml
+
+    return yaml.safe_dump(value, sort_keys=False, default_flow_style=flow, allow_unicode=True)
 
 
 def _check_size(value: Any, source: str) -> None:
@@ -107,32 +121,22 @@ def _check_size(value: Any, source: str) -> None:
     raise InputError(f"{source} is nested more than {MAX_DEPTH} deep.")
 
 
-class _Loader(yaml.SafeLoader):
-    """Safe YAML in which `1e-2` is a number, `no` and dates are text, and no key repeats."""
-
-    yaml_implicit_resolvers = {
-        first: [
-            (tag, pattern)
-            for tag, pattern in resolvers
-            if not tag.endswith(":timestamp")
-            and (not tag.endswith(":bool") or first in tuple("tTfF"))
-        ]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        seen = set()
+class _Composer(Composer):
+    def compose_mapping_node(self, anchor: str | None) -> MappingNode:
+        """No key may repeat. ruamel does not check a mapping that has a `<<`."""
+        node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if str(key.value) in seen:
                 problem = f"the key {key.value!r} appears twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                raise MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(str(key.value))
         return node
 
 
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
-    re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"),
-    list("-+.0123456789"),
-)
+class _Constructor(SafeConstructor):
+    """Dates, and words such as `no` and `y`, stay text."""
+
+    yaml_constructors = SafeConstructor.yaml_constructors | {
+        "tag:yaml.org,2002:timestamp": SafeConstructor.construct_yaml_str,
+        "tag:yaml.org,2002:bool": lambda _, node: _BOOLEANS.get(node.value.lower(), node.value),
+    }

@@ -15,7 +15,6 @@ from typing import Any
 
 import polars as pl
 import polars.selectors as cs
-import yaml
 
 from gbbench.errors import InputError, unknown
 from gbbench.files import bundled
@@ -24,7 +23,7 @@ from gbbench.report.reproduction import Judgement, Outcome
 from gbbench.report.style import save_figure
 from gbbench.report.tables import write_table
 from gbbench.studies.claims import Claim
-from gbbench.studies.config import read_yaml, validated
+from gbbench.studies.config import as_yaml, read_yaml, validated
 from gbbench.studies.lab import Lab, Setup
 
 DIGITS = 6  # rules judge the tables as they are written
@@ -149,9 +148,7 @@ class Experiment:
             for name, drawing in figures.items():
                 save_figure(drawing, Path(draft, name))
             files = {path.name: path.read_bytes() for path in sorted(Path(draft).iterdir())}
-        files["settings.yaml"] = yaml.safe_dump(
-            self.values, sort_keys=False, default_flow_style=None, allow_unicode=True
-        ).encode()
+        files["settings.yaml"] = as_yaml(self.values, flow=None).encode()
         title, *method = self.description
         fingerprints = sorted(set().union(*(each.fingerprints for each in measurements)))
         outcome = Outcome(

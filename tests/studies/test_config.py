@@ -32,6 +32,12 @@ def test_scalars_mean_what_people_expect(tmp_path):
     assert read_yaml(path) == {"a": [0.01, 1000.0, "no", "on", "2024-01-02", True, False, None]}
 
 
+@pytest.mark.filterwarnings("error")
+def test_numbers_keep_their_yaml_1_1_meaning_and_letters_stay_text(tmp_path):
+    path = write(tmp_path, "y: [042, 1:30, 1_000, 1e-2, n, openml:61]")
+    assert read_yaml(path) == {"y": [34, 90, 1000, 0.01, "n", "openml:61"]}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -44,13 +50,14 @@ def test_scalars_mean_what_people_expect(tmp_path):
         ("name: a\n1: 2", "Unknown key '1'"),
         ("name: a\nname: b", "line 2: the key 'name' appears twice"),
         ("name: a\nspace:\n\tx: 1", "line 3"),
+        ("<<: {trials: 2}\nname: a\nname: b", "line 3: the key 'name' appears twice"),
         ("", "key: value"),
         ("name: !!python/object/apply:os.getcwd []", "line 1"),
         ("name: &loop [*loop]", "nested more than"),
         ("name: " + "[" * 1000 + "]" * 1000, "nested more than"),
         (f"a: &a [{'1,' * 99}]\nb: &b [{'*a,' * 99}]\nc: [{'*b,' * 99}]", "more than 100,000"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_fault_is_named(tmp_path, text, message):
     with pytest.raises(InputError, match=message):

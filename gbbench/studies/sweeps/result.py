@@ -7,11 +7,11 @@ from statistics import pstdev
 from typing import Any
 
 import polars as pl
-import yaml
 
 from gbbench.files import replacing
 from gbbench.report.sweep_report import SweepSummary, write_sweep_report
 from gbbench.report.tables import write_table
+from gbbench.studies.config import as_yaml
 from gbbench.studies.sweeps.importance import parameter_importance
 from gbbench.studies.sweeps.plan import Plan
 from gbbench.studies.sweeps.uncertainty import tied_with, tuned_less_default
@@ -86,8 +86,7 @@ class Writer:
         }
         for name, content in (("best.yaml", best), ("config.yaml", config.plain())):
             with replacing(folder / name) as draft:
-                text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
-                draft.write_text(text, encoding="utf-8")
+                draft.write_text(as_yaml(content), encoding="utf-8")
         summary = SweepSummary(
             name=config.name,
             method=(
