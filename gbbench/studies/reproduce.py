@@ -15,7 +15,8 @@ from gbbench.studies.claims import Verdict
 from gbbench.studies.experiment import Experiment, Measurement, Result, flattened, select
 from gbbench.studies.progress import Meter
 from gbbench.tracking import Run, Tracker, TrackingError, View
-from gbbench.workers.executor import Executor, Job, open_executor
+from gbbench.workers.backends import open_executor
+from gbbench.workers.executor import Executor, Job
 
 DEFAULT_FOLDER = Path("results")
 

@@ -1,6 +1,6 @@
 """The package's only use of MLflow, which is imported when the first run is logged."""
 
-from gbbench.tracking.run import Run, View, code_version, literal
+from gbbench.tracking.run import Run, View, literal
 from gbbench.tracking.tracker import Tracker, TrackingError
 
-__all__ = ["Run", "Tracker", "TrackingError", "View", "code_version", "literal"]
+__all__ = ["Run", "Tracker", "TrackingError", "View", "literal"]

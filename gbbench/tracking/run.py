@@ -1,16 +1,12 @@
 """What is recorded about a run, as plain data."""
 
-import hashlib
 import re
 import time
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, Literal
-
-import gbbench
 
 
 @dataclass(frozen=True)
@@ -55,14 +51,3 @@ def literal(value: object) -> str:
     text = " ".join(str(value).split())
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"
-
-
-@cache
-def code_version() -> str:
-    """The release and a hash of the package's source, which tells edited checkouts apart."""
-    digest = hashlib.sha256()
-    package = Path(gbbench.__file__).parent
-    for file in sorted(package.rglob("*.py")):
-        if file.relative_to(package).parts[0] != "bundled":
-            digest.update(file.read_bytes())
-    return f"{gbbench.__version__}+{digest.hexdigest()[:12]}"

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
+from gbbench.environment import environment_defaults
 from gbbench.errors import InputError
 from gbbench.files import replacing
 from gbbench.tracking.moves import ARTIFACTS, follow_move
@@ -29,18 +31,8 @@ MLFLOW_DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
 }
-
-
-@contextmanager
-def mlflow_defaults() -> Iterator[None]:
-    """Wrap each import and use of MLflow, which takes these settings from the environment alone."""
-    added = {key: value for key, value in MLFLOW_DEFAULTS.items() if key not in os.environ}
-    os.environ.update(added)
-    try:
-        yield
-    finally:
-        for key in added:
-            os.environ.pop(key, None)
+# Wraps each import and use of MLflow, which takes these settings from the environment alone.
+mlflow_defaults = partial(environment_defaults, MLFLOW_DEFAULTS)
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from gbbench.environment import code_version
 from gbbench.tracking import links, logged_model
 from gbbench.tracking.experiments import DESCRIPTION_TAG, open_experiment
-from gbbench.tracking.run import Run, code_version
+from gbbench.tracking.run import Run
 from gbbench.tracking.store import Store, first_line, mlflow_defaults
 from gbbench.tracking.values import MAX_VALUE, as_text, fitted, legal_key, milliseconds
 from gbbench.tracking.views import FAMILY_TAG, VIEW_NAME, VIEW_TAG, family_filter, saved_view

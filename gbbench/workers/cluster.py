@@ -12,8 +12,8 @@ from distributed import Client, KilledWorker, WorkerPlugin
 from distributed.comm import resolve_address
 
 from gbbench import threads
+from gbbench.environment import code_version
 from gbbench.errors import InputError
-from gbbench.tracking import code_version
 from gbbench.workers import shipping
 from gbbench.workers.executor import Call, Executor, Result, WorkerDied
 

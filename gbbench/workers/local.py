@@ -1,24 +1,23 @@
-"""Worker processes on this machine.
+"""Worker processes on this machine, run by the loky that comes with joblib.
 
-The standard pools rerun the user's script in each worker, lose every call in flight when one
-worker dies, and outlive a driver that is killed. Here a worker is a child on two pipes: its death
-costs one retry, and it exits when its input closes.
+Each worker is a pool of one. In a larger pool, one death fails every call in flight, and no call
+can be addressed to the worker that still lacks a shared value.
 """
 
+import multiprocessing
 import os
 import pickle
-import subprocess
+import re
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any
 
+from gbbench.environment import environment_defaults
 from gbbench.workers import serve, shipping
 from gbbench.workers.executor import Call, Executor, Result, WorkerDied
-from gbbench.workers.forking import Forked
 from gbbench.workers.scratch import Scratch
 
 ATTEMPTS = 3
@@ -32,6 +31,11 @@ _THREAD_LIMITS = (
 )
 
 
+def can_fork() -> bool:
+    """Thread pools do not survive a fork. A process that has not loaded NumPy has started none."""
+    return sys.platform == "linux" and "numpy" not in sys.modules
+
+
 class LocalProcesses(Executor):
     def __init__(
         self,
@@ -42,24 +46,26 @@ class LocalProcesses(Executor):
         fork: bool = False,
     ) -> None:
         """Workers import `preload` while the driver gets ready or, with `fork`, inherit it."""
-        self._command = [sys.executable, "-P", "-m", "gbbench.workers.serve", preload]
+        # A daemon may have no children, lest they outlive it. Ours end by themselves.
+        multiprocessing.current_process().daemon = False
         self._scratch = Scratch()  # workers are killed, and so cannot tidy up for themselves
-        own = dict.fromkeys(_THREAD_LIMITS, str(threads)) | {"TMPDIR": str(self._scratch.path)}
-        self._environment = {**os.environ, **own, "PYTHONPATH": os.pathsep.join(sys.path)}
+        paths = {"TMPDIR": str(self._scratch.path), "PYTHONPATH": os.pathsep.join(sys.path)}
+        self._environment = dict.fromkeys(_THREAD_LIMITS, str(threads)) | paths
+        self._preload = preload
         if fork:
             serve.load(preload)
         self._luggage, self._plug_ins = shipping.Luggage(), plug_ins
         self._calls: SimpleQueue[tuple[Future[Any], bytes] | None] = SimpleQueue()
         self._lock = Lock()
         self._closed = False
-        self._processes = [Forked(own, threads) if fork else self._start() for _ in range(count)]
+        self._pools = [self._start(fork) for _ in range(count)]
         self._feeders = [Thread(target=self._feed, args=(n,), daemon=True) for n in range(count)]
         for feeder in self._feeders:
             feeder.start()
 
     @property
     def capacity(self) -> int:
-        return len(self._processes)
+        return len(self._pools)
 
     def share(self, value: Any) -> Any:
         return self._luggage.add(value)
@@ -74,19 +80,27 @@ class LocalProcesses(Executor):
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            for process in self._processes:
-                process.kill()
+            for pool in self._pools:
+                pool.shutdown(kill_workers=True)
                 self._calls.put(None)
         for feeder in self._feeders:
             feeder.join()
         self._scratch.close()
 
-    def _start(self) -> Any:
-        # In a session of its own, so that Ctrl-C reaches only the driver.
-        pipe = subprocess.PIPE
-        return subprocess.Popen(
-            self._command, stdin=pipe, stdout=pipe, env=self._environment, start_new_session=True
-        )
+    def _start(self, fork: bool = False) -> Any:
+        from joblib.externals.loky import ProcessPoolExecutor  # it loads NumPy: see `can_fork`
+
+        # Or a user's random.py in the working folder would be imported in place of Python's.
+        with environment_defaults({"PYTHONSAFEPATH": "1"}):
+            pool = ProcessPoolExecutor(
+                1,
+                context=multiprocessing.get_context("fork") if fork else None,
+                initializer=serve.settle_in,
+                initargs=(os.getpid(), self._environment),
+                env=self._environment,
+            )
+            pool.submit(serve.load, self._preload)
+        return pool
 
     def _feed(self, slot: int) -> None:
         """Hand calls to one worker, and replace it if it dies."""
@@ -96,35 +110,29 @@ class LocalProcesses(Executor):
             if not future.set_running_or_notify_cancel():
                 continue
             for _ in range(ATTEMPTS):
-                process, parcels = self._processes[slot], self._luggage.parcels[delivered:]
+                parcels = self._luggage.parcels[delivered:]
                 try:
-                    pickle.dump((parcels, packed), process.stdin)
-                    process.stdin.flush()
-                    succeeded, reply = pickle.load(process.stdout)
-                except (OSError, EOFError, pickle.UnpicklingError):
+                    reply = self._pools[slot].submit(serve.answer, parcels, packed).result()
+                except Exception as error:  # the call's own errors come as replies
                     with self._lock:
-                        status, delivered = _reap(process), 0
-                        if not self._closed:
-                            self._processes[slot] = self._start()
-                            continue
-                    future.set_exception(WorkerDied("The executor was closed."))
-                    return
-                delivered += len(parcels)
-                _settle(future, succeeded, reply)
-                break
+                        if self._closed:
+                            future.set_exception(WorkerDied("The executor was closed."))
+                            return
+                        self._pools[slot].shutdown(kill_workers=True)
+                        self._pools[slot], status, delivered = self._start(), _status(error), 0
+                else:
+                    delivered += len(parcels)
+                    _settle(future, *reply)
+                    break
             else:
                 message = f"{ATTEMPTS} workers died on this task, the last with status {status}."
                 future.set_exception(WorkerDied(message))
-        with self._lock:
-            _reap(self._processes[slot])
 
 
-def _reap(process: Any) -> int:
-    process.kill()
-    for pipe in (process.stdin, process.stdout):
-        with suppress(OSError):
-            pipe.close()
-    return process.wait()
+def _status(death: Exception) -> str:
+    """loky tells it only in words, such as "{SIGKILL(-9)}"."""
+    found = re.search(r"\((-?\d+)\)\}", str(death))
+    return found[1] if found else "unknown"
 
 
 def _settle(future: Future[Any], succeeded: bool, reply: bytes) -> None:

@@ -1,50 +1,56 @@
-"""The program that a local worker runs."""
+"""What runs inside a local worker."""
 
 import gc
+import math
 import os
 import pickle
 import signal
 import sys
+import tempfile
 import time
 import traceback
+from collections.abc import Mapping, Sequence
 from importlib import import_module
-from queue import SimpleQueue
 from threading import Thread
-from typing import Any, BinaryIO
 
 import cloudpickle
 
 from gbbench.workers import shipping
 
-GRACE_SECONDS = 1.0
+WATCH_SECONDS, GRACE_SECONDS = 0.2, 1.0
 
 
-def main(preload: str) -> None:
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a plug-in prints must stay out of the replies
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    inbox: SimpleQueue[Any] = SimpleQueue()
+def settle_in(driver: int, environment: Mapping[str, str]) -> None:
+    os.setsid()  # so that Ctrl-C reaches only the driver
+    os.dup2(2, 1)  # whatever a plug-in prints stays out of the command's output
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    Thread(target=_end_with, args=(driver,), daemon=True).start()
+
+    from joblib.externals.loky import process_executor
+    from threadpoolctl import threadpool_limits
+
+    from gbbench import threads
+
+    # loky would take 300 MB of shared data and folds for a leak, and restart us without them.
+    process_executor._MEMORY_LEAK_CHECK_DELAY = math.inf
+    # A forked worker has the driver's settings, and libraries that have read them already.
+    os.environ.update(environment)
+    tempfile.tempdir, threads.CORES = None, min(threads.CORES, int(environment["OMP_NUM_THREADS"]))
+    threadpool_limits(threads.CORES)
+
+
+def answer(parcels: Sequence[tuple[str, bytes]], call: bytes) -> tuple[bool, bytes]:
+    """Whether the call succeeded, and its result or error. Packed, so neither breaks the pool."""
     try:
-        Thread(target=_listen, args=(requests, inbox), daemon=True).start()
-        load(preload)
-        _answer(inbox, replies)
-    except (KeyboardInterrupt, BrokenPipeError):
+        for parcel in parcels:
+            shipping.keep(*parcel)
+        return True, shipping.run(call)
+    except Exception as error:
+        return False, _packed_error(error)
+    except BaseException:  # loky would raise it in the driver
         os._exit(1)
-
-
-def _answer(inbox: SimpleQueue[Any], replies: BinaryIO) -> None:
-    while True:
-        parcels, call = inbox.get()
-        try:
-            while parcels:
-                shipping.keep(*parcels.pop(0))
-            reply = True, shipping.run(call)
-        except Exception as error:
-            reply = False, _packed_error(error)
+    finally:
         sys.stdout.flush()
-        pickle.dump(reply, replies)
-        replies.flush()
 
 
 def load(module: str) -> None:
@@ -59,15 +65,13 @@ def load(module: str) -> None:
             gc.enable()
 
 
-def _listen(requests: BinaryIO, inbox: SimpleQueue[Any]) -> None:
-    """The input closes when the driver ends, however it ends. Then so does this worker."""
-    try:
-        while True:
-            inbox.put(pickle.load(requests))
-    finally:
-        os.kill(os.getpid(), signal.SIGTERM)  # so that a call may remove its drafts
-        time.sleep(GRACE_SECONDS)
-        os._exit(0)
+def _end_with(driver: int) -> None:
+    """loky's workers outlive a driver that is killed."""
+    while os.getppid() == driver:
+        time.sleep(WATCH_SECONDS)
+    os.kill(os.getpid(), signal.SIGTERM)  # so that a call may remove its drafts
+    time.sleep(GRACE_SECONDS)
+    os._exit(0)
 
 
 def _packed_error(error: Exception) -> bytes:
@@ -76,7 +80,3 @@ def _packed_error(error: Exception) -> bytes:
         return cloudpickle.dumps(error)
     except (pickle.PicklingError, TypeError):
         return cloudpickle.dumps(RuntimeError(f"{type(error).__name__}: {error}"))
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])

@@ -19,7 +19,7 @@ def gbbench(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # A process that logs to MLflow would take longer to start than these studies take to run.
     for study in ("sweeps", "comparisons"):
-        monkeypatch.setattr(f"gbbench.studies.{study}.Mirror", lambda name, _: Mirror(name, False))
+        monkeypatch.setattr(f"gbbench.studies.{study}.Mirror", lambda name, *_: Mirror(name, False))
     data = load_dataset({"name": "friedman", "rows": 120, "columns": 5})
     pl.DataFrame(data.X).with_columns(y=data.y).write_csv("mine.csv")
     return lambda line: CliRunner().invoke(build_app(), line.split(), catch_exceptions=False).output

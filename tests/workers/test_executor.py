@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from gbbench import InputError, registry
-from gbbench.workers.executor import Executor, WorkerDied, open_executor
+from gbbench.workers.backends import open_executor
+from gbbench.workers.executor import Executor, WorkerDied
 from gbbench.workers.local import LocalProcesses
 
 
@@ -56,6 +57,44 @@ def test_a_call_that_kills_every_worker_fails_alone(pool):
     assert results(pool, square, range(4)) == [0, 1, 4, 9]
     with pytest.raises(WorkerDied, match="status 7"):
         fatal.result()
+
+
+def test_a_call_that_exits_does_not_end_the_driver(pool):
+    with pytest.raises(WorkerDied, match="status 1"):
+        pool.submit(sys.exit, 1).result()
+
+
+def test_a_worker_that_grows_large_is_not_restarted():
+    def grow():
+        sys.ballast = b"x" * 400_000_000
+        time.sleep(1.1)  # loky looks once a second
+        return os.getpid()
+
+    with LocalProcesses(1, threads=1, preload="gbbench") as executor:
+        shared = executor.share("kept")
+        worker = executor.submit(grow).result()
+        assert executor.submit(lambda x: (os.getpid(), x), shared).result() == (worker, "kept")
+
+
+UNGUARDED = """
+import multiprocessing
+from gbbench.workers.local import LocalProcesses
+
+def study():
+    with LocalProcesses(1, threads=1, preload="gbbench") as pool:
+        print(pool.submit(abs, -3).result())
+
+(daemon := multiprocessing.get_context("fork").Process(target=study, daemon=True)).start()
+daemon.join()
+"""
+
+
+def test_workers_start_from_an_unguarded_script_in_a_daemon_beside_a_file_called_random(tmp_path):
+    (script := tmp_path / "script.py").write_text(UNGUARDED)
+    (tmp_path / "random.py").write_text("raise SystemExit('the wrong random')")
+    command = [sys.executable, "-P", script]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert (done.stdout, done.stderr) == ("3\n", "")
 
 
 def test_a_function_from_a_file_loaded_by_path_travels(pool, tmp_path):

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from gbbench.studies.comparisons.config import ComparisonConfig
 from gbbench.studies.tuning.mirror import Mirror
 from gbbench.studies.tuning.settings import Source, read_study
-from gbbench.workers.executor import open_executor
+from gbbench.workers.backends import open_executor
+from gbbench.workers.local import can_fork
 
 if TYPE_CHECKING:
     from gbbench.data.dataset import Dataset
@@ -35,9 +36,10 @@ def compare(
     """
     settings = read_study(config or {}, ComparisonConfig, changes)
     folder = None if out is None else Path(out, settings.name)
+    fork = can_fork()
     with (
-        Mirror(f"compare {settings.name}", track) as mirror,
-        open_executor(workers, scheduler, threads=threads) as executor,
+        Mirror(f"compare {settings.name}", track, fork) as mirror,
+        open_executor(workers, scheduler, threads=threads, fork=fork) as executor,
     ):
         from gbbench.studies.comparisons.run import run_comparison  # while the workers start
 

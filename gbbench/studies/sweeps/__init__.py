@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from gbbench.studies.sweeps.config import SweepConfig
 from gbbench.studies.tuning.mirror import Mirror
 from gbbench.studies.tuning.settings import Source, read_study
-from gbbench.workers.executor import open_executor
+from gbbench.workers.backends import open_executor
+from gbbench.workers.local import can_fork
 
 if TYPE_CHECKING:
     from gbbench.data.dataset import Dataset
@@ -35,9 +36,10 @@ def sweep(
     """
     settings = read_study(config or {}, SweepConfig, changes)
     folder = None if out is None else Path(out, settings.name)
+    fork = can_fork()
     with (
-        Mirror(f"sweep {settings.name}", track) as mirror,
-        open_executor(workers, scheduler, settings.parallel, threads) as executor,
+        Mirror(f"sweep {settings.name}", track, fork) as mirror,
+        open_executor(workers, scheduler, settings.parallel, threads, fork) as executor,
     ):
         from gbbench.studies.sweeps.run import run_sweep  # imported while the workers start
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import optuna
 
+from gbbench.environment import code_version
 from gbbench.errors import InputError
 from gbbench.studies.sweeps.plan import Plan, differences
 from gbbench.studies.sweeps.result import MODEL_FILE, Writer
 from gbbench.studies.tuning.journal import STUDY_FILE, Journal, opened, quiet_optuna
 from gbbench.studies.tuning.recheck import Check, checks, first_difference
 from gbbench.studies.tuning.search import Search
-from gbbench.tracking import code_version
 from gbbench.workers.executor import Job
 
 

@@ -15,6 +15,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gbbench.data.dataset import Dataset
+from gbbench.environment import code_version
 from gbbench.errors import InputError
 from gbbench.estimators import used_parameters
 from gbbench.registry import resolve
@@ -22,7 +23,6 @@ from gbbench.studies.models import OURS, build_model, fit_arguments, score
 from gbbench.studies.stopwatch import Stopwatch
 from gbbench.studies.tuning.splits import Splits
 from gbbench.threads import thread_count
-from gbbench.tracking import code_version
 from gbbench.workers.scratch import Scratch
 
 CURVE_POINTS = 50

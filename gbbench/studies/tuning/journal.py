@@ -13,11 +13,11 @@ from filelock import FileLock, Timeout
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 
+from gbbench.environment import code_version
 from gbbench.errors import InputError
 from gbbench.files import replacing
 from gbbench.studies.tuning.fitting import Outcome
 from gbbench.studies.tuning.sampling import Trial
-from gbbench.tracking import code_version
 from gbbench.tracking.store import sqlite_uri
 
 FORMAT_VERSION = 2  # 1 lacks CPU seconds, threads and the note `version`

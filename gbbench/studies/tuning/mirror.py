@@ -21,7 +21,7 @@ PATIENCE, SHORT_PATIENCE = 60.0, 5.0
 
 
 class Mirror:
-    def __init__(self, study: str, enabled: bool = True) -> None:
+    def __init__(self, study: str, enabled: bool = True, fork: bool = False) -> None:
         self._target = (study, Store.current())
         self._enabled = enabled
         self._waiting: deque[Run] = deque()
@@ -29,7 +29,7 @@ class Mirror:
         self._failures = 0  # in a row
         self._closed = False
         if enabled:
-            self._process = LocalProcesses(1, threads=1, preload="gbbench.tracking", plug_ins=False)
+            self._process = LocalProcesses(1, 1, "gbbench.tracking", plug_ins=False, fork=fork)
             self._process.submit(_get_ready)
             Thread(target=self._deliver, daemon=True).start()
 
