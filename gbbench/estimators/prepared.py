@@ -11,8 +11,8 @@ from gbbench.data.dataset import Task
 from gbbench.data.encoding.columns import as_table
 from gbbench.data.encoding.matrix import Matrix
 from gbbench.data.encoding.schema import Schema, check_size
-from gbbench.data.holdout import held_out
 from gbbench.data.rows import Rows
+from gbbench.data.splits import held_out
 from gbbench.errors import InputError, unknown
 from gbbench.estimators import validation
 

@@ -23,7 +23,7 @@ SCORES_FILE = "scores.csv"
 
 
 @dataclass(frozen=True)
-class Setup:
+class ComparisonSummary:
     name: str
     method: str  # in words
     datasets: Rows
@@ -31,7 +31,7 @@ class Setup:
 
 
 def write_comparison_report(
-    setup: Setup,
+    summary: ComparisonSummary,
     scores: pl.DataFrame,
     budget: pl.DataFrame,
     standings: dict[str, Standing],
@@ -50,8 +50,8 @@ def write_comparison_report(
     with replacing(folder / "table.tex") as draft:
         draft.write_text(latex_table(scores, standings), encoding="utf-8")
 
-    page = Page(f"Comparison: {setup.name}")
-    page.text(setup.method)
+    page = Page(f"Comparison: {summary.name}")
+    page.text(summary.method)
     _inapplicable(page, scores.filter(INAPPLICABLE))
     _failures(page, scores.filter(~INAPPLICABLE))
     for stage, standing in standings.items():
@@ -66,9 +66,9 @@ def write_comparison_report(
         _datasets(page, stage, scores, change_rows(paired, stage, bold))
     page.heading("What was run")
     page.heading("Datasets", level=3)
-    page.table(setup.datasets)
+    page.table(summary.datasets)
     page.heading("Methods", level=3)
-    page.table(setup.methods)
+    page.table(summary.methods)
     page.text("Every split's score and settings are in", link(SCORES_FILE, SCORES_FILE))
     page.text("Also:", *(link(name, name) for name in [*list(tables)[1:], "table.tex"]))
     page.write(folder)

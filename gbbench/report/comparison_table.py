@@ -21,12 +21,12 @@ _LATEX = str.maketrans(
 )
 
 
-class Cell(NamedTuple):
+class ScoreText(NamedTuple):
     text: str
     best: bool = False
 
 
-def score_cells(scores: pl.DataFrame, stage: str) -> dict[str, dict[str, Cell]]:
+def score_cells(scores: pl.DataFrame, stage: str) -> dict[str, dict[str, ScoreText]]:
     """For each dataset, with its metric, each method's "mean ± deviation"."""
     whole = pl.col("error").null_count() == 0
     means = scores.group_by("stage", "dataset", "metric", "method", maintain_order=True).agg(
@@ -39,7 +39,7 @@ def score_cells(scores: pl.DataFrame, stage: str) -> dict[str, dict[str, Cell]]:
         best=pl.col("error") == pl.min("error").over("stage", "dataset"),
         smallest=pl.col("mean").abs().filter(pl.col("mean") != 0).min().over("dataset"),
     )
-    cells: dict[str, dict[str, Cell]] = {}
+    cells: dict[str, dict[str, ScoreText]] = {}
     for row in means.filter(stage=stage).to_dicts():
         text = "n/a" if row["inapplicable"] else "failed"
         if row["mean"] is not None:
@@ -47,14 +47,14 @@ def score_cells(scores: pl.DataFrame, stage: str) -> dict[str, dict[str, Cell]]:
             numbers = (row[name] for name in ("mean", "spread") if row[name] is not None)
             text = " ± ".join(f"{number:,.{decimals}f}" for number in numbers).replace("-", "−")
         label = f"{row['dataset']} ({row['metric']})"
-        cells.setdefault(label, {})[row["method"]] = Cell(text, bool(row["best"]))
+        cells.setdefault(label, {})[row["method"]] = ScoreText(text, bool(row["best"]))
     return cells
 
 
 def latex_table(scores: pl.DataFrame, standings: dict[str, Standing]) -> str:
     methods = scores["method"].unique(maintain_order=True).to_list()
 
-    def line(label: str, cells: list[Cell]) -> str:
+    def line(label: str, cells: list[ScoreText]) -> str:
         texts = [(text.translate(_LATEX), best) for text, best in cells]
         marked = [rf"\textbf{{{text}}}" if best else text for text, best in texts]
         return " & ".join([label.translate(_LATEX), *marked]) + r" \\"
@@ -63,9 +63,9 @@ def latex_table(scores: pl.DataFrame, standings: dict[str, Standing]) -> str:
     lines.append(rf"\begin{{tabular}}{{l{'r' * len(methods)}}}")
     for place, (stage, standing) in enumerate(standings.items()):
         lines += [r"\midrule" if place else r"\toprule"]
-        lines += [line(STAGES[stage], [Cell(method) for method in methods]), r"\midrule"]
+        lines += [line(STAGES[stage], [ScoreText(method) for method in methods]), r"\midrule"]
         for label, cells in score_cells(scores, stage).items():
             lines.append(line(label, list(cells.values())))
         ranks = dict(standing.leaderboard.select("method", "rank").iter_rows())
-        lines.append(line("Mean rank", [Cell(f"{ranks[method]:.2f}") for method in methods]))
+        lines.append(line("Mean rank", [ScoreText(f"{ranks[method]:.2f}") for method in methods]))
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])

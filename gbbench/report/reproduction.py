@@ -14,7 +14,7 @@ from gbbench.report.pages import Page, anchor, bold, escaped, link
 from gbbench.report.tables import write_table
 
 TITLE = "Claims about gradient boosting, measured"
-OUTCOME_FILE = "outcome.json"
+CONCLUSION_FILE = "outcome.json"
 CLAIM_COLUMNS = ("id", "experiment", "verdict", "evidence")
 TIMING_COLUMNS = ("id", "experiment", "timings")
 _BRACKETS = "Brackets and bands are 95% intervals over seeds, unless stated otherwise."
@@ -39,7 +39,7 @@ class Judgement(BaseModel):
     timings: str
 
 
-class Outcome(BaseModel):
+class Conclusion(BaseModel):
     """All that the report needs of one experiment, so that another can be rerun alone."""
 
     format: Literal[1] = 1
@@ -74,36 +74,36 @@ class Results:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def outcomes(self) -> list[Outcome]:
+    def conclusions(self) -> list[Conclusion]:
         """In the order of their first claims."""
-        found = [_read(path) for path in self.folder.glob(f"*/{OUTCOME_FILE}")]
+        found = [_read(path) for path in self.folder.glob(f"*/{CONCLUSION_FILE}")]
         return sorted(found, key=lambda each: ([one.id for one in each.judgements], each.name))
 
     def has_full_run(self) -> bool:
-        return any(not outcome.quick for outcome in self.outcomes())
+        return any(not conclusion.quick for conclusion in self.conclusions())
 
     def reserve(self, names: Sequence[str]) -> None:
         """Before any work, refuse a folder in which we would overwrite someone else's files."""
-        self.outcomes()
+        self.conclusions()
         for name in (*_MARKS, *names):
             path = self.folder / name
             if name in _MARKS:
                 foreign = path.exists() and _MARKS[name].encode() not in path.read_bytes()
             else:
                 foreign = (
-                    path.exists() and any(path.iterdir()) and not (path / OUTCOME_FILE).exists()
+                    path.exists() and any(path.iterdir()) and not (path / CONCLUSION_FILE).exists()
                 )
             if foreign:
                 raise InputError(f"{path} is not from gbbench reproduce. Choose another --out.")
         self.folder.mkdir(parents=True, exist_ok=True)
 
-    def store(self, outcome: Outcome, files: Mapping[str, bytes]) -> list[Path]:
+    def store(self, conclusion: Conclusion, files: Mapping[str, bytes]) -> list[Path]:
         """Replace one experiment's files. Any that a user put beside them stay."""
-        folder = self.folder / outcome.name
+        folder = self.folder / conclusion.name
         folder.mkdir(exist_ok=True)
-        record = folder / OUTCOME_FILE
+        record = folder / CONCLUSION_FILE
         earlier = _read(record).files if record.exists() else []
-        files = {OUTCOME_FILE: f"{outcome.model_dump_json(indent=1)}\n".encode(), **files}
+        files = {CONCLUSION_FILE: f"{conclusion.model_dump_json(indent=1)}\n".encode(), **files}
         for name, content in files.items():
             with replacing(folder / name) as draft:
                 draft.write_bytes(content)
@@ -112,40 +112,40 @@ class Results:
         return [folder / name for name in files]
 
     def write_report(self, failed: Sequence[str] = ()) -> Path | None:
-        """Write both tables and both pages from every stored outcome, and return the HTML one."""
-        outcomes = self.outcomes()
-        if not outcomes:
+        """Write both tables and both pages from all that is stored, and return the HTML one."""
+        conclusions = self.conclusions()
+        if not conclusions:
             return None
-        pairs = _by_id(outcomes)
-        claims = [(one.id, outcome.name, one.verdict, _evidence(one)) for outcome, one in pairs]
-        timings = [(one.id, outcome.name, one.timings) for outcome, one in pairs if one.timings]
+        pairs = _by_id(conclusions)
+        claims = [(one.id, its.name, one.verdict, _evidence(one)) for its, one in pairs]
+        timings = [(one.id, its.name, one.timings) for its, one in pairs if one.timings]
         write_table(pl.DataFrame(claims, CLAIM_COLUMNS, orient="row"), self.folder / "claims.csv")
         write_table(
             pl.DataFrame(timings, TIMING_COLUMNS, orient="row"), self.folder / "timings.csv"
         )
         page = Page(TITLE)
-        _summary(page, outcomes, failed)
-        for outcome in outcomes:
-            _section(page, outcome)
+        _summary(page, conclusions, failed)
+        for conclusion in conclusions:
+            _section(page, conclusion)
         return page.write(self.folder)
 
 
-def _read(path: Path) -> Outcome:
+def _read(path: Path) -> Conclusion:
     try:
-        return Outcome.model_validate_json(path.read_bytes())
+        return Conclusion.model_validate_json(path.read_bytes())
     except ValidationError:
         raise InputError(
             f"{path} is damaged or from another version. Delete its folder, or use another --out."
         ) from None
 
 
-def _by_id(outcomes: Sequence[Outcome]) -> list[tuple[Outcome, Judgement]]:
-    pairs = [(outcome, judgement) for outcome in outcomes for judgement in outcome.judgements]
+def _by_id(conclusions: Sequence[Conclusion]) -> list[tuple[Conclusion, Judgement]]:
+    pairs = [(each, judgement) for each in conclusions for judgement in each.judgements]
     return sorted(pairs, key=lambda pair: pair[1].id)
 
 
 def _evidence(judgement: Judgement) -> str:
-    """Measured times stay out, so that claims.csv changes only when an outcome does."""
+    """Measured times stay out, so that claims.csv changes only when a conclusion does."""
     if not judgement.timings:
         return judgement.evidence
     return (
@@ -153,8 +153,8 @@ def _evidence(judgement: Judgement) -> str:
     )
 
 
-def _summary(page: Page, outcomes: Sequence[Outcome], failed: Sequence[str]) -> None:
-    pairs = _by_id(outcomes)
+def _summary(page: Page, conclusions: Sequence[Conclusion], failed: Sequence[str]) -> None:
+    pairs = _by_id(conclusions)
     counts = Counter(judgement.verdict for _, judgement in pairs)
     page.text(
         f"Verdicts: {', '.join(f'{verdict} {count}' for verdict, count in counts.most_common())}.",
@@ -164,7 +164,7 @@ def _summary(page: Page, outcomes: Sequence[Outcome], failed: Sequence[str]) -> 
         "and a change in an error rate is in percentage points. The table is also in",
         link("claims.csv", "claims.csv"),
     )
-    if any(outcome.quick for outcome in outcomes):
+    if any(conclusion.quick for conclusion in conclusions):
         page.text(bold(_QUICK))
     if failed:
         page.text(
@@ -172,25 +172,25 @@ def _summary(page: Page, outcomes: Sequence[Outcome], failed: Sequence[str]) -> 
         )
     page.table(
         {
-            "Id": link(judgement.id, f"#{anchor(outcome.title)}"),
+            "Id": link(judgement.id, f"#{anchor(conclusion.title)}"),
             "Claim or question": judgement.statement,
             "Verdict": bold(judgement.verdict),
             "Evidence": f"{judgement.evidence} {judgement.timings}",
         }
-        for outcome, judgement in pairs
+        for conclusion, judgement in pairs
     )
 
 
-def _section(page: Page, outcome: Outcome) -> None:
+def _section(page: Page, conclusion: Conclusion) -> None:
     def links(*files: str) -> list[str]:
-        return [link(file, f"{outcome.name}/{file}") for file in files]
+        return [link(file, f"{conclusion.name}/{file}") for file in files]
 
-    page.heading(outcome.title)
-    for name in outcome.figures:
-        page.figure(f"{outcome.name}/{name}.png", outcome.title, f"({name}.png)")
-    for paragraph in outcome.method:
+    page.heading(conclusion.title)
+    for name in conclusion.figures:
+        page.figure(f"{conclusion.name}/{name}.png", conclusion.title, f"({name}.png)")
+    for paragraph in conclusion.method:
         page.text(paragraph)
-    for judgement in outcome.judgements:
+    for judgement in conclusion.judgements:
         page.heading(f"{judgement.id}: {judgement.statement}", level=3)
         if judgement.rule:
             page.text("Method:" if judgement.verdict == "answered" else "Rule:", judgement.rule)
@@ -198,10 +198,11 @@ def _section(page: Page, outcome: Outcome) -> None:
         if judgement.timings:
             page.text(f"On this machine: {judgement.timings}")
     page.text(
-        f"Experiment {outcome.name}{', quick' * outcome.quick}. Seeds: {outcome.seeds}. Files:",
-        *links("settings.yaml", *(f"{name}.csv" for name in outcome.tables)),
-        *links(*(f"{name}.pdf" for name in outcome.figures)),
+        f"Experiment {conclusion.name}{', quick' * conclusion.quick}.",
+        f"Seeds: {conclusion.seeds}. Files:",
+        *links("settings.yaml", *(f"{name}.csv" for name in conclusion.tables)),
+        *links(*(f"{name}.pdf" for name in conclusion.figures)),
     )
-    if outcome.timing_tables:
-        tables = (f"{name}.csv" for name in outcome.timing_tables)
+    if conclusion.timing_tables:
+        tables = (f"{name}.csv" for name in conclusion.timing_tables)
         page.text("These tables depend on the machine:", *links(*tables))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -148,11 +149,11 @@ def _figures(summary: SweepSummary) -> dict[str, list[Panel]]:
     pairs = [pair for pair in _PAIRS if set(pair) <= set(numeric)]
     pairs = pairs or [(leading[0], leading[1])] if len(leading) > 1 else []
     return {
-        "history": [_history(summary)],
-        "importance": [_importance(summary.importance)] if summary.importance else [],
-        "slices": [_slice(summary, key) for key in keys],
-        "maps": [_map(summary, x, y) for x, y in pairs if len(scored.drop_nulls([x, y]))],
-        "time": [_time(summary)],
+        "history": [partial(_history, summary)],
+        "importance": [partial(_importance, summary.importance)] if summary.importance else [],
+        "slices": [partial(_slice, summary, key) for key in keys],
+        "maps": [partial(_map, summary, x, y) for x, y in pairs if len(scored.drop_nulls([x, y]))],
+        "time": [partial(_time, summary)],
     }
 
 
@@ -172,70 +173,55 @@ def _frontier(summary: SweepSummary, axes: Axes, x: str, label: str) -> None:
     axes.legend()
 
 
-def _history(summary: SweepSummary) -> Panel:
-    def draw(axes: Axes) -> None:
-        _frontier(summary, axes, "trial", "best so far")
+def _history(summary: SweepSummary, axes: Axes) -> None:
+    _frontier(summary, axes, "trial", "best so far")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="trial", ylabel=summary.axis)
+
+
+def _time(summary: SweepSummary, axes: Axes) -> None:
+    _frontier(summary, axes, "seconds", "best within this time")
+    axes.set(xlabel="wall-clock seconds to fit all folds", ylabel=summary.axis, xscale="log")
+
+
+def _importance(shares: Mapping[str, float], axes: Axes) -> None:
+    axes.barh(list(shares), list(shares.values()), color=COLOURS[0], height=0.6)
+    axes.invert_yaxis()
+    axes.grid(False, axis="y")
+    axes.set(xlabel="share of importance")
+
+
+def _slice(summary: SweepSummary, key: str, axes: Axes) -> None:
+    trials = summary.scored.drop_nulls(key)
+    values = trials[key]
+    x = values.to_list() if values.dtype.is_numeric() else values.cast(str).to_list()
+    axes.plot(x, trials["score"], "o", color=COLOURS[0], alpha=0.6)
+    if trials["trial"][0] == summary.best["trial"]:
+        _star(axes, x[0], trials["score"][0])
+    if values.dtype.is_integer():
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.set(xlabel="trial", ylabel=summary.axis)
-
-    return draw
-
-
-def _time(summary: SweepSummary) -> Panel:
-    def draw(axes: Axes) -> None:
-        _frontier(summary, axes, "seconds", "best within this time")
-        axes.set(xlabel="wall-clock seconds to fit all folds", ylabel=summary.axis, xscale="log")
-
-    return draw
+    if summary.logarithmic[key]:
+        axes.set_xscale("log")
+    if not values.dtype.is_numeric():
+        axes.margins(x=0.15)
+        axes.tick_params("x", labelrotation=20 * (len("".join(set(x))) > 36))
+    axes.set(xlabel=key, ylabel=summary.axis)
 
 
-def _importance(shares: Mapping[str, float]) -> Panel:
-    def draw(axes: Axes) -> None:
-        axes.barh(list(shares), list(shares.values()), color=COLOURS[0], height=0.6)
-        axes.invert_yaxis()
-        axes.grid(False, axis="y")
-        axes.set(xlabel="share of importance")
-
-    return draw
-
-
-def _slice(summary: SweepSummary, key: str) -> Panel:
-    def draw(axes: Axes) -> None:
-        trials = summary.scored.drop_nulls(key)
-        values = trials[key]
-        x = values.to_list() if values.dtype.is_numeric() else values.cast(str).to_list()
-        axes.plot(x, trials["score"], "o", color=COLOURS[0], alpha=0.6)
-        if trials["trial"][0] == summary.best["trial"]:
-            _star(axes, x[0], trials["score"][0])
-        if values.dtype.is_integer():
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        if summary.logarithmic[key]:
-            axes.set_xscale("log")
-        if not values.dtype.is_numeric():
-            axes.margins(x=0.15)
-            axes.tick_params("x", labelrotation=20 * (len("".join(set(x))) > 36))
-        axes.set(xlabel=key, ylabel=summary.axis)
-
-    return draw
-
-
-def _map(summary: SweepSummary, x: str, y: str) -> Panel:
-    def draw(axes: Axes) -> None:
-        trials = summary.scored.drop_nulls([x, y]).reverse()  # the best on top
-        # A few very bad trials would otherwise take up the whole colour scale.
-        low, high = np.quantile(trials["score"], (0.15, 1) if summary.maximise else (0, 0.85))
-        colours = "viridis" if summary.maximise else "viridis_r"
-        points = axes.scatter(
-            trials[x], trials[y], 30, trials["score"], cmap=colours, vmin=low, vmax=high
-        )
-        points.set(edgecolor=GREY, linewidth=0.4)
-        if trials["trial"][-1] == summary.best["trial"]:
-            _star(axes, trials[x][-1], trials[y][-1])
-        axes.set(xlabel=x, ylabel=y, xscale=summary.scale(x), yscale=summary.scale(y))
-        beyond = "min" if summary.maximise else "max"
-        axes.figure.colorbar(points, ax=axes, label=summary.axis, extend=beyond)
-
-    return draw
+def _map(summary: SweepSummary, x: str, y: str, axes: Axes) -> None:
+    trials = summary.scored.drop_nulls([x, y]).reverse()  # the best on top
+    # A few very bad trials would otherwise take up the whole colour scale.
+    low, high = np.quantile(trials["score"], (0.15, 1) if summary.maximise else (0, 0.85))
+    colours = "viridis" if summary.maximise else "viridis_r"
+    points = axes.scatter(
+        trials[x], trials[y], 30, trials["score"], cmap=colours, vmin=low, vmax=high
+    )
+    points.set(edgecolor=GREY, linewidth=0.4)
+    if trials["trial"][-1] == summary.best["trial"]:
+        _star(axes, trials[x][-1], trials[y][-1])
+    axes.set(xlabel=x, ylabel=y, xscale=summary.scale(x), yscale=summary.scale(y))
+    beyond = "min" if summary.maximise else "max"
+    axes.figure.colorbar(points, ax=axes, label=summary.axis, extend=beyond)
 
 
 def _star(axes: Axes, x: Any, y: float) -> None:

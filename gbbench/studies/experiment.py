@@ -19,7 +19,7 @@ import polars.selectors as cs
 from gbbench.errors import InputError, unknown
 from gbbench.files import bundled
 from gbbench.registry import load_plugin
-from gbbench.report.reproduction import Judgement, Outcome
+from gbbench.report.reproduction import Conclusion, Judgement
 from gbbench.report.style import save_figure
 from gbbench.report.tables import write_table
 from gbbench.studies.claims import Claim
@@ -33,14 +33,14 @@ _TAKEN_FOLDERS = ("quick", "sweeps", "comparisons")
 
 
 @dataclass(frozen=True)
-class Measurement:
+class SeedTables:
     tables: dict[str, pl.DataFrame]
     fingerprints: set[str]
 
 
 @dataclass(frozen=True)
-class Result:
-    outcome: Outcome
+class Publication:
+    conclusion: Conclusion
     files: dict[str, bytes]  # by name: a worker may be on another machine
     curves: dict[str, dict[int, float]]
 
@@ -123,7 +123,7 @@ class Experiment:
         count = self.settings.seeds if step == "measure" else self.settings.timing_seeds
         return range(count if hasattr(self.module, step) else 0)
 
-    def run(self, step: str, seed: int) -> Measurement:
+    def run(self, step: str, seed: int) -> SeedTables:
         lab = Lab(self.settings, seed)
         getattr(self.module, step)(lab, lab.setup)
         for name in lab.records:
@@ -133,9 +133,9 @@ class Experiment:
                     f"start with {TIMING_PREFIX!r}."
                 )
         tables = {name: _stacked(parts) for name, parts in lab.records.items()}
-        return Measurement(tables, lab.fingerprints)
+        return SeedTables(tables, lab.fingerprints)
 
-    def conclude(self, measurements: Sequence[Measurement]) -> Result:
+    def conclude(self, measurements: Sequence[SeedTables]) -> Publication:
         """Join the seeds, judge the claims and draw the figures."""
         tables = joined(measurements)
         figures = self.module.plot(tables) if hasattr(self.module, "plot") else {}
@@ -151,7 +151,7 @@ class Experiment:
         files["settings.yaml"] = as_yaml(self.values, flow=None).encode()
         title, *method = self.description
         fingerprints = sorted(set().union(*(each.fingerprints for each in measurements)))
-        outcome = Outcome(
+        conclusion = Conclusion(
             name=self.name,
             title=title.rstrip("."),
             method=method,
@@ -171,10 +171,10 @@ class Experiment:
             tables=[name for name in tables if not name.startswith(TIMING_PREFIX)],
             timing_tables=[name for name in tables if name.startswith(TIMING_PREFIX)],
         )
-        return Result(outcome, files, dict(_curves(tables)))
+        return Publication(conclusion, files, dict(_curves(tables)))
 
 
-def joined(measurements: Sequence[Measurement]) -> dict[str, pl.DataFrame]:
+def joined(measurements: Sequence[SeedTables]) -> dict[str, pl.DataFrame]:
     parts = defaultdict(list)
     for measurement in measurements:
         for name, table in measurement.tables.items():

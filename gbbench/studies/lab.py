@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 from pydantic import PositiveInt
-from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
 from gbbench import registry
-from gbbench.data.dataset import CLASSIFICATION, Dataset
+from gbbench.data.dataset import Dataset
 from gbbench.data.encoding.schema import Schema
 from gbbench.data.generators import Generator
 from gbbench.data.loading import load_dataset
+from gbbench.data.splits import divided
 from gbbench.estimators import estimator_for
 from gbbench.metrics.base import default_metric
 from gbbench.studies import models
@@ -64,7 +64,7 @@ class Lab:
         if len(data.y) < n_train + n_test:
             n_test = min(n_test, round(TEST_SHARE * len(data.y)))
             n_train = min(n_train, len(data.y) - n_test)
-        return self._divide(data, n_train, n_test)
+        return divided(data, n_train, n_test, self.seed)
 
     def load(self, source: Source, rows: int) -> Dataset:
         """A whole table, or `rows` from a generator, with classes as codes from 0.
@@ -75,7 +75,7 @@ class Lab:
         label = spec.pop("label", None)
         drawn = "name" in spec and issubclass(registry.lookup("dataset", spec["name"]), Generator)
         data = load_dataset({**spec, "rows": rows, "seed": self.seed} if drawn else spec)
-        if data.task in CLASSIFICATION:
+        if data.has_classes:
             data = replace(data, y=np.unique(data.y, return_inverse=True)[1])
         elif data.task == "regression" and not drawn:
             data = replace(data, y=(data.y - data.y.mean()) / data.y.std())
@@ -91,19 +91,7 @@ class Lab:
 
     def hold_out(self, data: Dataset, share: float = VALIDATION_SHARE) -> tuple[Dataset, Dataset]:
         held = round(share * len(data.y))
-        return self._divide(data, len(data.y) - held, held)
-
-    def _divide(self, data: Dataset, n_first: int, n_second: int) -> tuple[Dataset, Dataset]:
-        rows = np.arange(len(data.y))
-        if data.groups is None:
-            strata = data.y if data.task in CLASSIFICATION else None
-            sizes = {"train_size": n_first, "test_size": n_second}
-            first, second = train_test_split(rows, **sizes, stratify=strata, random_state=self.seed)
-        else:
-            shares = {"train_size": n_first / len(rows), "test_size": n_second / len(rows)}
-            by_query = GroupShuffleSplit(1, **shares, random_state=self.seed)
-            first, second = next(by_query.split(rows, groups=data.groups))
-        return data.take(first), data.take(second)
+        return divided(data, len(data.y) - held, held, self.seed)
 
     def fit(
         self,
@@ -155,7 +143,7 @@ class Lab:
 
 def score(model: Any, data: Dataset, metric: str | None = None, **options: Any) -> float:
     """By default RMSE, log loss or NDCG. A classifier's "rmse" is that of its probabilities."""
-    if metric != "rmse" or data.task not in CLASSIFICATION:
+    if metric != "rmse" or not data.has_classes:
         return models.score(model, data, metric, **options)
     errors = model.predict_proba(data.X, **options) - (data.y[:, None] == model.classes_)
     return math.sqrt(np.average((errors**2).mean(axis=1), weights=data.weight))

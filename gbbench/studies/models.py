@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gbbench.data.dataset import CLASSIFICATION, Dataset
+from gbbench.data.dataset import Dataset
 from gbbench.data.loading import load_dataset
 from gbbench.data.readers.spec import DataSpec
 from gbbench.estimators import estimator_for
@@ -30,7 +30,7 @@ def load_for_loss(source: Any, loss: Any, stream: bool | None = False) -> Datase
     if loss is None or DataSpec.of(source).task or data.task == "ranking" or data.y.dtype == object:
         return data
     wants_numbers = resolve("loss", loss).task == "regression"
-    if wants_numbers == (data.task == "regression"):
+    if wants_numbers != data.has_classes:
         return data
     task = "regression" if wants_numbers else "classification"
     return load_dataset(source, task=task, stream=stream)
@@ -38,8 +38,18 @@ def load_for_loss(source: Any, loss: Any, stream: bool | None = False) -> Datase
 
 def fit_arguments(data: Dataset) -> dict[str, Any]:
     """The keywords of `fit`, which also make an entry of its `eval_set`."""
-    queries = {"qid": data.groups} if data.task == "ranking" else {}
+    queries = {} if data.queries is None else {"qid": data.queries}
     return {"X": data.X, "y": data.y, "sample_weight": data.weight, **queries}
+
+
+def fitted(model: Any, rows: Dataset, watched: Dataset | None = None) -> Any:
+    """The model, fitted on `rows` and scored on `watched` as it goes."""
+    return model.fit(**fit_arguments(rows), eval_set=watched and [fit_arguments(watched)])
+
+
+def prepared(model: Any, rows: Dataset, watched: Dataset) -> Any:
+    """What `fit_prepared` takes, for many fits on the same rows."""
+    return model.prepare(**fit_arguments(rows), eval_set=[fit_arguments(watched)])
 
 
 def refit_parameters(parameters: Mapping[str, Any], rounds: int | None) -> dict[str, Any]:
@@ -52,11 +62,9 @@ def refit_parameters(parameters: Mapping[str, Any], rounds: int | None) -> dict[
 def score(model: Any, data: Dataset, metric: Any = None, **options: Any) -> float:
     """By default RMSE, log loss or NDCG. The options go to the model's `predict`."""
     rule = resolve("metric", metric or default_metric(data.task))
-    has_classes = data.task in CLASSIFICATION
-    y = np.searchsorted(model.classes_, data.y) if has_classes else np.asarray(data.y, float)
+    y = np.searchsorted(model.classes_, data.y) if data.has_classes else np.asarray(data.y, float)
     if isinstance(rule, MeanLoss):
         return model.model_.loss.mean_value(y, model.predict_raw(data.X, **options), data.weight)
-    prediction = (model.predict_proba if has_classes else model.predict)(data.X, **options)
+    prediction = (model.predict_proba if data.has_classes else model.predict)(data.X, **options)
     prediction = prediction[:, 1] if data.task == "binary" else prediction
-    queries = data.groups if data.task == "ranking" else None
-    return float(rule(y, np.asarray(prediction, float), data.weight, queries))
+    return float(rule(y, np.asarray(prediction, float), data.weight, data.queries))

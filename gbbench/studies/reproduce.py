@@ -12,7 +12,7 @@ from gbbench.errors import InputError
 from gbbench.report.pages import escaped
 from gbbench.report.reproduction import Results
 from gbbench.studies.claims import Verdict
-from gbbench.studies.experiment import Experiment, Measurement, Result, flattened, select
+from gbbench.studies.experiment import Experiment, Publication, SeedTables, flattened, select
 from gbbench.studies.progress import Meter
 from gbbench.tracking import Run, Tracker, TrackingError, View
 from gbbench.workers.backends import open_executor
@@ -55,7 +55,7 @@ def reproduce(
 @dataclass
 class _Work:
     experiment: Experiment
-    measurements: dict[tuple[str, int], Measurement] = field(default_factory=dict)
+    measurements: dict[tuple[str, int], SeedTables] = field(default_factory=dict)
     started: float | None = None
 
     @property
@@ -107,23 +107,23 @@ class _Runner:
                 self._publish(work, concluding.result())
         self.meter.advance(seed is not None, status=experiment.name)
 
-    def _publish(self, work: _Work, result: Result) -> None:
-        outcome = result.outcome
-        files = self.results.store(outcome, result.files)
-        verdicts = {judgement.id: judgement.verdict for judgement in outcome.judgements}
+    def _publish(self, work: _Work, result: Publication) -> None:
+        conclusion = result.conclusion
+        files = self.results.store(conclusion, result.files)
+        verdicts = {judgement.id: judgement.verdict for judgement in conclusion.judgements}
         counts = Counter(verdicts.values())
-        self.meter.say(f"{outcome.name}: {', '.join(map(' '.join, verdicts.items()))}")
+        self.meter.say(f"{conclusion.name}: {', '.join(map(' '.join, verdicts.items()))}")
         self._log(
             Run(
-                outcome.name,
+                conclusion.name,
                 params=dict(flattened(work.experiment.values)),
                 metrics={verdict: counts[verdict] for verdict in Verdict},
                 curves=result.curves,
-                tags={"data_hash": outcome.data_hash, **verdicts},
+                tags={"data_hash": conclusion.data_hash, **verdicts},
                 artifacts=files,
                 view=View(list(Verdict), sort_by=Verdict.REFUTED, ascending=False),
                 started=work.started or time.time(),
-                description=outcome.description(),
+                description=conclusion.description(),
             )
         )
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbbench.data.dataset import CLASSIFICATION, Dataset
-from gbbench.data.holdout import folds, held_out
+from gbbench.data.dataset import Dataset
+from gbbench.data.splits import folds, held_out
 from gbbench.estimators import estimator_for
 from gbbench.registry import resolve
-from gbbench.studies.models import fit_arguments
+from gbbench.studies.models import fitted, prepared
 from gbbench.studies.progress import Meter
 from gbbench.training.loop import Progress
 
@@ -63,9 +63,9 @@ def splits_of(dataset: Dataset, settings: Parameters, holdout: float | None) -> 
     share, n_rows = settings.get("validation_fraction", holdout), len(dataset.y)
     if share == 0 or n_rows < FEWEST_TO_SPLIT:
         return []
-    rows = dataset.y, dataset.task in CLASSIFICATION, dataset.groups
+    rows = dataset.y, dataset.has_classes, dataset.groups
     seed, masks = settings.get("random_state") or 0, []
-    is_small = n_rows <= MOST_FOR_FOLDS and dataset.task != "ranking"
+    is_small = n_rows <= MOST_FOR_FOLDS and dataset.queries is None
     if share is None and is_small and leaves_rounds_open(settings):
         masks = folds(*rows, _fold_count(dataset), seed)
     masks = masks or [held_out(*rows, min(share or HOLDOUT, MOST_HELD_OUT / n_rows), seed)]
@@ -74,7 +74,7 @@ def splits_of(dataset: Dataset, settings: Parameters, holdout: float | None) -> 
 
 def _fold_count(dataset: Dataset) -> int:
     """Fewer than usual if some would hold a single class, on which AUC has no value."""
-    if dataset.task not in CLASSIFICATION:
+    if not dataset.has_classes:
         return FOLDS
     counts = sorted(np.unique(dataset.y, return_counts=True)[1].tolist())
     return min(FOLDS, max(2, sum(counts[:-1])))
@@ -86,8 +86,7 @@ def with_stopping(settings: Parameters, splits: Sequence[Split]) -> dict[str, An
     others = {key: value for key, value in settings.items() if key != "early_stopping_rounds"}
     if not splits or not leaves_rounds_open(others):
         return dict(settings)
-    rows = splits[0].validation
-    queries = rows.groups if rows.task == "ranking" else None
+    queries = splits[0].validation.queries
     has_enough = queries is None or len(np.unique(queries)) >= FEWEST_QUERIES
     if patience or (has_enough and leaves_rounds_open(settings)):
         return {"n_estimators": MOST_ROUNDS, "early_stopping_rounds": PATIENCE, **settings}
@@ -120,7 +119,7 @@ def fit(dataset: Dataset, validation: Dataset | None, parameters: Parameters, ti
 
     model = estimator_for(dataset.task, **parameters).set_params(callbacks=[show])
     with Meter(title) as meter:
-        model.fit(**fit_arguments(dataset), eval_set=validation and [fit_arguments(validation)])
+        fitted(model, dataset, validation)
     return model.set_params(callbacks=None)
 
 
@@ -134,9 +133,7 @@ def constant_parameters(parameters: Parameters) -> dict[str, Any]:
 def fit_constant(dataset: Dataset, validation: Dataset | None, parameters: Parameters) -> Any:
     model = estimator_for(dataset.task, **constant_parameters(parameters))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # that no tree splits
-        return model.fit(
-            **fit_arguments(dataset), eval_set=validation and [fit_arguments(validation)]
-        )
+        return fitted(model, dataset, validation)
 
 
 def in_words(scores: Mapping[str, float]) -> str:
@@ -159,15 +156,12 @@ def _stopped_together(splits: Sequence[Split], parameters: Parameters) -> tuple[
     """The folds' mean curves and their best round. All go on until that is PATIENCE behind."""
     parameters = {**parameters, "early_stopping_rounds": None, "warm_start": True}
     models = [estimator_for(split.fitting.task, **parameters) for split in splits]
-    prepared = [
-        model.prepare(**fit_arguments(fitting), eval_set=[fit_arguments(validation)])
-        for model, (fitting, validation) in zip(models, splits, strict=True)
-    ]
+    ready = [prepared(model, *split) for model, split in zip(models, splits, strict=True)]
     done = best = 0
     with Meter("Training", MOST_ROUNDS) as meter:
         while done < min(best + PATIENCE, MOST_ROUNDS):
             total = min(best + PATIENCE + max(10, done // 4), MOST_ROUNDS)
-            for model, data in zip(models, prepared, strict=True):
+            for model, data in zip(models, ready, strict=True):
                 model.set_params(n_estimators=total).fit_prepared(data)
             history = _pooled(models, splits)
             watched = _sign(parameters, history) * np.array(next(iter(history.values())))

@@ -9,12 +9,12 @@ from scipy import stats
 
 from gbbench import GBRegressor, load, sweep
 from gbbench.data.loading import load_dataset
+from gbbench.data.splits import split_rows
 from gbbench.report import sweep_report
 from gbbench.report.statistics import jackknife_interval
 from gbbench.report.style import figure
 from gbbench.studies.sweeps import uncertainty
 from gbbench.studies.sweeps.config import SweepConfig
-from gbbench.studies.tuning.splits import split_rows
 
 DATA = load_dataset({"name": "friedman", "rows": 500, "columns": 5})
 CONFIG = {"name": "s", "model": {"n_estimators": 3}, "sampler": "grid", "folds": 4}

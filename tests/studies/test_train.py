@@ -10,8 +10,8 @@ from sklearn.metrics import log_loss
 
 from gbbench import GBRegressor, load
 from gbbench.data.dataset import Dataset
-from gbbench.data.holdout import folds
 from gbbench.data.loading import DataSpec
+from gbbench.data.splits import folds
 from gbbench.studies.train import train
 from gbbench.studies.validation import splits_of, validate, with_stopping
 

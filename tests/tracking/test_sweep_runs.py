@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import gbbench
 from gbbench.studies.sweeps.replay import Replay
-from gbbench.studies.tuning.fitting import Outcome
+from gbbench.studies.tuning.fitting import TrialResult
 from gbbench.tracking.store import MLFLOW_DEFAULTS
 
 NOTE, PARENT = "mlflow.note.content", "mlflow.parentRunId"
@@ -123,11 +123,11 @@ def test_a_long_recipe_replays_after_its_files_have_moved(
 @given(st.lists(st.floats(1e-12, 1e12), min_size=2, max_size=5), st.integers(-100, 100))
 def test_a_replay_matches_within_rounding_and_no_further(scores, last_bits):
     rounded = [score + last_bits * np.spacing(score) for score in scores]
-    again = Replay("rmse", {}, Outcome("COMPLETE", rounded), scores, "")
+    again = Replay("rmse", {}, TrialResult("COMPLETE", rounded), scores, "")
     assert again.matches
     assert replace(again, recorded_scores=scores[:1]).matches  # it was pruned
     assert not replace(again, recorded_scores=[*scores[:-1], scores[-1] * (1 + 1e-7)]).matches
-    assert not replace(again, outcome=Outcome("FAIL")).matches
+    assert not replace(again, outcome=TrialResult("FAIL")).matches
 
 
 def test_a_store_of_the_first_release_opens_whole(enter, linked, tmp_path):

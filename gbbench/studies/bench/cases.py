@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from gbbench.data.dataset import Dataset
 from gbbench.data.generators import Generator
+from gbbench.data.splits import rotated_folds
 from gbbench.errors import unknown
 from gbbench.registry import resolve
 from gbbench.studies.config import Config, validated
@@ -60,9 +62,7 @@ class Case(Config):
         data, rng = source.load(), np.random.default_rng(0)
         count = FOLDS if len(data.y) < FEWEST_ROWS_FOR_ONE_DRAW else 1
         if not isinstance(source, Generator):
-            order, size = rng.permutation(len(data.y)), len(data.y) // FOLDS
-            turns = (np.roll(order, -fold * size) for fold in range(count))
-            return [(data.take(rows[size:]), data.take(rows[:size])) for rows in turns]
+            return list(islice(rotated_folds(data, FOLDS, seed=0), count))
 
         def sample(offset: int, **changes: int) -> Dataset:
             return resolve("dataset", source.spec | {"seed": source.seed + offset} | changes).load()

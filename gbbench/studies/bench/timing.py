@@ -11,7 +11,7 @@ import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from gbbench.data.dataset import CLASSIFICATION, Dataset
+from gbbench.data.dataset import Dataset
 from gbbench.metrics.base import default_metric
 from gbbench.peers import Peer
 from gbbench.registry import load_plugin, resolve
@@ -82,4 +82,4 @@ def _predictor(model: Any, rows: Dataset, what: str) -> Callable[[], np.ndarray]
         return partial(model.predict_contributions, X)
     if isinstance(model, Peer) and isinstance(X, np.ndarray):
         return partial(model.respond, X)  # the library alone, without the cost of our wrapper
-    return partial(model.predict_proba if rows.task in CLASSIFICATION else model.predict, X)
+    return partial(model.predict_proba if rows.has_classes else model.predict, X)

@@ -7,10 +7,9 @@ from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from typing import Any
 
-import numpy as np
-
 from gbbench.data.dataset import Dataset, Task
 from gbbench.data.loading import load_dataset
+from gbbench.data.splits import capped, split_rows
 from gbbench.errors import InputError
 from gbbench.metrics.base import Metric
 from gbbench.studies.comparisons.config import ComparisonConfig, MethodConfig
@@ -24,7 +23,6 @@ from gbbench.studies.tuning.objective import (
     unfairness,
 )
 from gbbench.studies.tuning.sampling import Sampler
-from gbbench.studies.tuning.splits import split_rows
 
 # Changing one of these changes no cell that stays.
 _FREE_TO_CHANGE = {"name", "datasets", "methods", "repeats", "trials", "max_rows", "plugins"}
@@ -140,18 +138,7 @@ def _datasets(config: ComparisonConfig, given: Sequence[Dataset]) -> list[Datase
         name = base = data.name or "data"
         for number in range(2, len(datasets) + 2):
             name = f"{base} {number}" if name in datasets else name
-        datasets[name] = replace(_capped(data, config.max_rows, config.seed), name=name)
+        datasets[name] = replace(capped(data, config.max_rows, config.seed), name=name)
     if not datasets:
         raise InputError("The comparison has no data. List some under `datasets`, or give --data.")
     return list(datasets.values())
-
-
-def _capped(data: Dataset, most: int | None, seed: int) -> Dataset:
-    """A random sample of whole groups, or else of rows, in their old order."""
-    if most is None or len(data.y) <= most:
-        return data
-    ids = np.arange(len(data.y)) if data.groups is None else data.groups
-    _, unit, sizes = np.unique(ids, return_inverse=True, return_counts=True)
-    order = np.random.default_rng(seed).permutation(len(sizes))
-    kept = order[: max(1, np.searchsorted(np.cumsum(sizes[order]), most, side="right"))]
-    return data.take(np.flatnonzero(np.isin(unit, kept)))

@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from gbbench.report.comparison_report import Setup
+from gbbench.report.comparison_report import ComparisonSummary
 from gbbench.studies.comparisons.cells import Cell
 from gbbench.studies.comparisons.config import ComparisonConfig
-from gbbench.studies.tuning.fitting import Outcome
+from gbbench.studies.tuning.fitting import TrialResult
 from gbbench.studies.tuning.search import Search
 from gbbench.tracking import Run
 from gbbench.workers.executor import Job
@@ -20,7 +20,7 @@ class Point:
     """The test result of the best of the first `budget` trials; at budget 0, of the defaults."""
 
     budget: int
-    test: Outcome
+    test: TrialResult
     seconds: float | None = None  # CPU seconds of those trials and of the refit
     trials: int = 0  # fewer than the budget if the space ran out
     failed_trials: int = 0
@@ -34,7 +34,7 @@ def budgets(trials: int) -> list[int]:
 
 
 def refused(reason: str | None, trials: int) -> list[Point]:
-    return [Point(budget, Outcome("FAIL", error=reason)) for budget in budgets(trials)]
+    return [Point(budget, TrialResult("FAIL", error=reason)) for budget in budgets(trials)]
 
 
 def measure(search: Search, trials: int) -> Job[list[Point]]:
@@ -116,7 +116,9 @@ def child_run(cell: Cell, points: list[Point], parent: str, seed: int) -> Run:
     )
 
 
-def setup_of(config: ComparisonConfig, cells: list[Cell], points: dict[str, list[Point]]) -> Setup:
+def summary_of(
+    config: ComparisonConfig, cells: list[Cell], points: dict[str, list[Point]]
+) -> ComparisonSummary:
     """What was run, for the report."""
     datasets = {cell.dataset: cell for cell in cells}
     methods = {cell.method: cell for cell in cells if cell.sampler}
@@ -134,7 +136,7 @@ def setup_of(config: ComparisonConfig, cells: list[Cell], points: dict[str, list
     cap = (
         f" Larger datasets are cut to a random {config.max_rows:,} rows." if config.max_rows else ""
     )
-    return Setup(
+    return ComparisonSummary(
         name=config.name,
         method=(
             f"Every method gets the same splits of each dataset ({config.repeats} of them), with "

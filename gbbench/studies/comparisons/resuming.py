@@ -1,8 +1,6 @@
 """Which of a comparison's stored results still count. None is ever deleted."""
 
 import shutil
-import time
-import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -59,7 +57,7 @@ class Searches:
         for cell in (cell for cell in cells if self._name(cell) in self._stored):
             search = self.of(cell)
             metrics = cell.problem.metric, cell.problem.test_metric
-            unseen = search.sampler.method.has_plug_ins(*metrics)
+            unseen = search.method.has_plug_ins(*metrics)
             if unseen or not search.journal.is_of_this_version or not search.passed(None):
                 suspects.append(cell)
             else:
@@ -104,8 +102,7 @@ def open_edition(journal: Journal, names: dict[str, str], folder: Path | None) -
     if known is None or any(known.get(cell, name) != name for cell, name in names.items()):
         if folder and "key" in journal.notes:
             kept = _keep_report(folder)
-        journal.note("started", time.time())
-        journal.note("key", uuid.uuid4().hex)
+        journal.begin_run()
         known = {}
     journal.note("cells", known | names)
     return kept

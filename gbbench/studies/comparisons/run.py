@@ -13,7 +13,14 @@ from gbbench.report.comparison_report import SCORES_FILE, write_comparison_repor
 from gbbench.report.comparison_statistics import Standing, against_first, standings
 from gbbench.studies.comparisons.cells import Cell, plan_cells
 from gbbench.studies.comparisons.config import ComparisonConfig
-from gbbench.studies.comparisons.measure import Point, child_run, measure, refused, setup_of, tables
+from gbbench.studies.comparisons.measure import (
+    Point,
+    child_run,
+    measure,
+    refused,
+    summary_of,
+    tables,
+)
 from gbbench.studies.comparisons.resuming import Searches, open_edition
 from gbbench.studies.progress import Meter
 from gbbench.studies.tuning.fitting import keeping_folds
@@ -72,8 +79,8 @@ def run_comparison(
             paired = against_first(scores, config.test_size)
             result = ComparisonResult(config.name, scores, standings(scores), paired, folder)
             if folder:
-                setup = setup_of(config, cells, points)
-                write_comparison_report(setup, scores, budget, result.standings, paired, folder)
+                summary = summary_of(config, cells, points)
+                write_comparison_report(summary, scores, budget, result.standings, paired, folder)
         except BaseException as error:
             mirror.send(parent.stopped_by(error))
             raise

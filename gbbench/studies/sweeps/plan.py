@@ -7,6 +7,7 @@ from typing import Any
 
 from gbbench.data.dataset import Dataset
 from gbbench.data.loading import load_dataset
+from gbbench.data.splits import split_rows
 from gbbench.errors import InputError
 from gbbench.settings import OF_THE_PROBLEM
 from gbbench.studies.config import validated
@@ -16,15 +17,14 @@ from gbbench.studies.tuning.fitting import Problem
 from gbbench.studies.tuning.method import Method
 from gbbench.studies.tuning.objective import check_metric, chosen_metric, metric_of_outputs
 from gbbench.studies.tuning.sampling import Sampler
-from gbbench.studies.tuning.splits import split_rows
 
 # Changing one of these changes no trial.
-_FREE_TO_CHANGE = {"name", "trials", "timeout", "dataset", "plugins"}
+FREE_TO_CHANGE = {"name", "trials", "timeout", "dataset", "plugins"}
 _SHIPPED_ROUNDS = ("n_estimators", "early_stopping_rounds")  # they come with a shipped space
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     config: SweepConfig  # with its metric and its space spelt out
     problem: Problem
     sampler: Sampler
@@ -39,7 +39,7 @@ class Plan:
 
 def plan_sweep(
     config: SweepConfig, data: Dataset | None = None, earlier: Mapping[str, Any] | None = None
-) -> Plan:
+) -> SweepPlan:
     """What `config` leaves open is taken from `earlier`, as another gbbench spelt it out."""
     if data is None and config.dataset is None:
         raise InputError("The sweep has no dataset. Add the key `dataset`, or give --data.")
@@ -66,7 +66,7 @@ def _filled_in(config: SweepConfig, earlier: Mapping[str, Any]) -> SweepConfig:
     return validated(dict(config) | filled, SweepConfig)
 
 
-def _plan(config: SweepConfig, data: Dataset) -> Plan:
+def _plan(config: SweepConfig, data: Dataset) -> SweepPlan:
     # The baseline takes no more: a rate chosen for 2,000 rounds would make a straw man of 100.
     shared = {k: v for k, v in config.model.items() if k.partition(".")[0] in OF_THE_PROBLEM}
     tuning = {key: value for key, value in config.model.items() if key not in shared}
@@ -82,10 +82,10 @@ def _plan(config: SweepConfig, data: Dataset) -> Plan:
         "space": method.space,
     }
     config = config.model_copy(update=spelt_out)
-    identity = config.plain(without=_FREE_TO_CHANGE) | {"data": data.fingerprint()}
+    identity = config.plain(without=FREE_TO_CHANGE) | {"data": data.fingerprint()}
     problem = Problem(data, split_rows(data, config), config.metric, config.metric)
     sampler = Sampler(method, config, metric.greater_is_better)
-    return Plan(config, problem, sampler, metric.label, identity)
+    return SweepPlan(config, problem, sampler, metric.label, identity)
 
 
 def _metric_of_loss(method: Method) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gbbench.studies.sweeps.plan import Plan
+from gbbench.studies.sweeps.plan import FREE_TO_CHANGE, SweepPlan
 from gbbench.studies.sweeps.result import MODEL_FILE, SweepResult
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
@@ -18,7 +18,7 @@ _ARTIFACTS = ("*.png", "trials.csv", "*.yaml", "index.html", MODEL_FILE)
 
 @dataclass(frozen=True)
 class Records:
-    plan: Plan
+    plan: SweepPlan
     search: Search
     folder: Path | None
 
@@ -60,7 +60,7 @@ class Records:
     def parent(self, status: Any, result: SweepResult | None = None) -> Run:
         config, notes = self.plan.config, self.search.journal.notes
         # MLflow lets no parameter change, so these are the keys that a resumed sweep must keep.
-        params = config.plain(without={"name", "trials", "timeout", "dataset", "plugins"})
+        params = config.plain(without=FREE_TO_CHANGE)
         tags = {"dataset": self.plan.problem.data.name, "data_hash": notes["identity"]["data"]}
         numeric = [key for key, span in self.plan.method.space.items() if _is_numeric(span)]
         named = [key for key in self.plan.method.space if key not in numeric]

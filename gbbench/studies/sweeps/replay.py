@@ -19,8 +19,8 @@ from gbbench.studies.sweeps import SWEEPS_FOLDER
 from gbbench.studies.sweeps.config import SweepConfig
 from gbbench.studies.sweeps.plan import plan_sweep
 from gbbench.studies.sweeps.records import RECIPE_TAG, recipe
-from gbbench.studies.tuning.fitting import Outcome, cross_validate, forget_folds
-from gbbench.studies.tuning.journal import STUDY_FILE, Journal, opened, quiet_optuna
+from gbbench.studies.tuning.fitting import TrialResult, cross_validate, keeping_folds
+from gbbench.studies.tuning.journal import STUDY_FILE, Journal, opened
 from gbbench.studies.tuning.settings import read_study
 from gbbench.tracking.store import Store
 from gbbench.tracking.values import whole_tag
@@ -34,7 +34,7 @@ _WITH_PATHS = {"dataset", "plugins"}
 class Replay:
     metric: str
     parameters: dict[str, Any]
-    outcome: Outcome
+    outcome: TrialResult
     recorded_scores: list[float]  # one a fold; fewer if the trial was pruned, none if it failed
     recorded_version: str
 
@@ -70,9 +70,9 @@ def replay(
     plan = plan_sweep(read_study(config | moved | changes, SweepConfig, {}), data)
     if plan.problem.data.fingerprint() != found["identity"]["data"]:
         raise InputError("The trial cannot be replayed (changed since it ran: data).")
-    parameters = plan.method.parameters(plan.method.point(found["params"]))
-    outcome = cross_validate(plan.problem, plan.method.library, parameters)
-    forget_folds()
+    parameters = plan.method.parameters_of(found["params"])
+    with keeping_folds():
+        outcome = cross_validate(plan.problem, plan.method.library, parameters)
     return Replay(plan.metric_name, parameters, outcome, found["scores"], found["code_version"])
 
 
@@ -96,7 +96,7 @@ def _sweep_folder(source: Path) -> Path:
 
 
 def _from_folder(folder: Path, number: int, key: str | None = None) -> dict[str, Any]:
-    with quiet_optuna(), opened(folder) as storage:
+    with opened(folder) as storage:
         journals = [Journal(storage, name) for name in optuna.get_all_study_names(storage)[:1]]
     if not journals or "config" not in journals[0].notes:
         raise InputError(f"{folder} does not hold a sweep.")

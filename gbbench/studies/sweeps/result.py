@@ -13,7 +13,7 @@ from gbbench.report.sweep_report import SweepSummary, write_sweep_report
 from gbbench.report.tables import write_table
 from gbbench.studies.config import as_yaml
 from gbbench.studies.sweeps.importance import parameter_importance
-from gbbench.studies.sweeps.plan import Plan
+from gbbench.studies.sweeps.plan import SweepPlan
 from gbbench.studies.sweeps.uncertainty import tied_with, tuned_less_default
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
@@ -37,7 +37,7 @@ class SweepResult:
 
 @dataclass(frozen=True)
 class Writer:
-    plan: Plan
+    plan: SweepPlan
     search: Search
     folder: Path | None
 

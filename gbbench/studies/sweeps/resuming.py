@@ -2,8 +2,6 @@
 
 import math
 import sys
-import time
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +9,9 @@ import optuna
 
 from gbbench.environment import code_version
 from gbbench.errors import InputError
-from gbbench.studies.sweeps.plan import Plan, differences
+from gbbench.studies.sweeps.plan import SweepPlan, differences
 from gbbench.studies.sweeps.result import MODEL_FILE, Writer
-from gbbench.studies.tuning.journal import STUDY_FILE, Journal, opened, quiet_optuna
+from gbbench.studies.tuning.journal import STUDY_FILE, Journal, opened
 from gbbench.studies.tuning.recheck import Check, checks, first_difference
 from gbbench.studies.tuning.search import Search
 from gbbench.workers.executor import Job
@@ -23,14 +21,14 @@ def config_of_another_version(folder: Path | None) -> dict[str, Any] | None:
     """The config of the results in `folder`, if another gbbench spelt out its defaults."""
     if folder is None or not (folder / STUDY_FILE).is_file():
         return None
-    with quiet_optuna(), opened(folder) as storage:
+    with opened(folder) as storage:
         for study in optuna.get_all_study_summaries(storage):
             if study.best_trial and study.user_attrs.get("version") != code_version():
                 return study.user_attrs.get("config")
     return None
 
 
-def open_journal(plan: Plan, storage: Any, folder: Path | None) -> Journal:
+def open_journal(plan: SweepPlan, storage: Any, folder: Path | None) -> Journal:
     # Read from the folder, so that a sweep whose folder was renamed still resumes.
     name, *others = optuna.get_all_study_names(storage) or [plan.config.name]
     if others:
@@ -46,8 +44,7 @@ def open_journal(plan: Plan, storage: Any, folder: Path | None) -> Journal:
     if "identity" in journal.notes:  # only failures, so there is nothing to lose
         optuna.delete_study(study_name=name, storage=storage)
         journal = Journal(storage, name, plan.sampler.maximise)
-    journal.note("key", uuid.uuid4().hex)
-    journal.note("started", time.time())
+    journal.begin_run()
     journal.note("identity", plan.identity)
     return journal
 

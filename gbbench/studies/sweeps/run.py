@@ -11,7 +11,7 @@ from gbbench.errors import InputError
 from gbbench.files import replacing
 from gbbench.studies.progress import Meter
 from gbbench.studies.sweeps.config import SweepConfig
-from gbbench.studies.sweeps.plan import Plan, plan_sweep
+from gbbench.studies.sweeps.plan import SweepPlan, plan_sweep
 from gbbench.studies.sweeps.records import Records
 from gbbench.studies.sweeps.result import MODEL_FILE, TRIALS_FILE, SweepResult, Writer
 from gbbench.studies.sweeps.resuming import config_of_another_version, open_journal, vouch_for
@@ -57,7 +57,7 @@ def run_sweep(
         return result
 
 
-def _search(plan: Plan, search: Search, records: Records, mirror: Mirror, shown: bool) -> None:
+def _search(plan: SweepPlan, search: Search, records: Records, mirror: Mirror, shown: bool) -> None:
     config, trials = plan.config, search.journal.trials
     total = min(config.most_trials, plan.sampler.size)
     meter = Meter(config.name, total if math.isfinite(total) else None, len(trials), shown)

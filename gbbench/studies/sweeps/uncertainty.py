@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from gbbench.data.splits import Splits, units
 from gbbench.report.statistics import Interval, jackknife_interval, resampled_interval
 from gbbench.studies.models import OURS, fit_arguments, score
 from gbbench.studies.tuning.fitting import Problem, model_for
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
-from gbbench.studies.tuning.splits import Splits
 
 BLOCKS = 20
 
@@ -53,8 +53,7 @@ def _test_scores(problem: Problem, settings: Sequence[Mapping[str, Any]]) -> np.
     """For each setting, its score on the test rows, and then on those less each block."""
     data, splits = problem.data, problem.splits
     tuning, test = fit_arguments(data.take(splits.tuning)), data.take(splits.test)
-    ids = np.arange(len(test.y)) if test.groups is None else test.groups
-    unit = np.unique(ids, return_inverse=True)[1]
+    unit = units(test)
     # Rows of a group, or close in time, are not independent, so they leave together.
     block = unit * BLOCKS // (unit.max() + 1) if splits.kind == "time" else unit % BLOCKS
     models = [model_for(problem, OURS, each).fit(**tuning) for each in settings]

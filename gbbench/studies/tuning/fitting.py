@@ -15,13 +15,13 @@ from typing import Any, Literal
 import numpy as np
 
 from gbbench.data.dataset import Dataset
+from gbbench.data.splits import Splits
 from gbbench.environment import code_version
 from gbbench.errors import InputError
 from gbbench.estimators import used_parameters
 from gbbench.registry import resolve
-from gbbench.studies.models import OURS, build_model, fit_arguments, score
+from gbbench.studies.models import OURS, build_model, fit_arguments, fitted, prepared, score
 from gbbench.studies.stopwatch import Stopwatch
-from gbbench.studies.tuning.splits import Splits
 from gbbench.threads import thread_count
 from gbbench.workers.scratch import Scratch
 
@@ -44,7 +44,9 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialResult:
+    """Of one setting: over the folds, or on the test rows."""
+
     state: Literal["COMPLETE", "PRUNED", "FAIL"]
     scores: list[float] = field(default_factory=list)  # one a fold
     rounds: list[int] = field(default_factory=list)
@@ -66,7 +68,7 @@ class Outcome:
         return max(1, round(fmean(self.rounds))) if self.rounds else None
 
     @classmethod
-    def failure(cls, error: BaseException) -> "Outcome":
+    def failure(cls, error: BaseException) -> "TrialResult":
         kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
         trace = "".join(traceback.format_exception(error))
         return cls("FAIL", error=kind + " ".join(str(error).split())[:500], trace=trace[-4000:])
@@ -74,7 +76,7 @@ class Outcome:
 
 def cross_validate(
     problem: Problem, library: str, parameters: Mapping[str, Any], bars: Sequence[float] = ()
-) -> Outcome:
+) -> TrialResult:
     """Stop after fold k if the mean score so far is worse than `bars[k]`."""
     started, watch = time.time(), _stopwatch(problem, parameters)
     scores: list[float] = []
@@ -96,26 +98,26 @@ def cross_validate(
             if index < len(bars) and sign * fmean(scores) > sign * bars[index]:
                 break
     except Exception as error:
-        return Outcome.failure(error)
+        return TrialResult.failure(error)
     state: Any = "COMPLETE" if len(scores) == len(problem.splits.folds) else "PRUNED"
     spent = watch.wall, watch.cpu, watch.threads
-    return Outcome(state, scores, rounds, _mean_curves(histories), *spent, started=started)
+    return TrialResult(state, scores, rounds, _mean_curves(histories), *spent, started=started)
 
 
-def opening(problem: Problem, parameters: Mapping[str, Any], folds: int, step: int) -> Outcome:
+def opening(problem: Problem, parameters: Mapping[str, Any], folds: int, step: int) -> TrialResult:
     """The curves of one of our trials as far as round `step`, over its first `folds` folds."""
     cut_short = {**parameters, "callbacks": [lambda progress: progress.round >= step]}
     models = _fitted_folds(problem, OURS, cut_short, _stopwatch(problem, parameters))
     try:
         histories = [model.history_["valid"] for model in islice(models, folds)]
     except Exception as error:
-        return Outcome.failure(error)
-    return Outcome("PRUNED", curves=_mean_curves(histories))
+        return TrialResult.failure(error)
+    return TrialResult("PRUNED", curves=_mean_curves(histories))
 
 
 def fit_and_test(
     problem: Problem, library: str, parameters: Mapping[str, Any], keep_model: bool = False
-) -> tuple[Outcome, bytes]:
+) -> tuple[TrialResult, bytes]:
     """The outcome on the test rows of a fit on all the others, and the model's file if asked."""
     try:
         _warm_up(problem, library, parameters)
@@ -125,7 +127,9 @@ def fit_and_test(
             model.fit(**rows)
         found = _finite(score(model, problem.data.take(problem.splits.test), problem.test_metric))
         spent = watch.wall, watch.cpu, watch.threads
-        outcome = Outcome("COMPLETE", [found], [int(model.n_rounds_)], {}, *spent, started=started)
+        outcome = TrialResult(
+            "COMPLETE", [found], [int(model.n_rounds_)], {}, *spent, started=started
+        )
         if not keep_model:
             return outcome, b""
         model.schema_.layout = problem.data.layout
@@ -133,7 +137,7 @@ def fit_and_test(
             model.save(file := scratch.path / "model.gbb")
             return outcome, file.read_bytes()
     except Exception as error:
-        return Outcome.failure(error), b""
+        return TrialResult.failure(error), b""
 
 
 def _fitted_folds(
@@ -144,7 +148,7 @@ def _fitted_folds(
     for index in range(len(problem.splits.folds)):
         model = _watching(problem, library, parameters)
         with watch.running():
-            model.fit_prepared(_prepared(problem, library, model, index), **thinning)
+            model.fit_prepared(_fold(problem, library, model, index), **thinning)
         yield model
 
 
@@ -166,10 +170,9 @@ def _warm_up(problem: Problem, library: str, parameters: Mapping[str, Any]) -> N
     if problem.warm_up and kind not in (warm := vars(_local).setdefault("warm", set())):
         warm.add(kind)
         rows = problem.splits.tuning
-        few = fit_arguments(problem.data.take(rows[:: 1 + len(rows) // WARM_UP_ROWS]))
+        few = problem.data.take(rows[:: 1 + len(rows) // WARM_UP_ROWS])
         with suppress(Exception):  # the real fit will say what is wrong
-            model = model_for(problem, library, {**parameters, "n_estimators": 2})
-            model.fit(**few, eval_set=[few])
+            fitted(model_for(problem, library, {**parameters, "n_estimators": 2}), few, few)
 
 
 def _watching(problem: Problem, library: str, parameters: Mapping[str, Any]) -> Any:
@@ -179,19 +182,14 @@ def _watching(problem: Problem, library: str, parameters: Mapping[str, Any]) -> 
     return model_for(problem, library, parameters)
 
 
-def _prepared(problem: Problem, library: str, model: Any, index: int) -> Any:
+def _fold(problem: Problem, library: str, model: Any, index: int) -> Any:
     recent = vars(_local).setdefault("folds", {})
     folds = recent[problem.key, library] = recent.pop((problem.key, library), {})
     if len(recent) > PROBLEMS_KEPT:
         del recent[next(iter(recent))]
     if index not in folds:
-        train, valid = map(fit_arguments, map(problem.data.take, problem.splits.folds[index]))
-        folds[index] = model.prepare(**train, eval_set=[valid])
+        folds[index] = prepared(model, *map(problem.data.take, problem.splits.folds[index]))
     return folds[index]
-
-
-def forget_folds() -> None:
-    vars(_local).clear()
 
 
 @contextmanager
@@ -199,7 +197,7 @@ def keeping_folds() -> Iterator[None]:
     try:
         yield
     finally:
-        forget_folds()
+        vars(_local).clear()
 
 
 def _finite(value: float) -> float:

@@ -1,6 +1,8 @@
 """The record that a study resumes from: an Optuna storage, which `optuna.load_study` opens."""
 
 import shutil
+import time
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -16,7 +18,7 @@ from optuna.trial import FrozenTrial
 from gbbench.environment import code_version
 from gbbench.errors import InputError
 from gbbench.files import replacing
-from gbbench.studies.tuning.fitting import Outcome
+from gbbench.studies.tuning.fitting import TrialResult
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.tracking.store import sqlite_uri
 
@@ -29,7 +31,7 @@ _DRAFTS = f".{'[0-9a-f]' * 12}.*"  # what `replacing` leaves if it is killed
 @contextmanager
 def claimed(folder: Path | None, own_table: str) -> Iterator[Any]:
     """A folder's storage, for this driver alone. With no folder, one in memory."""
-    with quiet_optuna():
+    with _quiet_optuna():
         if folder is None:
             yield optuna.storages.InMemoryStorage()
             return
@@ -79,13 +81,14 @@ def opened(folder: Path) -> Iterator[Any]:
         cause = str(error.__cause__ or error).partition("\n")[0]
         raise InputError(f"Cannot read {file}: {cause}") from error
     try:
-        yield storage
+        with _quiet_optuna():
+            yield storage
     finally:
         storage.engine.dispose()
 
 
 @contextmanager
-def quiet_optuna() -> Iterator[None]:
+def _quiet_optuna() -> Iterator[None]:
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
@@ -120,6 +123,11 @@ class Journal:
             self.note("format", FORMAT_VERSION)
             self.note("version", code_version())
 
+    def begin_run(self) -> None:
+        """From now on the study is another run in MLflow."""
+        self.note("key", uuid.uuid4().hex)
+        self.note("started", time.time())
+
     def note(self, key: str, value: Any) -> None:
         self._study.set_user_attr(key, value)
         self.notes[key] = value
@@ -138,4 +146,4 @@ def _read(frozen: FrozenTrial) -> Trial:
         raise InputError(f"Trial {frozen.number} of this study was added by another program.")
     stored = dict(frozen.user_attrs["gbbench"])
     elapsed = stored.pop("elapsed")
-    return Trial(frozen.number, frozen.params, Outcome(**stored), elapsed)
+    return Trial(frozen.number, frozen.params, TrialResult(**stored), elapsed)

@@ -39,6 +39,10 @@ class Method:
         """Everything that is set for one point of the space."""
         return self._usable({"random_state": self.seed, **self.model, **self.tuning, **point})
 
+    def parameters_of(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Everything that is set for a trial, given Optuna's parameters."""
+        return self.parameters(self.point(params))
+
     def point(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """Optuna's parameters as the values that the config gave."""
         return {

@@ -17,10 +17,16 @@ from typing import Any
 
 from gbbench.settings import PARTS
 from gbbench.studies.models import OURS
-from gbbench.studies.tuning.fitting import Outcome, Problem, cross_validate, fit_and_test, opening
+from gbbench.studies.tuning.fitting import (
+    Problem,
+    TrialResult,
+    cross_validate,
+    fit_and_test,
+    opening,
+)
 from gbbench.studies.tuning.sampling import Trial
-from gbbench.studies.tuning.search import Search
-from gbbench.workers.executor import Job, WorkerDied
+from gbbench.studies.tuning.search import Search, result_of
+from gbbench.workers.executor import Job
 
 TOLERANCE = 1e-6  # relative: above the rounding of another processor or of a rearranged formula
 _ACCIDENTS = ("WorkerDied", "MemoryError", "OSError")  # failures that say nothing of the code
@@ -29,7 +35,7 @@ _ACCIDENTS = ("WorkerDied", "MemoryError", "OSError")  # failures that say nothi
 @dataclass(frozen=True)
 class Check:
     subject: str
-    stored: Outcome
+    stored: TrialResult
     call: tuple[Any, ...]  # a function that gives the outcome again, and its arguments
 
 
@@ -44,23 +50,20 @@ def first_difference(search: Search, among: Sequence[Check]) -> Job[str | None]:
         return "the metric has changed its direction"
     for check in among:
         yield (future := search.executor.submit(*check.call))
-        try:
-            fresh = future.result()
-        except WorkerDied as error:
-            fresh = Outcome.failure(error)
-        if difference := _difference(check.stored, fresh):
+        if difference := _difference(check.stored, result_of(future)):
             return f"{check.subject} {difference}"
     return None
 
 
 def _openings(search: Search) -> Iterator[Check]:
-    for trial in search.journal.trials if search.sampler.method.library == OURS else ():
+    for trial in search.journal.trials if search.method.library == OURS else ():
         outcome = trial.outcome
         if steps := [step for step, _ in next(iter(outcome.curves.values()), [])]:
             step = next(filter(None, steps), 0)  # round 0 sees only the start value
             curves = {name: [(step, dict(curve)[step])] for name, curve in outcome.curves.items()}
-            call = opening, search.problem, _parameters(search, trial), len(outcome.scores), step
-            yield Check(f"trial {trial.number}", Outcome("PRUNED", curves=curves), call)
+            parameters = search.method.parameters_of(trial.params)
+            call = opening, search.problem, parameters, len(outcome.scores), step
+            yield Check(f"trial {trial.number}", TrialResult("PRUNED", curves=curves), call)
 
 
 def _whole_trials(search: Search) -> Iterator[Check]:
@@ -72,28 +75,23 @@ def _whole_trials(search: Search) -> Iterator[Check]:
         for trial in search.journal.trials
         if trial.outcome.error and not trial.outcome.error.startswith(_ACCIDENTS)
     ]
-    library = search.sampler.method.library
+    library = search.method.library
     for trial in [*filter(None, map(search.best, alike.values())), *failed]:
-        call = cross_validate, search.problem, library, _parameters(search, trial)
+        call = cross_validate, search.problem, library, search.method.parameters_of(trial.params)
         yield Check(f"trial {trial.number}", trial.outcome, call)
 
 
 def _defaults(search: Search) -> Iterator[Check]:
     if (stored := search.tested(None)) and not stored.error:
-        call = _tested, search.problem, search.sampler.method.library, search.parameters(None)
+        call = _tested, search.problem, search.method.library, search.parameters(None)
         yield Check("the untuned model", stored, call)
 
 
-def _tested(problem: Problem, library: str, parameters: Mapping[str, Any]) -> Outcome:
+def _tested(problem: Problem, library: str, parameters: Mapping[str, Any]) -> TrialResult:
     return fit_and_test(problem, library, parameters)[0]
 
 
-def _parameters(search: Search, trial: Trial) -> dict[str, Any]:
-    method = search.sampler.method
-    return method.parameters(method.point(trial.params))
-
-
-def _difference(stored: Outcome, fresh: Outcome) -> str | None:
+def _difference(stored: TrialResult, fresh: TrialResult) -> str | None:
     if stored.error:
         return None if fresh.error else "failed, and now does not"
     if fresh.error:
@@ -107,7 +105,7 @@ def _difference(stored: Outcome, fresh: Outcome) -> str | None:
     return None
 
 
-def _numbers(outcome: Outcome) -> dict[str, float]:
+def _numbers(outcome: TrialResult) -> dict[str, float]:
     numbers = {} if outcome.score is None else {"in the end": outcome.score}
     for name, curve in outcome.curves.items():
         numbers |= {f"in round {step + 1} ({name})": value for step, value in curve}

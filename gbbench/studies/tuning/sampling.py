@@ -20,7 +20,7 @@ from optuna.distributions import (
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from gbbench.errors import InputError
-from gbbench.studies.tuning.fitting import Outcome
+from gbbench.studies.tuning.fitting import TrialResult
 from gbbench.studies.tuning.method import Method, label
 from gbbench.studies.tuning.settings import Range, StudyConfig
 
@@ -32,7 +32,7 @@ TRIALS_BEFORE_PRUNING = 5
 class Trial:
     number: int
     params: dict[str, Any]  # as Optuna holds them: a mapping or a list is its JSON text
-    outcome: Outcome
+    outcome: TrialResult
     elapsed: float  # seconds that the search had run, over all restarts, when this was stored
 
 

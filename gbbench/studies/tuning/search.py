@@ -9,8 +9,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from gbbench.studies.models import refit_parameters
-from gbbench.studies.tuning.fitting import Outcome, cross_validate, fit_and_test
+from gbbench.studies.tuning.fitting import TrialResult, cross_validate, fit_and_test
 from gbbench.studies.tuning.journal import Journal
+from gbbench.studies.tuning.method import Method
 from gbbench.studies.tuning.sampling import Sampler, Trial
 from gbbench.workers.executor import Executor, Job, WorkerDied
 
@@ -22,6 +23,10 @@ class Search:
     executor: Executor
     problem: Any  # as shared with the executor
 
+    @property
+    def method(self) -> Method:
+        return self.sampler.method
+
     def run(
         self,
         trials: float,
@@ -29,10 +34,10 @@ class Search:
         report: Callable[[Trial], None] | None = None,
     ) -> Job[None]:
         """Go on until the journal has `trials` trials, or has taken `timeout` seconds in all."""
-        stored, method = self.journal.trials, self.sampler.method
+        stored, method = self.journal.trials, self.method
         trials = min(trials, self.sampler.size)
         began = time.monotonic() - (stored[-1].elapsed if stored else 0)
-        flying: deque[tuple[dict[str, Any], Future[Outcome]]] = deque()
+        flying: deque[tuple[dict[str, Any], Future[TrialResult]]] = deque()
         while True:
             number = len(stored) + len(flying)
             in_time = number == 0 or time.monotonic() - began < timeout
@@ -43,17 +48,13 @@ class Search:
             has_room = in_time and number < trials and len(flying) < self.sampler.config.parallel
             if has_room and not (flying and flying[0][1].done()):
                 params = self.sampler.ask(number, stored)
-                parameters = method.parameters(method.point(params))
+                parameters = method.parameters_of(params)
                 call = (self.problem, method.library, parameters, self.sampler.bars(number, stored))
                 flying.append((params, self.executor.submit(cross_validate, *call)))
             elif flying:
                 params, future = flying.popleft()
                 yield future
-                try:
-                    outcome = future.result()
-                except WorkerDied as error:
-                    outcome = Outcome.failure(error)
-                trial = Trial(len(stored), params, outcome, time.monotonic() - began)
+                trial = Trial(len(stored), params, result_of(future), time.monotonic() - began)
                 self.journal.add(trial, self.sampler.frozen(trial))
                 if report:
                     report(trial)
@@ -69,31 +70,37 @@ class Search:
 
     def parameters(self, trial: Trial | None) -> dict[str, Any]:
         """The settings for a fit on all tuning rows: a trial's, or for None the defaults."""
-        method = self.sampler.method
         if trial is None:
-            return method.defaults
-        tuned = method.parameters(method.point(trial.params))
-        return refit_parameters(tuned, trial.outcome.mean_rounds)
+            return self.method.defaults
+        return refit_parameters(self.method.parameters_of(trial.params), trial.outcome.mean_rounds)
 
-    def tested(self, trial: Trial | None) -> Outcome | None:
+    def tested(self, trial: Trial | None) -> TrialResult | None:
         """The stored outcome on the test rows of a trial, or for None of the defaults."""
         stored = self.journal.notes.get(_test_key(trial))
-        return Outcome(**stored) if stored else None
+        return TrialResult(**stored) if stored else None
 
     def passed(self, trial: Trial | None) -> bool:
         return (outcome := self.tested(trial)) is not None and outcome.error is None
 
     def test(self, trial: Trial | None, keep: Callable[[bytes], None] | None = None) -> Job[None]:
         """Fit on all tuning rows, hand the model's file to `keep`, and store the test score."""
-        call = (self.problem, self.sampler.method.library, self.parameters(trial), bool(keep))
+        call = (self.problem, self.method.library, self.parameters(trial), bool(keep))
         yield (future := self.executor.submit(fit_and_test, *call))
         try:
             outcome, model = future.result()
         except WorkerDied as error:
-            outcome, model = Outcome.failure(error), b""
+            outcome, model = TrialResult.failure(error), b""
         if keep and model:
             keep(model)
         self.journal.note(_test_key(trial), asdict(outcome))
+
+
+def result_of(future: Future[TrialResult]) -> TrialResult:
+    """A trial that kills its workers has failed, like one that raises."""
+    try:
+        return future.result()
+    except WorkerDied as error:
+        return TrialResult.failure(error)
 
 
 def _test_key(trial: Trial | None) -> str:

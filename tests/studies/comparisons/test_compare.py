@@ -9,6 +9,7 @@ from sklearn.metrics import root_mean_squared_error
 
 from gbbench import GBRegressor, InputError, Loss, compare, threads
 from gbbench.data.loading import load_dataset
+from gbbench.data.splits import split_rows
 from gbbench.data.tables import REAL_TABLES
 from gbbench.files import bundled
 from gbbench.studies.comparisons import run as run_module
@@ -16,7 +17,6 @@ from gbbench.studies.comparisons.cells import plan_cells
 from gbbench.studies.comparisons.config import ComparisonConfig
 from gbbench.studies.tuning import search
 from gbbench.studies.tuning.settings import read_study
-from gbbench.studies.tuning.splits import split_rows
 from gbbench.tracking.store import Store
 
 SPACE = {"learning_rate": {"low": 0.05, "high": 0.8}}

@@ -11,6 +11,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from gbbench import GBClassifier, InputError, Loss, load, replay, sweep
 from gbbench.data.loading import load_dataset
+from gbbench.data.splits import split_rows
 from gbbench.files import bundled
 from gbbench.studies.sweeps import result as result_module
 from gbbench.studies.sweeps.config import SweepConfig
@@ -18,7 +19,6 @@ from gbbench.studies.sweeps.importance import parameter_importance
 from gbbench.studies.sweeps.plan import plan_sweep
 from gbbench.studies.tuning.fitting import cross_validate
 from gbbench.studies.tuning.settings import read_study
-from gbbench.studies.tuning.splits import split_rows
 
 CONFIG = {
     "name": "small",

@@ -11,13 +11,13 @@ from scipy import stats
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from gbbench import GBRegressor, InputError, Loss, compare, load, load_dataset, sweep
+from gbbench.data.splits import split_rows
 from gbbench.studies.comparisons import run
 from gbbench.studies.comparisons.config import ComparisonConfig
 from gbbench.studies.models import build_model, score
 from gbbench.studies.sweeps import result as sweep_result
 from gbbench.studies.sweeps.config import SweepConfig
 from gbbench.studies.sweeps.plan import plan_sweep
-from gbbench.studies.tuning.splits import split_rows
 
 DATA = load_dataset("diabetes")
 QUIET = {"workers": 1, "track": False, "progress": False}
