@@ -61,7 +61,7 @@ def test_the_interval_is_paired_and_is_not_computed_twice(report, monkeypatch):
 
 
 def test_fits_that_miss_their_stored_scores_give_no_interval(report, monkeypatch):
-    monkeypatch.setattr(uncertainty, "_model", lambda *_: GBRegressor(n_estimators=1))
+    monkeypatch.setattr(uncertainty, "model_for", lambda *_: GBRegressor(n_estimators=1))
     page = report(folds=1)[1]
     assert "There is no interval" in page and "One fold cannot tell" in page
 

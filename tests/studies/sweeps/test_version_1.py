@@ -46,10 +46,17 @@ def test_an_old_sweep_opens_whole(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "reason"), [("plain", "scored .* and now"), ("gaussian", "another metric")]
+    ("name", "spelt_out", "reason"),
+    [
+        ("plain", ["model", "space"], "scored .* and now"),
+        ("plain", [], "another space"),
+        ("gaussian", [], "another metric"),
+    ],
 )
-def test_an_old_sweep_takes_no_trials_of_other_code(name, reason, tmp_path, monkeypatch):
+def test_an_old_sweep_takes_no_trials_of_other_code(name, spelt_out, reason, tmp_path, monkeypatch):
     about, folder = unpacked(name, tmp_path)
+    then = yaml.safe_load((folder / "config.yaml").read_text())
+    about["config"] |= {key: then[key] for key in spelt_out}
     stored = record(folder)
     monkeypatch.setattr(GBTree, "defaults", GBTree.defaults | {"max_depth": 2})
     with pytest.raises(InputError, match=f"changed: gbbench.*{reason}"):
