@@ -11,6 +11,7 @@ import re
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future
+from pathlib import Path
 from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any
@@ -135,9 +136,11 @@ def _status(death: Exception) -> str:
     return found[1] if found else "unknown"
 
 
-def _settle(future: Future[Any], succeeded: bool, reply: bytes) -> None:
+def _settle(future: Future[Any], succeeded: bool, reply: bytes | Path) -> None:
     try:
-        value = pickle.loads(reply)
+        value = pickle.loads(reply.read_bytes() if isinstance(reply, Path) else reply)
     except Exception as error:
         succeeded, value = False, error
+    if isinstance(reply, Path):
+        reply.unlink(missing_ok=True)
     (future.set_result if succeeded else future.set_exception)(value)

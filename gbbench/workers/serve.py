@@ -11,13 +11,16 @@ import time
 import traceback
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from pathlib import Path
 from threading import Thread
 
 import cloudpickle
 
+from gbbench.files import filling_temporary_folder
 from gbbench.workers import shipping
 
 WATCH_SECONDS, GRACE_SECONDS = 0.2, 1.0
+ONE_WRITE = 15_000  # bytes that an empty pipe takes whole
 
 
 def settle_in(driver: int, environment: Mapping[str, str]) -> None:
@@ -39,12 +42,12 @@ def settle_in(driver: int, environment: Mapping[str, str]) -> None:
     threadpool_limits(threads.CORES)
 
 
-def answer(parcels: Sequence[tuple[str, bytes]], call: bytes) -> tuple[bool, bytes]:
+def answer(parcels: Sequence[tuple[str, bytes]], call: bytes) -> tuple[bool, bytes | Path]:
     """Whether the call succeeded, and its result or error. Packed, so neither breaks the pool."""
     try:
         for parcel in parcels:
             shipping.keep(*parcel)
-        return True, shipping.run(call)
+        return True, _short(shipping.run(call))
     except Exception as error:
         return False, _packed_error(error)
     except BaseException:  # loky would raise it in the driver
@@ -72,6 +75,15 @@ def _end_with(driver: int) -> None:
     os.kill(os.getpid(), signal.SIGTERM)  # so that a call may remove its drafts
     time.sleep(GRACE_SECONDS)
     os._exit(0)
+
+
+def _short(reply: bytes) -> bytes | Path:
+    """A long reply goes by a file: loky waits for ever if a worker dies partway through sending."""
+    if len(reply) <= ONE_WRITE:
+        return reply
+    with filling_temporary_folder(), tempfile.NamedTemporaryFile(delete=False) as file:
+        file.write(reply)
+    return Path(file.name)
 
 
 def _packed_error(error: Exception) -> bytes:

@@ -64,6 +64,21 @@ def test_a_call_that_exits_does_not_end_the_driver(pool):
         pool.submit(sys.exit, 1).result()
 
 
+def test_a_long_result_is_never_half_in_a_pipe_when_a_worker_dies(pool):
+    def long_result():
+        from multiprocessing.connection import Connection
+
+        def send(self, message, whole=Connection._send):
+            whole(self, message[:65_536])  # as much as a pipe holds
+            if len(message) > 65_536:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        Connection._send = send
+        return bytes(1_000_000)
+
+    assert pool.submit(long_result).result(60) == bytes(1_000_000)
+
+
 def test_a_worker_that_grows_large_is_not_restarted():
     def grow():
         sys.ballast = b"x" * 400_000_000
