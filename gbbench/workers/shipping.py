@@ -24,7 +24,7 @@ _values: dict[str, Any] = {}  # in a worker: what has been shared with it
 
 
 @dataclass(frozen=True)
-class Shared:
+class SharedValue:
     """Stands for a shared value, and turns into it when a worker unpacks a call."""
 
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -129,8 +129,8 @@ class Luggage:
         self.parcels: list[tuple[str, bytes]] = []
         self._plug_ins: dict[tuple[str, str], type] = {}
 
-    def add(self, value: Any) -> Shared:
-        shared = Shared()
+    def add(self, value: Any) -> SharedValue:
+        shared = SharedValue()
         self.parcels.append((shared.key, pack(value)))
         return shared
 
