@@ -103,7 +103,8 @@ def sweep(
         scratch = np.empty((len(direction), 3))
         _sweep_sparse(columns, statistics, coefficients, rule, steps, direction, scratch)
     else:
-        _sweep_dense(columns, *statistics.T.copy(), coefficients, rule, steps, direction)
+        g, h = statistics.T.copy()
+        _sweep_dense(columns, g, h, coefficients, rule, steps, direction)
 
 
 @inlined

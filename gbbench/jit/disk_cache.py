@@ -11,26 +11,30 @@ import pickle
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from types import CodeType
 
 import joblib
 import numba
+from numba.core.base import BaseContext
 from numba.core.caching import NullCache
+from numba.core.codegen import Codegen
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
+from numba.core.types import Type
 from numba.misc.appdirs import user_cache_dir
 
 from gbbench.files import replacing
+from gbbench.jit.linking import Function
 
 _IMPORTS = re.compile(r"^(?:from|import) (gbbench[\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
-_sources: dict[Callable[..., Any], str] = {}  # of users' functions, as they were when defined
+_sources: dict[Function, str] = {}  # of users' functions, as they were when defined
 
 
-def note_source(function: Callable[..., Any]) -> None:
+def note_source(function: Function) -> None:
     """Call when a function is defined, since its file may be edited before it is compiled."""
     if _is_ours(function):
         _module_digest(function.__module__)
@@ -56,7 +60,7 @@ def _module_digest(module: str) -> str:
     return _hash(source, *map(_module_digest, sorted(imported)))
 
 
-def _ingredients(value: Any, seen: set[int], names: Iterable[str] = ()) -> Iterator[object]:
+def _ingredients(value: object, seen: set[int], names: Iterable[str] = ()) -> Iterator[object]:
     """All that Numba compiles in from `value`: code, and the constants that the code reads.
 
     Raises OSError for code that has no source, as at an interactive prompt.
@@ -87,7 +91,7 @@ def _ingredients(value: Any, seen: set[int], names: Iterable[str] = ()) -> Itera
             yield from _ingredients(each, seen, names)
 
 
-def _names(code: Any) -> Iterator[str]:
+def _names(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for inner in filter(inspect.iscode, code.co_consts):
         yield from _names(inner)
@@ -97,7 +101,7 @@ def _hash(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-def _named_tuples(kinds: Iterable[Any]) -> Iterator[type]:
+def _named_tuples(kinds: Iterable[Type]) -> Iterator[type]:
     for kind in kinds:
         if isinstance(kind, numba.types.BaseNamedTuple):
             yield kind.instance_class
@@ -118,11 +122,11 @@ def _checksum(content: bytes) -> bytes:
 class KernelCache(NullCache):
     """A file that cannot be read or written costs a compilation, not the fit."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Function) -> None:
         note_source(function)
         self._function = function
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _path(self, signature: Sequence[Type], codegen: Codegen) -> Path:
         code = self._function, *_named_tuples(signature)
         key = _hash(
             [part for each in code for part in _ingredients(each, set())],
@@ -133,7 +137,9 @@ class KernelCache(NullCache):
         folder = numba.config.CACHE_DIR or user_cache_dir("gbbench", appauthor=False)
         return Path(folder, f"{self._function.__qualname__}-{key}.nbc")
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(
+        self, signature: Sequence[Type], context: BaseContext
+    ) -> CompileResult | None:
         context.refresh()
         with suppress(OSError):
             content = self._path(signature, context.codegen()).read_bytes()
@@ -144,7 +150,7 @@ class KernelCache(NullCache):
         _announce_compiling()
         return None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
+    def save_overload(self, signature: Sequence[Type], compiled: CompileResult) -> None:
         with suppress(OSError):
             path = self._path(signature, compiled.codegen)
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -6,221 +6,196 @@ inside a kernel. The LLVM is portable: it names no processor.
 
 import ctypes
 import sys
+import time
 from collections.abc import Callable
-from inspect import signature as python_signature
-from typing import Any
+from functools import partial, wraps
+from threading import Lock
+from typing import TypeVar, overload
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import alloca_once_value, gep_inbounds, get_or_insert_function
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import (
-    lower_builtin,
-    lower_getattr_generic,
-    models,
-    register_model,
-    type_callable,
-)
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import type_callable
 
+from gbbench.jit.arrays import Array, Array2D, Pointer, T, float64, int64
+from gbbench.jit.linking import Call, Emitter, Function, lower
+
+F = TypeVar("F", bound=Function)
 CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 LINE = 64  # bytes in a cache line
-# Keeps an index from a narrow or unsigned array in plain signed arithmetic.
-wide: Any = np.int64
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+wide = int64  # keeps an index from a narrow or unsigned array in plain signed arithmetic
+INT32, INT64 = ir.IntType(32), ir.IntType(64)
+_atomically = Lock()
 
 
-def native(result: Callable[..., Any], emit: Callable[..., Any]) -> Callable[[Any], Any]:
-    """Give a function an LLVM form. `result` maps the types of its arguments to its own."""
+def native(result: types.Type | Callable[..., types.Type], emit: Emitter) -> Callable[[F], F]:
+    """Give a function an LLVM form. `result` is its type, or maps its arguments' types to that."""
 
-    def attach(function: Any) -> Any:
-        def typer(*kinds: Any) -> Any:
-            return result(*kinds)
+    def attach(function: F) -> F:
+        @wraps(function)
+        def typer(*kinds: types.Type) -> types.Type:
+            return result if isinstance(result, types.Type) else result(*kinds)
 
-        typer.__signature__ = python_signature(function)  # type: ignore[attr-defined]
         type_callable(function)(lambda context: typer)
-        lower_builtin(function, types.VarArg(types.Any))(emit)
+        lower(function, emit)
         return function
 
     return attach
 
 
-def address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def address(call: Call) -> ir.Value:
     """The address of `arguments[0][arguments[1]]`, for a pointer or a flattened array."""
-    kind, data = signature.args[0], arguments[0]
-    if isinstance(kind, types.Array):
-        data = context.make_array(kind)(context, builder, data).data
-    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    context, builder, signature, (data, index, *_) = call
+    if isinstance(signature.args[0], types.Array):
+        data = context.make_array(signature.args[0])(context, builder, data).data
+    index = context.cast(builder, index, signature.args[1], types.intp)
     return builder.gep(data, [index], inbounds=True)
 
 
+@overload
+def flat(array: Array2D[T], start: int) -> Pointer[T]: ...
+@overload
+def flat(array: Pointer[T], start: int) -> Pointer[T]: ...
 @native(lambda array, start: types.CPointer(array.dtype), address)
-def flat(array: Any, start: Any) -> Any:
+def flat(array: Array2D[T] | Pointer[T], start: int) -> Pointer[T]:
     """A C-ordered array from one element on, indexed with no test for negative indices."""
-    return array.reshape(-1)[start:]
+    return np.asarray(array).reshape(-1)[start:]
 
 
-def _emit_on_a_line(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(
-        data, [builder.and_(builder.neg(builder.ptrtoint(data, _INT64)), _INT64(LINE - 1))]
-    )
+def _emit_on_a_line(call: Call) -> ir.Value:
+    context, builder, signature, (array,) = call
+    data = context.make_array(signature.args[0])(context, builder, array).data
+    gap = builder.and_(builder.neg(builder.ptrtoint(data, INT64)), INT64(LINE - 1))
+    return builder.gep(data, [gap])
 
 
 @native(lambda array: types.CPointer(array.dtype), _emit_on_a_line)
-def on_a_line(array: Any) -> Any:
+def on_a_line(array: Array[int]) -> Pointer[int]:
     """A byte array from its first whole cache line on. Vectors that straddle lines cost double."""
-    return array[-array.ctypes.data % LINE :]
+    return array[-np.asarray(array).ctypes.data % LINE :]
 
 
-class _Reference(types.Type):
-    def __init__(self, fields: Any) -> None:
-        self.fields, self.instance_class = fields, fields.instance_class
-        super().__init__(name=f"Reference({fields})")
-
-    @property
-    def key(self) -> Any:
-        return self.fields
-
-
-@register_model(_Reference)
-class _ReferenceModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Reference) -> None:
-        super().__init__(manager, kind, manager.lookup(kind.fields).get_value_type().as_pointer())
-
-
-@infer_getattr
-class _ReferenceFields(AttributeTemplate):
-    key = _Reference
-
-    def generic_resolve(self, kind: _Reference, name: str) -> Any:
-        return dict(zip(kind.fields.fields, kind.fields, strict=True)).get(name)
-
-
-@lower_getattr_generic(_Reference)
-def _emit_field(context: Any, builder: Any, kind: _Reference, pointer: Any, name: str) -> Any:
-    return builder.load(gep_inbounds(builder, pointer, 0, kind.fields.fields.index(name)))
-
-
-@native(_Reference, lambda context, builder, _, arguments: alloca_once_value(builder, *arguments))
-def by_reference(fields: Any) -> Any:
-    """A named tuple that is passed on as one pointer. Numba would copy it whole at every call."""
-    return fields
-
-
-def _emit_bits(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
-
-
-@native(lambda number: types.int64, _emit_bits)
-def bits(number: Any) -> Any:
+@native(types.int64, lambda call: call.builder.bitcast(call.arguments[0], INT64))
+def bits(number: float) -> int:
     """A float64's bits, which order non-negative numbers and vectorise where floats do not."""
     return int(np.float64(number).view(np.int64))
 
 
-@native(lambda word: types.float64, _emit_bits)
-def from_bits(word: Any) -> Any:
+@native(types.float64, lambda call: call.builder.bitcast(call.arguments[0], call.result_type))
+def from_bits(word: int) -> float:
     return np.int64(word).view(np.float64)
 
 
-def _emit_trailing_zeros(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.cttz(arguments[0], ir.IntType(1)(0))
-
-
-@native(lambda word: types.int64, _emit_trailing_zeros)
-def trailing_zeros(word: Any) -> Any:
+@native(types.int64, lambda call: call.builder.cttz(call.arguments[0], ir.IntType(1)(0)))
+def trailing_zeros(word: int) -> int:
     return (int(word) & -int(word)).bit_length() - 1
 
 
-def _emit_add_pair(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    pair = ir.VectorType(ir.DoubleType(), 2)
-    target = builder.bitcast(address(context, builder, signature, arguments), pair.as_pointer())
-    terms, shares = builder.load(builder.bitcast(arguments[2], target.type), align=8), pair(None)
-    for place in range(2):
-        shares = builder.insert_element(shares, arguments[3], _INT32(place))
-    total = builder.fadd(builder.load(target, align=8), builder.fmul(terms, shares))
-    builder.store(total, target, align=8)
-    return context.get_dummy_value()
+@native(types.int64, lambda call: INT64(getattr(call.signature.args[0], "maxval", 0)))
+def largest_integer(like: float) -> int:
+    """The largest value of an integer's type, or 0 for a real number. It is a constant."""
+    return np.iinfo(like).max if isinstance(like, np.integer) else 0
 
 
-@native(lambda *kinds: types.none, _emit_add_pair)
-def add_pair(sums: Any, at: Any, pair: Any, share: Any) -> None:
-    """Add two float64s with one store. Stores, one a cycle, are what limits a scattered sum."""
-    sums[at : at + 2] += share * pair[:2]
+def _emit_round_down(call: Call) -> ir.Value:
+    def to_single(number: float) -> np.float32:
+        nearest = np.float32(number)
+        return np.nextafter(nearest, np.float32(-np.inf)) if nearest > number else nearest
+
+    context, builder, signature, (number, _) = call
+    if signature.return_type == types.float32:
+        return context.compile_internal(builder, to_single, types.float32(types.float64), [number])
+    return context.cast(builder, number, types.float64, signature.return_type)
 
 
-def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    target = address(context, builder, signature, arguments)
-    target = builder.bitcast(target, ir.IntType(8).as_pointer())
-    kind = ir.FunctionType(ir.VoidType(), [target.type, _INT32, _INT32, _INT32])
-    instruction = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(instruction, [target, _INT32(0), _INT32(3), _INT32(1)])
-    return context.get_dummy_value()
+@native(lambda number, like: like, _emit_round_down)
+def round_down(number: float, like: float) -> float:
+    """`number` in the type of `like`, such that `like > number` is unchanged."""
+    return float64(number)
 
 
-@native(lambda array, index: types.none, _emit_prefetch)
-def prefetch(array: Any, index: Any) -> None:
-    """Start loading an element that will be needed soon."""
-
-
-def _atomic(operation: str) -> Callable[..., Any]:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        target = address(context, builder, signature, arguments)
-        if operation == "load":
-            return builder.load_atomic(target, "acquire", 8, typ=_INT64)
-        return builder.atomic_rmw(operation, target, arguments[2], "acq_rel")
-
-    return native(lambda *kinds: types.int64, emit)
-
-
-@_atomic("load")
-def atomic_read(array: Any, index: Any) -> Any:
-    return array[index]
-
-
-@_atomic("xchg")
-def atomic_write(array: Any, index: Any, value: Any) -> Any:
-    array[index] = value
-
-
-@_atomic("add")
-def atomic_add(array: Any, index: Any, value: Any) -> Any:
-    """Returns the value before the addition."""
-    array[index] += value
-    return array[index] - value
-
-
-def _emit_give_way(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
-    builder.call(get_or_insert_function(builder.module, ir.FunctionType(_INT32, []), name), [])
-    return context.get_dummy_value()
-
-
-@native(lambda: types.none, _emit_give_way)
-def give_way() -> None:
-    """Let another thread have this core, if one is waiting for it."""
-
-
-def _emit_call_back(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    kind = ir.FunctionType(ir.VoidType(), [_INT64] * 3)
-    builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
-    return context.get_dummy_value()
-
-
-@native(lambda *kinds: types.none, _emit_call_back)
-def call_back(function: Any, first: Any, second: Any, third: Any) -> None:
-    """Call a `CALLBACK` by its address, with three int64s."""
-    CALLBACK(int(function))(int(first), int(second), int(third))
-
-
-def _emit_add(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.fadd(*arguments, flags=["reassoc"])
-
-
-@native(lambda total, term: total, _emit_add)
-def add_unordered(total: Any, term: Any) -> Any:
+@native(
+    lambda total, term: total, lambda call: call.builder.fadd(*call.arguments, flags=["reassoc"])
+)
+def add_unordered(total: float, term: float) -> float:
     """Add two float64s so that a loop's sum can be vectorised. Unlike fastmath, it carries NaN.
 
     The order is fixed by the compiled loop and its length, so threads cannot change it.
     """
     return total + term
+
+
+def _emit_add_pair(call: Call) -> None:
+    builder, pair = call.builder, ir.VectorType(ir.DoubleType(), 2)
+    target, shares = builder.bitcast(address(call), pair.as_pointer()), pair(None)
+    terms = builder.load(builder.bitcast(call.arguments[2], target.type), align=8)
+    for place in range(2):
+        shares = builder.insert_element(shares, call.arguments[3], INT32(place))
+    total = builder.fadd(builder.load(target, align=8), builder.fmul(terms, shares))
+    builder.store(total, target, align=8)
+
+
+@native(types.none, _emit_add_pair)
+def add_pair(sums: Pointer[float], at: int, pair: Pointer[float], share: float) -> None:
+    """Add two float64s with one store. Stores, one a cycle, are what limits a scattered sum."""
+    sums[at] += share * pair[0]
+    sums[at + 1] += share * pair[1]
+
+
+def _emit_prefetch(call: Call) -> None:
+    target = call.builder.bitcast(address(call), ir.IntType(8).as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [target.type, INT32, INT32, INT32])
+    instruction = get_or_insert_function(call.builder.module, kind, "llvm.prefetch.p0")
+    call.builder.call(instruction, [target, INT32(0), INT32(3), INT32(1)])
+
+
+@native(types.none, _emit_prefetch)
+def prefetch(array: Pointer[T], index: int) -> None:
+    """Start loading an element that will be needed soon."""
+
+
+@native(types.int64, lambda call: call.builder.load_atomic(address(call), "acquire", 8, typ=INT64))
+def atomic_read(array: Pointer[int], index: int) -> int:
+    return array[index]
+
+
+def _emit_atomic(operation: str, call: Call) -> ir.Value:
+    return call.builder.atomic_rmw(operation, address(call), call.arguments[2], "acq_rel")
+
+
+@native(types.int64, partial(_emit_atomic, "xchg"))
+def atomic_write(array: Pointer[int], index: int, value: int) -> None:
+    with _atomically:
+        array[index] = value
+
+
+@native(types.int64, partial(_emit_atomic, "add"))
+def atomic_add(array: Pointer[int], index: int, value: int) -> int:
+    """Returns the value before the addition."""
+    with _atomically:
+        array[index] += value
+        return array[index] - value
+
+
+def _emit_give_way(call: Call) -> None:
+    name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+    kind = ir.FunctionType(INT32, [])
+    call.builder.call(get_or_insert_function(call.builder.module, kind, name), [])
+
+
+@native(types.none, _emit_give_way)
+def give_way() -> None:
+    """Let another thread have this core, if one is waiting for it."""
+    time.sleep(0)
+
+
+def _emit_call_back(call: Call) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [INT64] * 3).as_pointer()
+    call.builder.call(call.builder.inttoptr(call.arguments[0], kind), call.arguments[1:])
+
+
+@native(types.none, _emit_call_back)
+def call_back(function: int, first: int, second: int, third: int) -> None:
+    """Call a `CALLBACK` by its address, with three int64s."""
+    CALLBACK(int(function))(int(first), int(second), int(third))

@@ -6,158 +6,175 @@ LLVM splits them up on processors with narrower registers; the results are the s
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Generic, TypeVar, cast, overload
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.core.datamodel import DataModelManager
+from numba.extending import models, register_model, type_callable
 
-from gbbench.jit.intrinsics import address, native
+from gbbench.jit.arrays import Pointer
+from gbbench.jit.intrinsics import INT32, INT64, address, native
+from gbbench.jit.linking import Call, Function, lower
 
 WIDTH = 16
+N = TypeVar("N", int, float)
 
 
-class Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
+class Mask:
+    """The result of a comparison in each lane."""
+
+    __and__: Callable[["Mask", "Mask"], "Mask"]
+
+
+class Vector(Generic[N]):
+    """`WIDTH` numbers, each in its lane. In arithmetic, a single number stands for all lanes."""
+
+    def __add__(self, other: "Vector[N] | N") -> "Vector[N]":
+        raise NotImplementedError
+
+    def __gt__(self, other: "Vector[N] | N") -> Mask:
+        raise NotImplementedError
+
+    __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __add__
+    __lt__ = __ge__ = __gt__
+
+
+class _VectorType(types.Type):
+    def __init__(self, dtype: types.Type) -> None:
         self.dtype = dtype
-        super().__init__(name=f"Lanes({dtype})")
+        super().__init__(name=f"Vector({dtype})")
 
 
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Lanes) -> None:
+@register_model(_VectorType)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: DataModelManager, kind: _VectorType) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, WIDTH))
 
 
-def _first_lanes(*kinds: Any) -> Any:
-    return next((kind for kind in kinds if isinstance(kind, Lanes)), None)
+def _first_vector(*kinds: types.Type) -> types.Type:
+    return next((kind for kind in kinds if isinstance(kind, _VectorType)), None)
 
 
-def _pick(builder: Any, vector: Any, positions: list[int]) -> Any:
-    mask = ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), positions)
-    return builder.shuffle_vector(vector, vector, mask)
+def _pick(builder: ir.IRBuilder, vector: ir.Value, lanes: list[int]) -> ir.Value:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(INT32, WIDTH), lanes))
 
 
-def _convert(context: Any, builder: Any, value: Any, kind: Any, wanted: Any) -> Any:
-    """`value` as the wanted type; a single number is repeated in every lane."""
-    if isinstance(kind, Lanes):
+def _argument(call: Call, place: int, wanted: types.Type) -> ir.Value:
+    """An argument as the wanted type; a single number is repeated in every lane."""
+    context, builder, signature, arguments = call
+    value, kind = arguments[place], signature.args[place]
+    if isinstance(kind, _VectorType):
         return value
-    if not isinstance(wanted, Lanes):
+    if not isinstance(wanted, _VectorType):
         return context.cast(builder, value, kind, wanted)
     single = context.cast(builder, value, kind, wanted.dtype)
     blank = ir.Constant(context.get_value_type(wanted), None)
-    return _pick(builder, builder.insert_element(blank, single, ir.IntType(32)(0)), [0] * WIDTH)
+    return _pick(builder, builder.insert_element(blank, single, INT32(0)), [0] * WIDTH)
 
 
-def _define(operation: Callable[..., Any], instruction: str) -> None:
-    compares = not instruction.isalpha() and instruction != "and_"
+def _define(operation: Function, instruction: str) -> None:
+    compares = instruction.startswith(">")
 
-    def result(left: Any, right: Any) -> Any:
-        kind = _first_lanes(left, right)
-        return Lanes(types.boolean) if kind is not None and compares else kind
+    def result(left: types.Type, right: types.Type) -> types.Type:
+        kind = _first_vector(left, right)
+        return _VectorType(types.boolean) if kind is not None and compares else kind
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = _first_lanes(*signature.args)
-        pairs = zip(arguments, signature.args, strict=True)
-        operands = [_convert(context, builder, *pair, kind) for pair in pairs]
+    def emit(call: Call) -> ir.Value:
+        builder, kind = call.builder, _first_vector(*call.signature.args)
+        operands = _argument(call, 0, kind), _argument(call, 1, kind)
         real = isinstance(kind.dtype, types.Float)
         if compares:
             return (builder.fcmp_ordered if real else builder.icmp_signed)(instruction, *operands)
         return getattr(builder, "f" + instruction if real else instruction)(*operands)
 
     type_callable(operation)(lambda context: result)
-    for operands in (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes):
-        lower_builtin(operation, *operands)(emit)
+    lower(operation, emit, _VectorType, _VectorType)
+    lower(operation, emit, _VectorType, types.Number)
+    lower(operation, emit, types.Number, _VectorType)
 
 
-for _operation, _instruction in {
-    operator.add: "add",
-    operator.sub: "sub",
-    operator.mul: "mul",
-    operator.truediv: "div",
-    operator.and_: "and_",
-    operator.eq: "==",
-    operator.gt: ">",
-    operator.ge: ">=",
-}.items():
-    _define(_operation, _instruction)
+_define(operator.add, "add")
+_define(operator.sub, "sub")
+_define(operator.mul, "mul")
+_define(operator.truediv, "div")
+_define(operator.and_, "and_")
+_define(operator.gt, ">")
+_define(operator.ge, ">=")
 
 
-def _emit_where(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    pairs = zip(arguments[1:], signature.args[1:], strict=True)
-    options = [_convert(context, builder, *pair, signature.return_type) for pair in pairs]
-    return builder.select(arguments[0], *options)
+def _emit_where(call: Call) -> ir.Value:
+    options = (_argument(call, place, call.signature.return_type) for place in (1, 2))
+    return call.builder.select(call.arguments[0], *options)
 
 
-@native(lambda test, yes, no: _first_lanes(yes, no) or yes, _emit_where)
-def where(test: Any, yes: Any, no: Any) -> Any:
-    """A choice without a branch, for lanes and for single numbers."""
-    return np.where(test, yes, no)[()]
+@overload
+def where(test: bool, yes: N, no: N) -> N: ...
+@overload
+def where(test: Mask, yes: Vector[N] | N, no: Vector[N] | N) -> Vector[N]: ...
+@native(lambda test, yes, no: _first_vector(yes, no) or yes, _emit_where)
+def where(test: Mask | bool, yes: Vector[N] | N, no: Vector[N] | N) -> Vector[N] | N:
+    """A choice without a branch, for vectors and for single numbers."""
+    return cast("Vector[N] | N", np.where(*cast(list[np.ndarray], [test, yes, no]))[()])
 
 
-def _emit_repeat(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return _convert(context, builder, arguments[0], signature.args[0], signature.return_type)
+@native(_VectorType, lambda call: _argument(call, 0, call.signature.return_type))
+def repeat(number: N) -> Vector[N]:
+    return cast("Vector[N]", np.full(WIDTH, number))
 
 
-@native(Lanes, _emit_repeat)
-def repeat(number: Any) -> Any:
-    return np.full(WIDTH, number)
+@native(_VectorType(types.float32), lambda c: c.builder.sitofp(c.arguments[0], c.result_type))
+def to_float(integers: Vector[int]) -> Vector[float]:
+    return cast("Vector[float]", np.asarray(integers, np.float32))
 
 
-def _emit_to_float(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.sitofp(arguments[0], context.get_value_type(signature.return_type))
+def _load(call: Call, kind: ir.Type) -> ir.Value:
+    return call.builder.load(call.builder.bitcast(address(call), kind.as_pointer()), align=4)
 
 
-@native(lambda integers: Lanes(types.float32), _emit_to_float)
-def to_float(integers: Any) -> Any:
-    return integers.astype(np.float32)
+@native(lambda array, start: _VectorType(array.dtype), lambda call: _load(call, call.result_type))
+def load(array: Pointer[N], start: int) -> Vector[N]:
+    return cast("Vector[N]", np.take(np.asarray(array), start + np.arange(WIDTH)))
 
 
-def _load(kind: Any, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    source = builder.bitcast(address(context, builder, signature, arguments), kind.as_pointer())
-    return builder.load(source, align=4)
+def _emit_load_halves(call: Call) -> ir.Value:
+    both = _load(call, ir.VectorType(INT32, 2 * WIDTH))
+    halves = [_pick(call.builder, both, list(range(first, 2 * WIDTH, 2))) for first in (1, 0)]
+    return call.context.make_tuple(call.builder, call.signature.return_type, halves)
 
 
-def _emit_load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    kind = context.get_value_type(signature.return_type)
-    return _load(kind, context, builder, signature, arguments)
-
-
-@native(lambda array, start: Lanes(array.dtype), _emit_load)
-def load(array: Any, start: Any) -> Any:
-    return array.reshape(-1)[start : start + WIDTH].copy()
-
-
-def _emit_load_halves(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    both = _load(ir.VectorType(ir.IntType(32), 2 * WIDTH), context, builder, signature, arguments)
-    halves = [_pick(builder, both, list(range(first, 2 * WIDTH, 2))) for first in (1, 0)]
-    return context.make_tuple(builder, signature.return_type, halves)
-
-
-@native(lambda array, start: types.UniTuple(Lanes(types.int32), 2), _emit_load_halves)
-def load_halves(array: Any, start: Any) -> Any:
+@native(types.UniTuple(_VectorType(types.int32), 2), _emit_load_halves)
+def load_halves(array: Pointer[int], start: int) -> tuple[Vector[int], Vector[int]]:
     """The high and the low 32 bits of sixteen int64s."""
-    words = array.reshape(-1)[start : start + WIDTH]
-    return (words >> 32).astype(np.int32), words.astype(np.int32)
+    low, high = np.asarray(load(array, start)).view(np.int32).reshape(WIDTH, 2).T
+    return cast("tuple[Vector[int], Vector[int]]", (high, low))
 
 
-def _emit_lane(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.extract_element(*arguments)
+@native(lambda vector, index: vector.dtype, lambda c: c.builder.extract_element(*c.arguments))
+def lane(vector: Vector[N], index: int) -> N:
+    return np.asarray(vector)[index]
 
 
-@native(lambda lanes, index: lanes.dtype, _emit_lane)
-def lane(lanes: Any, index: Any) -> Any:
-    return lanes[index]
+def _emit_all_zero(call: Call) -> ir.Value:
+    builder, (vector,) = call.builder, call.arguments
+    mask = builder.bitcast(builder.icmp_signed("!=", vector, vector.type(None)), ir.IntType(WIDTH))
+    return builder.icmp_signed("==", mask, mask.type(0))
 
 
-def _emit_count_leading(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    mask = builder.zext(builder.bitcast(arguments[0], ir.IntType(WIDTH)), ir.IntType(64))
+@native(types.boolean, _emit_all_zero)
+def all_zero(vector: Vector[int]) -> bool:
+    return not np.asarray(vector).any()
+
+
+def _emit_count_leading(call: Call) -> ir.Value:
+    builder = call.builder
+    mask = builder.zext(builder.bitcast(call.arguments[0], ir.IntType(WIDTH)), INT64)
     return builder.cttz(builder.not_(mask), ir.IntType(1)(1))
 
 
-@native(lambda tests: types.int64, _emit_count_leading)
-def count_leading(tests: Any) -> Any:
+@native(types.int64, _emit_count_leading)
+def count_leading(tests: Mask) -> int:
     """How many lanes are true before the first that is false."""
-    return int(np.cumprod(tests).sum())
+    return int(np.asarray(tests).cumprod().sum())

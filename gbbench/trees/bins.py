@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gbbench.jit import inlined, kernel
+from gbbench.jit.arrays import float64
 from gbbench.jit.intrinsics import flat
 from gbbench.jit.simd import WIDTH, count_leading, load
 
@@ -57,7 +58,7 @@ def _search(column: Any, n: Any, cuts: Any, last: Any, bins: Any, scratch: Any) 
         scratch[j] = cuts[min((j + 1) * step - 1, last)]
     signposts = load(scratch, 0)
     for i in range(n):
-        value = np.float64(column[i])
+        value = float64(column[i])
         below, width = step * count_leading(value > signposts), step
         while width > WIDTH:
             half = width >> 1

@@ -18,7 +18,7 @@ _A_FEW_ROWS = 32
 def aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:
     """An uninitialised array that starts on a cache line."""
     size = shape[0] * shape[1] * np.dtype(dtype).itemsize
-    return on_a_line(np.empty(size + LINE, np.uint8))[:size].view(dtype).reshape(shape)
+    return np.asarray(on_a_line(np.empty(size + LINE, np.uint8)))[:size].view(dtype).reshape(shape)
 
 
 @kernel

@@ -8,10 +8,10 @@ Columns hold either numbers, with NaN for missing, or training bins, with 0 for 
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from gbbench.jit import inlined, kernel, routine
-from gbbench.jit.intrinsics import LINE, flat, native, on_a_line, wide
+from gbbench.jit.arrays import uint8
+from gbbench.jit.intrinsics import LINE, flat, largest_integer, on_a_line, round_down, wide
 from gbbench.jit.simd import where
 from gbbench.trees.blocks import BLOCK_ROWS
 from gbbench.trees.tree import in_set
@@ -21,36 +21,9 @@ _SWEPT_WORDS = 2  # larger sets of levels are looked up row by row
 _ROW_BITS, _ROW = 16, 0xFFFF  # a walker is its node, above its row in the block
 
 
-def _emit_last_bin(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return context.get_constant(types.int64, getattr(signature.args[0], "maxval", 0))
-
-
-@native(lambda value: types.int64, _emit_last_bin)
-def _last_bin(value: Any) -> Any:
-    """The largest bin that a value's type can hold, or 0 if the value is a number."""
-    return np.iinfo(value).max if isinstance(value, np.integer) else 0
-
-
 @inlined
 def _is_bin(value: Any) -> Any:
-    return _last_bin(value) > 0
-
-
-def _emit_round_down(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    def to_single(number: Any) -> Any:
-        nearest = np.float32(number)
-        return np.nextafter(nearest, np.float32(-np.inf)) if nearest > number else nearest
-
-    kind = signature.return_type
-    if kind == types.float32:
-        return context.compile_internal(builder, to_single, kind(types.float64), arguments[:1])
-    return context.cast(builder, arguments[0], types.float64, kind)
-
-
-@native(lambda number, like: like, _emit_round_down)
-def _round_down(number: Any, like: Any) -> Any:
-    """`number` in the type of `like`, such that `like > number` is unchanged."""
-    return np.float64(number)
+    return largest_integer(value) > 0
 
 
 @inlined
@@ -89,15 +62,15 @@ def can_sweep(nodes: Any, n_nodes: Any) -> Any:
 @inlined
 def _sweep(node: Any, index: Any, categories: Any, column: Any, n: Any, near: Any) -> None:
     """Move every row that is at this node to one of its children."""
-    here, left, right = np.uint8(index), np.uint8(node.left), np.uint8(node.left + 1)
+    here, left, right = uint8(index), uint8(node.left), uint8(node.left + 1)
     if node.set_size == 0:
         missing_right = not node.missing_left
         # To send bin 0 right, all bins go down by one, and it wraps round.
         shift = wide(missing_right & _is_bin(column[0]))
-        limit = _round_down(_limit(node, column[0]) - shift, column[0])
+        limit = round_down(_limit(node, column[0]) - shift, column[0])
         for i in range(n):
             if _is_bin(column[i]):
-                beyond = (wide(column[i]) - shift) & _last_bin(column[i]) > limit
+                beyond = (wide(column[i]) - shift) & largest_integer(column[i]) > limit
             else:
                 beyond = (column[i] > limit) | (_is_missing(column[i]) & missing_right)
             place = near[i]

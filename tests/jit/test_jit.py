@@ -43,10 +43,10 @@ def test_an_edit_two_files_away_never_runs_stale(tmp_path):
     assert run(code, tmp_path, **cache) == ("10", True)
 
 
-def test_an_edited_splitter_never_runs_stale_in_a_kernel_that_does_not_import_it(tmp_path):
+def test_an_edited_method_never_runs_stale_in_a_kernel_that_does_not_import_it(tmp_path):
     (tmp_path / "generic.py").write_text(
-        "from gbbench.jit import kernel, method\n@method\ndef size(state): ...\n"
-        "@kernel\ndef ask(states):\n    return size(states[0])\n"
+        "from gbbench.jit import kernel\nfrom gbbench.jit.references import by_reference\n"
+        "@kernel\ndef ask(states):\n    return by_reference(states[0]).size()\n"
     )
     state = (
         "from typing import NamedTuple\nclass State(NamedTuple):\n    n: int\n    x: float\n"

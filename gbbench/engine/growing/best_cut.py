@@ -6,8 +6,6 @@ histogram scan can do sixteen features at once.
 
 from typing import Any
 
-import numpy as np
-
 from gbbench.criteria.base import ENTROPY, PLUG_IN
 from gbbench.engine.growing.gain import (
     bounded_reduction,
@@ -18,7 +16,7 @@ from gbbench.engine.growing.gain import (
 )
 from gbbench.engine.growing.state import COUNT, GRADIENT, WEIGHT
 from gbbench.jit import inlined, routine
-from gbbench.jit.intrinsics import bits, call_back, flat, from_bits
+from gbbench.jit.intrinsics import bits, call_back, flat, from_bits, wide
 from gbbench.jit.simd import where
 from gbbench.trees.sorting import PLACE, SPARE_WORDS, sort, sortable
 
@@ -151,7 +149,7 @@ def best_cut(
         if first == stop:
             continue
         if rules.criterion == PLUG_IN:
-            call_back(rules.callback, worker, np.int64(m), side)
+            call_back(rules.callback, worker, wide(m), side)
         else:
             _score(rules, branch, feature.direction, sums, m, skip)
         for i in range(first, stop):

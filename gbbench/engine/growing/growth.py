@@ -22,7 +22,8 @@ from gbbench.engine.growing.state import (
     N_SET_WORDS,
 )
 from gbbench.jit import inlined, kernel, routine
-from gbbench.jit.intrinsics import atomic_add, atomic_read, atomic_write, by_reference, wide
+from gbbench.jit.intrinsics import atomic_add, atomic_read, atomic_write, wide
+from gbbench.jit.references import by_reference
 
 _SUBTREES_A_THREAD = 1.5  # the largest subtree has at most 1/1.5 of a thread's share of the rows
 

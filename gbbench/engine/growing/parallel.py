@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gbbench.jit import inlined, method, routine
+from gbbench.jit import inlined, routine
 from gbbench.jit.intrinsics import atomic_add, atomic_read, atomic_write, give_way
 from gbbench.threads import dismiss, in_background
 
@@ -38,7 +38,7 @@ def part_of(start: Any, stop: Any, part: Any, parts: Any) -> Any:
     return start + size * part // parts, start + size * (part + 1) // parts
 
 
-@method
+@inlined
 def perform(
     splitter: Any, work: Any, job: Any, index: Any, part: Any, parts: Any, worker: Any
 ) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from gbbench.trees.tree import record
 
 DEPTH_FIRST, BREADTH_FIRST, BEST_FIRST, LARGEST_FIRST = range(4)
-# The rows of `GrowerState.sums`. One gradient row an output follows GRADIENT, and the last holds gains.
+# The rows of `GrowerState.sums`. A gradient row an output follows GRADIENT; the last holds gains.
 WEIGHT, COUNT, GRADIENT = range(3)
 N_BRANCHES, N_SET_WORDS = range(2)  # places in `GrowerState.counts`
 

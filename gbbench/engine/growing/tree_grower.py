@@ -5,7 +5,6 @@ from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import config
 
 from gbbench.criteria.base import PLUG_IN, SQUARES, Criterion
 from gbbench.engine.growing import state as codes
@@ -18,7 +17,7 @@ from gbbench.engine.growing.sampling import mix, sample_features
 from gbbench.engine.growing.state import BRANCH, GRADIENT, GrowerState
 from gbbench.engine.growing.table import Table
 from gbbench.errors import InputError
-from gbbench.jit import resolved
+from gbbench.jit import JIT_IS_OFF, resolved
 from gbbench.settings import Settings
 from gbbench.threads import ROWS_TO_SHARE
 from gbbench.trees.predict import find_leaves
@@ -62,7 +61,7 @@ class TreeGrower:
         if n_rows > MAX_ROWS:
             raise InputError(f"X has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
         self._source, self._settings, self._criterion = table, settings, criterion
-        shares = table.compiled and not config.DISABLE_JIT and criterion.code != PLUG_IN
+        shares = table.compiled and not JIT_IS_OFF and criterion.code != PLUG_IN
         self._threads = threads if shares and table.cost >= _LEAST_WORK_TO_SHARE else 1
         self._rules = rules = rules_for(settings, constraints, n_rows, criterion)
         rules["n_outputs"], rules["threads"], rules["classic"] = n_outputs, self._threads, classic

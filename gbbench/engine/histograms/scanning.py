@@ -14,10 +14,11 @@ import numpy as np
 from gbbench.engine.growing.best_cut import note_cut, weight_floor
 from gbbench.engine.growing.gain import bounded_reduction, parent_reduction, plain_terms, separation
 from gbbench.jit import inlined
+from gbbench.jit.arrays import float32, int32
 from gbbench.jit.intrinsics import flat, wide
 from gbbench.jit.simd import (
     WIDTH,
-    count_leading,
+    all_zero,
     lane,
     load,
     load_halves,
@@ -31,7 +32,7 @@ PANEL = 64  # dense lanes filled in one pass over the rows: a cache line of bins
 TOTAL, MAGNITUDE, HEADER = 0, 1, WIDTH
 LOW = 0xFFFFFFFF
 _BINS_A_ROW = 6  # with fewer rows than this allows, most bins are empty in every lane
-_TIE = np.float32(1 + 1e-6)
+_TIE = float32(1 + 1e-6)
 
 
 @inlined
@@ -43,8 +44,8 @@ def scale_for(total: Any) -> Any:
 @inlined
 def quantise(statistics: Any, row: Any, gradient_scale: Any, weight_scale: Any) -> Any:
     """One row's cell. Its weight is at least one unit, so that a cell with rows is never empty."""
-    gradient = np.int32(np.rint(statistics[2 * row] * gradient_scale))
-    weight = np.int32(np.rint(statistics[2 * row + 1] * weight_scale))
+    gradient = int32(np.rint(statistics[2 * row] * gradient_scale))
+    weight = int32(np.rint(statistics[2 * row + 1] * weight_scale))
     return (wide(gradient) << 32) + max(1, wide(weight))
 
 
@@ -58,7 +59,7 @@ def _list_bins(cells: Any, n_bins: Any, n_rows: Any, listed: Any) -> Any:
     n = 0
     for b in range(1, n_bins + 1):
         listed[n] = b
-        n += count_leading(load(cells, b * WIDTH) == 0) < WIDTH
+        n += not all_zero(load(cells, b * WIDTH))
     return n
 
 
@@ -73,8 +74,8 @@ def _scan_lanes(
     listed, n_listed, sides = bins
     g, h, floor, penalty, n, fewest = node
     counts = flat(cells, plane)
-    zero = repeat(np.int32(0))
-    top, best_bin, best_g, best_h = repeat(np.float32(0)), zero, zero, zero
+    zero = repeat(int32(0))
+    top, best_bin, best_g, best_h = repeat(float32(0)), zero, zero, zero
     for side in range(sides):
         left_g, left_h = load_halves(cells, 0)
         left_g, left_h, left_n = left_g * side, left_h * side, load_halves(counts, 0)[1] * side
@@ -112,17 +113,17 @@ def node_terms(rules: Any, branch: Any, total: Any) -> Any:
     scaled_penalty = min(penalty * branch.weight_scale, 2.0**60)
     value_unit = branch.gradient_scale * (h + penalty) / ((total & LOW) + scaled_penalty)
     node = (
-        np.int32(total >> 32),
-        np.int32(total & LOW),
-        np.int32(min(max(1.0, math.ceil(weight_floor(rules, h) / units[1])), 2.0**31 - 1)),
-        np.float32(scaled_penalty),
-        np.int32(branch.stop - branch.start if rules.min_rows > 1 else total & LOW),
-        np.int32(rules.min_rows),
+        int32(total >> 32),
+        int32(total & LOW),
+        int32(min(max(1.0, math.ceil(weight_floor(rules, h) / units[1])), 2.0**31 - 1)),
+        float32(scaled_penalty),
+        int32(branch.stop - branch.start if rules.min_rows > 1 else total & LOW),
+        int32(rules.min_rows),
     )
     scaled_limits = (
-        np.float32(rules.reg_alpha * branch.gradient_scale if rules.bounded else -1),
-        np.float32(branch.lower * value_unit),
-        np.float32(branch.upper * value_unit),
+        float32(rules.reg_alpha * branch.gradient_scale if rules.bounded else -1),
+        float32(branch.lower * value_unit),
+        float32(branch.upper * value_unit),
     )
     factor, offset = plain_terms(g, h, penalty)
     if rules.bounded:
@@ -138,7 +139,7 @@ def scan(work: Any, branch: Any, terms: Any, block: Any, scratch: Any) -> None:
     """
     node, scaled_limits, (gradient_unit, weight_unit), (g, h, factor, offset) = terms
     (cells, plane, n_bins, owners, directions), rules = block, work.rules[0]
-    sides = 1 if count_leading(load(cells, 0) == 0) == WIDTH else 2
+    sides = 1 if all_zero(load(cells, 0)) else 2
     bins = scratch, _list_bins(cells, n_bins, branch.stop - branch.start, scratch), sides
     if rules.bounded or plane:
         found = _scan_lanes(cells, plane, bins, node, scaled_limits, load(directions, 0), True)

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbbench.engine.growing.partition import seek
-from gbbench.jit import inlined, method
+from gbbench.jit import inlined
 from gbbench.jit.intrinsics import flat, prefetch, wide
 from gbbench.jit.simd import WIDTH, lane, load
 
 _AHEAD = 64  # rows: enough to hide a read from main memory
 
 
-@method
+@inlined
 def add_rows(bins: Any, cells: Any, lanes: Any, rows: Any, quantised: Any, terms: Any) -> Any:
     """Add rows to one panel of a histogram. Returns the sums for its header.
 
@@ -22,13 +22,13 @@ def add_rows(bins: Any, cells: Any, lanes: Any, rows: Any, quantised: Any, terms
     return bins.add_rows(cells, lanes, rows, quantised, terms)
 
 
-@method
+@inlined
 def load_column(bins: Any, f: Any, rows: Any) -> None:
     """Make `column(bins, f)` right for these rows, which are in order and not none."""
     bins.load_column(f, rows)
 
 
-@method
+@inlined
 def column(bins: Any, f: Any) -> Any:
     """One feature's bins, by row."""
     return bins.column(f)

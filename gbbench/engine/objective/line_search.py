@@ -30,7 +30,7 @@ def minimise_leaves(
     def edge(side: int, wanted: Array) -> Array:
         state = np.zeros((6, len(wanted)))
         state[LOW], state[HIGH], state[LAST_STEP], state[OPEN] = -np.inf, np.inf, np.inf, wanted
-        sums, remaining, held = at_zero, rows, np.count_nonzero(at_zero[:, 2])
+        sums, remaining, held = at_zero, rows, int(np.count_nonzero(at_zero[:, 2]))
         for _ in range(MOST_ITERATIONS):
             n_open = _advance(state, sums, at_zero, reg_lambda, reg_alpha, side, reach)
             if not n_open:
