@@ -7,7 +7,6 @@ import pickle
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import cache
 from importlib import import_module, metadata, util
 from pathlib import Path
@@ -31,7 +30,8 @@ Registered = TypeVar("Registered", bound=Callable[..., Any])
 PLUGIN_PREFIX = "gbbench_plugin_"
 _table: dict[tuple[str, str], type] = {}
 _by_plugin: dict[str, dict[tuple[str, str], type]] = {}
-_offered: dict[tuple[str, str], bytes] = {}  # plug-ins that only another process has registered
+# Pickled plug-ins from another process, unpacked only if asked for by a name that is free here.
+offered: dict[tuple[str, str], bytes] = {}
 
 
 class Component:
@@ -166,28 +166,10 @@ def components(kind: str) -> dict[str, Any]:
 def lookup(kind: str, name: str) -> Any:
     _find_built_ins(kind)
     if (kind, name) not in _table and name not in (known := components(kind)):
-        if (kind, name) in _offered:
-            return _unpacked(_offered[kind, name])
+        if (kind, name) in offered:
+            return _unpacked(offered[kind, name])
         raise unknown(kind, name, known)
     return _table[kind, name]
-
-
-def packed_plug_ins() -> dict[tuple[str, str], bytes]:
-    """Every plug-in that can travel, for `offer_plug_ins` in a worker process."""
-    import cloudpickle
-
-    packed = dict(_offered)
-    for key, component in _table.items():
-        if not is_built_in(component):
-            # One that cannot travel must not stop work that never uses it.
-            with suppress(pickle.PicklingError, TypeError):
-                packed[key] = cloudpickle.dumps(component)
-    return packed
-
-
-def offer_plug_ins(packed: Mapping[tuple[str, str], bytes]) -> None:
-    """They are unpacked only if their names are asked for, and not registered here."""
-    _offered.update(packed)
 
 
 _unpacked = cache(pickle.loads)

@@ -40,6 +40,7 @@ class Booster(Component):
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "binary", "multiclass", "ranking")
     combine: ClassVar[Combine] = "sum"
     independent: ClassVar[bool] = False  # rounds ignore each other, so they can run side by side
+    stops_early: ClassVar[bool] = False  # `gbbench train` may choose its rounds by validation
 
     def default_loss(self, task: Task) -> Any:
         """The loss, when the user names none. Its inverse link makes the predictions."""

@@ -40,6 +40,7 @@ class GBTree(GradientBooster):
     # For a loss with a scale, which then learns from out-of-fold errors. 1: from training errors.
     scale_folds: Annotated[int, Interval(ge=1, le=100)] = 5
 
+    stops_early = True
     _cross_fit: CrossFit | None = None
 
     def begin(self, fit: Fit) -> None:

@@ -25,7 +25,7 @@ from gbbench.estimators.validation import as_margin
 from gbbench.losses.base import by_row
 from gbbench.model import insight
 from gbbench.model.ensemble import Model
-from gbbench.registry import KINDS, offer_plug_ins, packed_plug_ins, resolve
+from gbbench.registry import KINDS, offered, resolve
 from gbbench.settings import PARAMETER_TYPES, PARTS, Settings
 from gbbench.threads import thread_count
 from gbbench.training.loop import TrainingRecord, train
@@ -262,11 +262,13 @@ class GBEstimator(_Parameters, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """scikit-learn sends an unfitted estimator to its workers, and only then sets its names."""
+        from gbbench.workers.shipping import packed_plug_ins
+
         state = super().__getstate__()
-        return state if "model_" in state else state | {"_plug_ins": packed_plug_ins()}
+        return state if "model_" in state else state | {"_plug_ins": offered | packed_plug_ins()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        offer_plug_ins(state.pop("_plug_ins", {}))
+        offered.update(state.pop("_plug_ins", {}))
         super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:

@@ -87,6 +87,10 @@ class Loss(Component):
                 f"The loss {self.label} needs {domain}, but y holds {y[~allowed][0]:g}."
             )
 
+    def tuning_metric(self) -> Any:
+        """What a sweep of this loss is scored by. None means the task's usual metric."""
+        return self.default_metric
+
     def mean_value(self, y: Array, raw: Array, weight: Array | None = None) -> float:
         with np.errstate(all="ignore"):
             return weighted_mean(np.asarray(self.value(self.typed_target(y), raw)), weight)

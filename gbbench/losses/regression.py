@@ -42,6 +42,9 @@ class Quantile(Loss):
     def value(self, y: Array, raw: Array) -> Array:
         return np.maximum(self.alpha * (y - raw), (1 - self.alpha) * (raw - y))
 
+    def tuning_metric(self) -> dict[str, object]:
+        return {"name": "quantile_loss", "alpha": self.alpha}
+
 
 @register("loss", "huber")
 class Huber(Loss):

@@ -33,6 +33,11 @@ class Splitter(Component):
         """One feature's thresholds at one node, given the node's rows. Runs in plain Python."""
         raise NotImplementedError
 
+    @property
+    def can_stream(self) -> bool:
+        """Whether its cuts are proposed once, so that only the bins need be kept."""
+        return self.defines("cuts") and not (self.every_tree or self.defines("thresholds"))
+
     @classmethod
     def from_function(cls, cuts: Callable[..., np.ndarray]) -> type["Splitter"]:
         members = {"cuts": staticmethod(cuts), "__doc__": cuts.__doc__}

@@ -25,7 +25,7 @@ ROWS, CLASSES, QUERY_SIZE, ROUNDS = 600, 3, 10, 30
 LIKELY_RAW = 30  # behind a link, ordinary fits stay within this
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     check: str
     status: Literal["ok", "warning", "FAILED"]
     detail: str
@@ -63,7 +63,7 @@ class LossCheck:
             raw[0] = mix * self.y + (1 - mix) * self.y.mean() * np.exp(self.X[:, 1] / 8)
         return raw
 
-    def findings(self) -> Iterator[Finding]:
+    def results(self) -> Iterator[CheckResult]:
         """Run the checks. After a wrong shape or gradient, the later ones would only repeat it."""
         basic: list[Callable[[], str]] = [self.shape, self.independence, self.sign]
         further: list[Callable[[], str]] = [self.fit]
@@ -71,9 +71,9 @@ class LossCheck:
             basic.append(self.gradient)
             further = [self.hessian, self.start, self.link, self.fit]
         for check in [*basic, self.extremes, *further]:
-            finding = _run(check)
-            yield finding
-            if finding.status == "FAILED" and check in basic:
+            result = _run(check)
+            yield result
+            if result.status == "FAILED" and check in basic:
                 return
 
     def derivatives_at(self, raw: Array, rows: slice = slice(None)) -> Array:
@@ -237,19 +237,21 @@ class LossCheck:
         return f"{change}."
 
 
-def _run(check: Callable[[], str]) -> Finding:
+def _run(check: Callable[[], str]) -> CheckResult:
     try:
         with np.errstate(all="ignore"):
-            return Finding(check.__name__, "ok", check())
+            return CheckResult(check.__name__, "ok", check())
     except Doubtful as doubt:
-        return Finding(check.__name__, "warning", str(doubt))
+        return CheckResult(check.__name__, "warning", str(doubt))
     except (Wrong, InputError) as error:
-        return Finding(check.__name__, "FAILED", str(error))
+        return CheckResult(check.__name__, "FAILED", str(error))
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         methods = [frame for frame in frames if hasattr(Loss, frame.name)] or frames
         place = f"{methods[-1].name} ({Path(methods[-1].filename).name}, line {methods[-1].lineno})"
-        return Finding(check.__name__, "FAILED", f"{place} raised {type(error).__name__}: {error}")
+        return CheckResult(
+            check.__name__, "FAILED", f"{place} raised {type(error).__name__}: {error}"
+        )
 
 
 def _target_in_domain(loss: Loss, signal: Array) -> Array:

@@ -15,6 +15,7 @@ from gbbench.data.readers.spec import DataSpec
 from gbbench.data.readers.summary import describe
 from gbbench.estimators import estimator_for
 from gbbench.registry import resolve
+from gbbench.settings import Settings
 from gbbench.studies.models import load_for_loss, refit_parameters
 from gbbench.studies.outputs import check_output
 from gbbench.studies.validation import (
@@ -59,8 +60,8 @@ def train(
     """Score on `valid` if it is given, and otherwise on held-out rows: a `holdout` share."""
     started = time.time()
     check_output(out, [data.path, valid], "a model", _is_model, force)
-    if resolve("splitter", settings.get("splitter") or "hist").label != "hist":
-        stream = bool(stream)  # only the bins of hist can stay on disk
+    if not resolve("splitter", settings.get("splitter") or Settings.splitter).can_stream:
+        stream = bool(stream)
     dataset = load_for_loss(data, settings.get("loss"), stream)
     estimator_for(dataset.task, **settings).check_parameters()
     schema = replace(Schema.infer(dataset.X, dataset.weight), layout=dataset.layout)

@@ -53,7 +53,7 @@ class Validated:
 def leaves_rounds_open(settings: Parameters) -> bool:
     """Whether it is for `train` to choose how many rounds to run."""
     booster = resolve("booster", settings.get("booster") or "gbtree")
-    return booster.label == "gbtree" and not {"n_estimators", "early_stopping_rounds"} & {*settings}
+    return booster.stops_early and not {"n_estimators", "early_stopping_rounds"} & {*settings}
 
 
 def splits_of(dataset: Dataset, settings: Parameters, holdout: float | None) -> list[Split]:

@@ -8,6 +8,7 @@ import io
 import pickle
 import sys
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -122,6 +123,16 @@ def plug_ins() -> dict[tuple[str, str], type]:
     }
 
 
+def packed_plug_ins(but: Mapping[tuple[str, str], type] = {}) -> dict[tuple[str, str], bytes]:
+    packed = {}
+    for key, component in plug_ins().items():
+        # One that cannot travel must not stop work that never uses it.
+        with suppress(pickle.PicklingError, TypeError, NameError):
+            if but.get(key) is not component:
+                packed[key] = pack(component)
+    return packed
+
+
 class Luggage:
     """What a worker must unpack before it takes calls: plug-ins and shared values, in order."""
 
@@ -135,12 +146,9 @@ class Luggage:
         return shared
 
     def add_new_plug_ins(self) -> None:
-        for (kind, name), component in plug_ins().items():
-            if self._plug_ins.get((kind, name)) is not component:
-                self._plug_ins[kind, name] = component
-                # One that cannot travel must not stop work that never uses it.
-                with suppress(pickle.PicklingError, TypeError, NameError):
-                    self.add(_Registration(kind, name, pack(component)))
+        for (kind, name), packed in packed_plug_ins(but=self._plug_ins).items():
+            self.add(_Registration(kind, name, packed))
+        self._plug_ins = plug_ins()
 
 
 @dataclass(frozen=True)

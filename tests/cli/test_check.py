@@ -29,7 +29,7 @@ class Tilted(Loss):
 
 
 def problems(loss):
-    return {f.check: f for f in LossCheck(loss).findings() if f.status != "ok"}
+    return {f.check: f for f in LossCheck(loss).results() if f.status != "ok"}
 
 
 def mine(base=Loss, task="regression", **methods):
@@ -80,7 +80,7 @@ def test_a_mistake_is_put_in_words(methods, check, words):
 def test_a_forgotten_link_and_a_far_overflow_are_warnings():
     assert problems(mine(value=lambda y, raw: np.exp(raw) - y * raw))["link"].status == "warning"
     naive = mine(task="binary", value=lambda y, raw: np.log1p(np.exp(raw)) - y * raw)
-    assert [finding.status for finding in problems(naive).values()] == ["warning"]
+    assert [result.status for result in problems(naive).values()] == ["warning"]
 
 
 def test_the_commands_take_a_plug_in(tmp_path, monkeypatch):

@@ -271,7 +271,7 @@ def test_no_likelihood_is_worse_than_its_start_on_new_rows(loss, kind, seed, slo
 
 @pytest.mark.parametrize("loss", [ZeroInflatedPoisson, NegativeBinomial])
 def test_check_passes_a_likelihood_whose_best_start_is_infinite(loss):
-    failed = [finding for finding in LossCheck(loss()).findings() if finding.status == "FAILED"]
+    failed = [result for result in LossCheck(loss()).results() if result.status == "FAILED"]
     assert not failed
 
 

@@ -22,10 +22,10 @@ def command(
     given = {key.removeprefix("loss."): v for key, v in parse_settings(settings).items()}
     check = LossCheck(lookup("loss", name)(**given))
     failed = []
-    for finding in check.findings():
-        typer.echo(f"{finding.status:8}{finding.check:14}{finding.detail}")
-        if finding.status == "FAILED":
-            failed.append(finding.check)
+    for result in check.results():
+        typer.echo(f"{result.status:8}{result.check:14}{result.detail}")
+        if result.status == "FAILED":
+            failed.append(result.check)
     if "shape" not in failed:
         out.mkdir(parents=True, exist_ok=True)
         drawing = loss_figure(check.loss, check.y, check.n_outputs)

@@ -30,7 +30,7 @@ class SweepPlan:
     sampler: Sampler
     metric_name: str
     identity: dict[str, Any]  # the settings and the data that a trial's result depends on
-    outdated: str = ""  # the keys that hold an earlier gbbench's defaults, where ours differ
+    outdated_metric: bool = False  # it is an earlier gbbench's default, and not ours
 
     @property
     def method(self) -> Method:
@@ -53,9 +53,11 @@ def plan_sweep(
     if then is None:
         return _plan(config, data)
     try:
-        return replace(then, outdated=differences(_plan(config, data).identity, then.identity))
+        return replace(
+            then, outdated_metric=_plan(config, data).config.metric != then.config.metric
+        )
     except InputError:  # losses that are too unlike to get a metric by default
-        return replace(then, outdated="metric")
+        return replace(then, outdated_metric=True)
 
 
 def _filled_in(config: SweepConfig, earlier: Mapping[str, Any]) -> SweepConfig:
@@ -94,9 +96,7 @@ def _metric_of_loss(method: Method) -> Any:
     swept = any(key.partition(".")[0] == "loss" for key in method.space)
     if loss is None or swept or method.task == "ranking":
         return None
-    if loss.label == "quantile":
-        return {"name": "quantile_loss", "alpha": loss.parameters["alpha"]}
-    return loss.default_metric
+    return loss.tuning_metric()
 
 
 def differences(identity: dict[str, Any], earlier: dict[str, Any]) -> str:

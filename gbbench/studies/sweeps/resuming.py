@@ -7,8 +7,10 @@ from typing import Any
 
 import optuna
 
+from gbbench.data.encoding.schema import Schema
 from gbbench.environment import code_version
 from gbbench.errors import InputError
+from gbbench.model.file import load_model
 from gbbench.studies.sweeps.plan import SweepPlan, differences
 from gbbench.studies.sweeps.result import MODEL_FILE, Writer
 from gbbench.studies.tuning.journal import STUDY_FILE, Journal, opened
@@ -35,7 +37,8 @@ def open_journal(plan: SweepPlan, storage: Any, folder: Path | None) -> Journal:
         raise InputError(f"The folder {folder} holds another kind of study. Choose another name.")
     journal = Journal(storage, name, plan.sampler.maximise)
     if any(trial.outcome.state == "COMPLETE" for trial in journal.trials):
-        if changed := differences(plan.identity, journal.notes["identity"]):
+        changed = differences(plan.identity, journal.notes["identity"])
+        if changed and not (changed == "data" and _was_read_otherwise(plan, journal, folder)):
             raise InputError(
                 f"The sweep in {folder} was started with other settings or data (changed: "
                 f"{changed}). Give this one another name, or delete that folder."
@@ -49,11 +52,22 @@ def open_journal(plan: SweepPlan, storage: Any, folder: Path | None) -> Journal:
     return journal
 
 
+def _was_read_otherwise(plan: SweepPlan, journal: Journal, folder: Path | None) -> bool:
+    """Whether another gbbench found other features in the file, as the sweep's model shows."""
+    if journal.is_of_this_version or folder is None or not (folder / MODEL_FILE).is_file():
+        return False
+    schemas = load_model(folder / MODEL_FILE)[0].schema, Schema.infer(plan.problem.data.X)
+    then, now = ((s.names, {at: f.kind for at, f in s.typed.items()}) for s in schemas)
+    return then != now
+
+
 def vouch_for(writer: Writer) -> bool:
     """Whether the stored results belong to this code. If not, they may only be reported."""
     plan, journal = writer.plan, writer.search.journal
-    if plan.outdated:
-        cause: str | None = f"by default it would now get another {plan.outdated}"
+    if plan.identity["data"] != journal.notes["identity"]["data"]:
+        cause: str | None = "other features are now read from its data"
+    elif plan.outdated_metric:
+        cause = "by default it would now get another metric"
     elif not (cause := _recheck(writer.search)):
         journal.confirm()
         return True

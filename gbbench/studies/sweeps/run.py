@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from zlib import crc32
 
 from gbbench.data.dataset import Dataset
 from gbbench.data.readers.summary import describe
@@ -90,10 +91,16 @@ def _test(search: Search, folder: Path | None) -> None:
         assert folder is not None
         with replacing(folder / MODEL_FILE) as draft:
             draft.write_bytes(model)
+        journal.note("model", crc32(model))
 
     jobs = []
     if not search.passed(best) or (folder and not (folder / MODEL_FILE).exists()):
         jobs.append(search.test(best, keep if folder else None))
+    elif folder and journal.notes.get("model") not in (
+        None,
+        crc32((folder / MODEL_FILE).read_bytes()),
+    ):
+        raise InputError(f"{folder / MODEL_FILE} is not this sweep's model. Move it elsewhere.")
     if not search.passed(None):
         jobs.append(search.test(None))
     search.executor.drive(jobs)

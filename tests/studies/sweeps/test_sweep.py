@@ -332,3 +332,13 @@ def test_a_shipped_sweep_is_valid_and_is_its_boosters_default_space(file):
     if file.stem != "default":
         bare = SweepConfig(model={"booster": file.stem})
         assert plan_sweep(bare, plan.problem.data).config.space == config.space
+
+
+def test_a_sweep_does_not_pass_another_file_off_as_its_model(tmp_path):
+    config = {"dataset": "diabetes", "space": {"max_depth": [1]}, "folds": 1, "trials": 1}
+    config |= {"out": tmp_path, "workers": 1, "track": False, "progress": False}
+    model = sweep(**config).folder / "model.gbb"
+    model.write_bytes(b"mine")
+    with pytest.raises(InputError, match="not this sweep's model"):
+        sweep(**config)
+    assert model.read_bytes() == b"mine"

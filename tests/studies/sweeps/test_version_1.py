@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,7 @@ def test_an_old_sweep_opens_whole(name, tmp_path):
     ("name", "spelt_out", "reason"),
     [
         ("plain", ["model", "space"], "scored .* and now"),
-        ("plain", [], "another space"),
+        ("plain", [], "scored .* and now"),
         ("gaussian", [], "another metric"),
     ],
 )
@@ -64,3 +65,23 @@ def test_an_old_sweep_takes_no_trials_of_other_code(name, spelt_out, reason, tmp
     with pytest.raises(InputError, match="changed: seed"):
         sweep(about["config"], out=tmp_path, seed=1, **QUIET)
     assert record(folder) == stored
+
+
+def test_an_old_sweep_opens_when_other_features_are_read_from_its_data(tmp_path, capsys):
+    about, folder = unpacked("plain", tmp_path)
+    best, data = yaml.safe_load((folder / "best.yaml").read_text()), load_dataset("diabetes")
+    with pytest.raises(InputError, match="changed: data"):
+        sweep(about["config"], data=replace(data, y=2 * data.y), out=tmp_path, **QUIET)
+    fewer = replace(data, X=data.X[:, 1:])
+    assert (
+        sweep(about["config"], data=fewer, out=tmp_path, **QUIET).test_score == best["test_score"]
+    )
+    assert "other features are now read" in capsys.readouterr().err
+    with pytest.raises(InputError, match="takes no new trials"):
+        sweep(about["config"], data=fewer, out=tmp_path, trials=5, **QUIET)
+
+
+def test_an_old_sweep_whose_scores_come_out_goes_on_in_its_own_space(tmp_path):
+    about, folder = unpacked("plain", tmp_path)
+    result = sweep(about["config"], out=tmp_path, trials=len(record(folder)) + 1, **QUIET)
+    assert result.trials["reg_lambda"].is_not_null().all()
