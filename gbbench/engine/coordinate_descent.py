@@ -1,31 +1,35 @@
 """One pass of coordinate descent over dense or sparse columns, on a quadratic model of the loss."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gbbench.data.encoding.matrix import Stream, is_sparse
+from gbbench.data.encoding.matrix import Matrix, Stream
 from gbbench.data.rows import on_disk, take_rows
 from gbbench.engine.binning.dense import SAMPLE_ROWS
 from gbbench.jit import inlined, kernel
-from gbbench.jit.intrinsics import add_unordered, flat, prefetch, wide
+from gbbench.jit.arrays import Array, Array2D, int64
+from gbbench.jit.intrinsics import add_unordered, flat, prefetch
 from gbbench.model.linear import design
 from gbbench.trees.blocks import in_memory_parts, transpose
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Rule = tuple[float, float, float]  # the learning rate, and λ and α times the total weight
 _AHEAD = 32
 
 
 class SparseColumns(NamedTuple):
-    starts: np.ndarray
-    rows: np.ndarray  # and some zeros to look ahead into
-    values: np.ndarray
+    starts: Array[int]
+    rows: Array[int]  # and some zeros to look ahead into
+    values: Array[float]
 
 
 @np.errstate(all="ignore")
 def means_and_centres(
-    X: Any, n_levels: np.ndarray, weight: np.ndarray | None
+    X: Matrix, n_levels: np.ndarray, weight: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each number's mean, from an even sample of the rows, and what to subtract from it.
 
@@ -34,7 +38,7 @@ def means_and_centres(
     """
     step = 1 + (X.shape[0] - 1) // SAMPLE_ROWS
     weight = np.ones(len(range(0, X.shape[0], step))) if weight is None else weight[::step]
-    if is_sparse(X):
+    if not isinstance(X, np.ndarray | Stream):
         sample = X[::step] if step > 1 else X
         values, weights = sample.data, np.repeat(weight, np.diff(sample.indptr))
         total = partial(np.bincount, sample.indices, minlength=X.shape[1])
@@ -52,7 +56,7 @@ def means_and_centres(
 
 
 def design_columns(
-    X: Any, n_levels: np.ndarray, means: np.ndarray, centres: np.ndarray
+    X: Matrix, n_levels: np.ndarray, means: np.ndarray, centres: np.ndarray
 ) -> np.ndarray | SparseColumns:
     """The design matrix less `centres`, stored by column. That of streamed numbers is on disk."""
     parts = ((start, design(part, n_levels, means)) for start, part in in_memory_parts(X))
@@ -70,7 +74,7 @@ def design_columns(
     return columns
 
 
-def _sparse_columns(blocks: list[Any], centres: np.ndarray) -> SparseColumns:
+def _sparse_columns(blocks: "list[csr_array]", centres: np.ndarray) -> SparseColumns:
     """In the narrowest types that lose nothing, since a sweep's time follows its bytes."""
     from scipy.sparse import csr_array, vstack
 
@@ -108,7 +112,7 @@ def sweep(
 
 
 @inlined
-def _step(coefficient: Any, gradient: Any, curvature: Any, rule: Any) -> Any:
+def _step(coefficient: float, gradient: float, curvature: float, rule: Rule) -> float:
     rate, l2, l1 = rule
     if curvature + l2 <= 0:
         return 0.0
@@ -118,7 +122,9 @@ def _step(coefficient: Any, gradient: Any, curvature: Any, rule: Any) -> Any:
 
 
 @kernel
-def _step_bias(statistics: Any, rule: Any, steps: Any, direction: Any) -> None:
+def _step_bias(
+    statistics: Array2D[float], rule: Rule, steps: Array[float], direction: Array[float]
+) -> None:
     pairs, gradient, curvature = flat(statistics, 0), 0.0, 0.0
     for i in range(len(direction)):
         gradient = add_unordered(gradient, pairs[2 * i])
@@ -130,7 +136,13 @@ def _step_bias(statistics: Any, rule: Any, steps: Any, direction: Any) -> None:
 
 @kernel
 def _sweep_dense(
-    columns: Any, g: Any, h: Any, coefficients: Any, rule: Any, steps: Any, direction: Any
+    columns: Array2D[float],
+    g: Array[float],
+    h: Array[float],
+    coefficients: Array[float],
+    rule: Rule,
+    steps: Array[float],
+    direction: Array[float],
 ) -> None:
     """One pass over the rows both applies a column's step and sums up the next column."""
     step, previous = 0.0, columns[0]
@@ -148,33 +160,30 @@ def _sweep_dense(
 
 @kernel
 def _sweep_sparse(
-    columns: Any,
-    statistics: Any,
-    coefficients: Any,
-    rule: Any,
-    steps: Any,
-    direction: Any,
-    scratch: Any,
+    columns: SparseColumns,
+    statistics: Array2D[float],
+    coefficients: Array[float],
+    rule: Rule,
+    steps: Array[float],
+    direction: Array[float],
+    scratch: Array2D[float],
 ) -> None:
     """A row's (gradient, curvature, move) lie together, so that an entry reads one place."""
     (starts, rows, values), pairs, state = columns, flat(statistics, 0), flat(scratch, 0)
     for i in range(len(direction)):
-        state[3 * i], state[3 * i + 1], state[3 * i + 2] = (
-            pairs[2 * i],
-            pairs[2 * i + 1],
-            direction[i],
-        )
+        state[3 * i], state[3 * i + 1] = pairs[2 * i], pairs[2 * i + 1]
+        state[3 * i + 2] = direction[i]
     for j in range(len(starts) - 1):
         n, at, x = starts[j + 1] - starts[j], flat(rows, starts[j]), flat(values, starts[j])
         gradient, change, curvature = 0.0, 0.0, 0.0
         for k in range(n):
-            prefetch(state, 3 * wide(at[k + _AHEAD]))
-            row = flat(state, 3 * wide(at[k]))
+            prefetch(state, 3 * int64(at[k + _AHEAD]))
+            row = flat(state, 3 * int64(at[k]))
             bend = x[k] * row[1]
             gradient, change = gradient + x[k] * row[0], change + bend * row[2]
             curvature += bend * x[k]
         steps[j] = step = _step(coefficients[j], gradient + change, curvature, rule)
         for k in range(n if step != 0 else 0):
-            state[3 * wide(at[k]) + 2] += step * x[k]
+            state[3 * int64(at[k]) + 2] += step * x[k]
     for i in range(len(direction)):
         direction[i] = state[3 * i + 2]

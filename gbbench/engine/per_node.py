@@ -1,86 +1,96 @@
-"""A splitter in plain NumPy. The same grower runs it, uncompiled: slow, but open to any idea."""
+"""A split finder in plain NumPy. The same grower runs it uncompiled: slow, but open to any idea."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Self, cast
 
 import numpy as np
 
+from gbbench.data.encoding.matrix import Matrix, Stream
 from gbbench.engine.growing.best_cut import best_cut
-from gbbench.engine.growing.state import COUNT, GRADIENT, WEIGHT
-from gbbench.engine.growing.table import Table
-from gbbench.jit import kernel
-from gbbench.jit.intrinsics import flat
-from gbbench.trees.blocks import by_column
+from gbbench.engine.growing.split_finder import SplitFinder, Task, TrainingTable
+from gbbench.engine.growing.state import COUNT, GRADIENT, WEIGHT, GrowerState
+from gbbench.jit import kernel, resolved
+from gbbench.jit.references import by_reference
+from gbbench.trees.blocks import Columns, by_column
 from gbbench.trees.routing import goes_right
 
 Thresholds = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
 
 
 @kernel
-def _best_cut(work: Any, index: int, f: int, m: int) -> None:
-    about = work.rules[0], work.branches[index], work.features[f]
-    work.merits[f] = best_cut(*about, work.sums[0], work.keys[0], m, flat(work.levels, 0), 0)
+def _best_cut(state: GrowerState, index: int, f: int, m: int) -> None:
+    state.scratch.net_gains[f] = best_cut(by_reference(state), state.tree.nodes[index], f, m, 0)
 
 
-class PlainTable(Table):
+class PlainTable(TrainingTable):
     compiled = False
 
-    def __init__(self, X: Any, n_levels: np.ndarray, thresholds: Thresholds) -> None:
-        self.routing, self.thresholds = by_column(X), thresholds
-        self._sparse = None if isinstance(X, np.ndarray) else X.tocsc()
-        self.most_groups = X.shape[0] + 1
+    def __init__(self, X: Matrix, thresholds: Thresholds) -> None:
+        self.routing, self.thresholds, self.most_groups = by_column(X), thresholds, X.shape[0] + 1
+        self._sparse = None if isinstance(X, np.ndarray | Stream) else X.tocsc()
 
     def column(self, f: int) -> np.ndarray:
         if self._sparse is None:
-            return self.routing.array[f]
+            return cast(Columns, self.routing).array[f]
         return self._sparse[:, [f]].toarray()[:, 0]
 
-    def state(self, rules: Any, slots: int) -> tuple["PlainSplitter", int]:
-        return PlainSplitter(self), 4
+    def finder(self, state: GrowerState, most_slots: int) -> SplitFinder:
+        return PlainFinder(self, state)
 
 
-class PlainSplitter:
-    def __init__(self, table: PlainTable) -> None:
-        self._table = table
+class PlainFinder:
+    n_slots = 4  # it keeps no histograms, and the grower needs no more
+
+    def __init__(self, table: PlainTable, state: GrowerState) -> None:
+        self._table, self._best_cut = table, resolved(_best_cut, state, 0, 0, 0)
         self._cuts: dict[int, np.ndarray] = {}
 
-    def begin(self, work: Any) -> None:
+    def start_tree(self, state: GrowerState) -> None:
         pass
 
-    def search(self, work: Any, index: int) -> None:
-        rules, branch = work.rules[0], work.branches[index]
-        rows = work.rows[branch.start : branch.stop]
-        gradient, weight = work.statistics[rows].T
-        outputs = work.outputs[rows] if len(work.outputs) else 0
-        rng = np.random.default_rng(branch.path)
-        for f in work.chosen[rules.first_chosen : rules.last_chosen].tolist():
+    def sum_node(self, state: GrowerState, index: int) -> None:
+        pass
+
+    def find_cuts(self, state: GrowerState, index: int) -> None:
+        tree, node, scratch = state.tree, state.tree.nodes[index], state.scratch
+        rows = np.asarray(tree.rows[node.start : node.stop])
+        gradient, weight = np.asarray(tree.statistics)[rows].T
+        outputs = np.asarray(tree.outputs)[rows] if len(tree.outputs) else 0
+        rng, cursors = np.random.default_rng(node.seed), scratch.cursors
+        for f in map(int, scratch.chosen[cursors.first_chosen : cursors.last_chosen]):
             x = self._table.column(f)[rows].astype(np.float64)
             known, keys = ~np.isnan(x), np.zeros(len(x), np.int64)
-            if work.features[f].n_levels:
+            if state.rules.features[f].n_levels:
                 keys[known] = x[known] + 1
             elif known.any():
                 cuts = self._table.thresholds(x[known], gradient[known], weight[known], rng)
                 keys[known], self._cuts[f] = np.searchsorted(cuts, x[known]) + 1, cuts
             present, groups = np.unique(np.append(keys, 0), return_inverse=True)
-            sums = np.zeros((GRADIENT + rules.n_outputs, len(present)))
+            sums = np.zeros((GRADIENT + state.rules.n_outputs, m := len(present)))
             for row, values in (WEIGHT, weight), (COUNT, 1.0), (GRADIENT + outputs, gradient):
-                np.add.at(sums.ravel(), row * len(present) + groups[:-1], values)
-            work.sums[0, :-1, : len(present)] = sums.cumsum(axis=1)
-            work.keys[0, : len(present)] = present
-            _best_cut(work, int(index), f, len(present))
+                np.add.at(sums.ravel(), row * m + groups[:-1], values)
+            np.asarray(scratch.sums)[0, :, :m] = sums.cumsum(axis=1)
+            np.asarray(scratch.keys)[0, :m] = present
+            self._best_cut(state, int(index), f, m)
 
-    def settle(self, work: Any, index: int) -> None:
-        branch = work.branches[index]
-        middle = (branch.cut + branch.beyond - 1) // 2
-        branch.threshold = self._cuts[branch.feature][middle - 1] if branch.beyond else np.inf
+    def set_threshold(self, state: GrowerState, index: int) -> None:
+        node = state.tree.nodes[index]
+        middle = (node.cut + node.next_key - 1) // 2
+        node.threshold = self._cuts[node.feature][middle - 1] if node.next_key else np.inf
 
-    def label(self, work: Any) -> bool:
+    def partition(self, state: GrowerState, index: int) -> int:
+        node = state.tree.nodes[index]
+        rows = np.asarray(state.tree.rows[node.start : node.stop])
+        values, places = np.unique(self._table.column(node.feature)[rows], return_inverse=True)
+        right = np.array([goes_right(node, state.tree.sets, np.float64(x)) for x in values])
+        rows[:] = rows[np.argsort(right[places], kind="stable")]
+        return node.start + int(np.count_nonzero(~right[places]))
+
+    def assign_leaves(self, state: GrowerState) -> bool:
         return False
 
-    def divide(self, work: Any, index: int) -> int:
-        branch = work.branches[index]
-        rows = work.rows[branch.start : branch.stop]
-        values, places = np.unique(self._table.column(branch.feature)[rows], return_inverse=True)
-        right = np.array([goes_right(branch, work.sets, np.float64(x)) for x in values])
-        rows[:] = rows[np.argsort(right[places], kind="stable")]
-        return branch.start + np.count_nonzero(~right[places])
+    def perform(self, state: GrowerState, task: Task) -> None:
+        raise NotImplementedError  # it runs on one thread, and posts no job
+
+    def for_worker(self, worker: int) -> Self:
+        return self

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from gbbench.data.encoding.matrix import Matrix, Stream, is_sparse
 from gbbench.engine.binning.dense import Proposer
 from gbbench.engine.binning.sparse import SparseKeys
-from gbbench.engine.growing.table import Table
+from gbbench.engine.growing.split_finder import TrainingTable
 from gbbench.engine.histograms.table import ProposedEachTree, binned_table
 from gbbench.engine.per_node import PlainTable
 from gbbench.engine.presorted.table import SortedTable, check_size
@@ -21,7 +21,7 @@ def table_for(
     weight: np.ndarray | None,
     max_bin: int,
     threads: int,
-) -> Table:
+) -> TrainingTable:
     per_node = splitter.defines("thresholds")
     exact = splitter.every_gap and not splitter.defines("cuts")
     if isinstance(X, Stream) and (per_node or exact or splitter.every_tree):
@@ -29,7 +29,7 @@ def table_for(
             f"The {splitter.label} splitter needs all rows in memory; hist can train on a stream."
         )
     if per_node:
-        return PlainTable(X, n_levels, lambda *node: _tidy(splitter, splitter.thresholds(*node)))
+        return PlainTable(X, lambda *node: _tidy(splitter, splitter.thresholds(*node)))
     if exact:
         check_size(X)
         if is_sparse(X):

@@ -8,7 +8,7 @@ import numpy as np
 from gbbench.criteria.base import Criterion
 from gbbench.data.encoding.schema import Schema
 from gbbench.engine.growing.constraints import Constraints
-from gbbench.engine.growing.table import Table
+from gbbench.engine.growing.split_finder import TrainingTable
 from gbbench.engine.growing.tree_grower import TreeGrower, TreeGrowers
 from gbbench.settings import Settings
 
@@ -22,7 +22,7 @@ def are_close(weights: np.ndarray) -> bool:
 
 @dataclass(frozen=True)
 class TreeSetup:
-    table: Table
+    table: TrainingTable
     schema: Schema
     settings: Settings
     criterion: Criterion

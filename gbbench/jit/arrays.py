@@ -12,6 +12,7 @@ import numpy as np
 T = TypeVar("T")
 Int32 = Annotated[int, np.int32]
 
+# NumPy's conversions. `int64` keeps an index from an unsigned array in plain signed arithmetic.
 int32, int64, uint8, uint32, uint64 = cast(
     list[Callable[[float], int]], [np.int32, np.int64, np.uint8, np.uint32, np.uint64]
 )

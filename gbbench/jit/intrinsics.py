@@ -18,13 +18,12 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import type_callable
 
-from gbbench.jit.arrays import Array, Array2D, Pointer, T, float64, int64
+from gbbench.jit.arrays import Array, Array2D, Pointer, T, float64
 from gbbench.jit.linking import Call, Emitter, Function, lower
 
 F = TypeVar("F", bound=Function)
 CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 LINE = 64  # bytes in a cache line
-wide = int64  # keeps an index from a narrow or unsigned array in plain signed arithmetic
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 _atomically = Lock()
 

@@ -1,5 +1,7 @@
 """Named tuples that kernels pass on as one pointer. Numba would copy them whole at every call."""
 
+from zlib import crc32
+
 from llvmlite import ir
 from numba import types
 from numba.core.base import BaseContext
@@ -16,7 +18,8 @@ from gbbench.jit.linking import template_for
 class _Reference(types.Type):
     def __init__(self, target: types.BaseNamedTuple) -> None:
         self.target = target
-        super().__init__(name=f"Reference({target})")
+        # Spelt out, the fields' types would fill every symbol and error message.
+        super().__init__(name=f"{target.instance_class.__name__}_{crc32(str(target).encode()):x}")
 
     @property
     def key(self) -> types.Type:

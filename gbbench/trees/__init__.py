@@ -1,1 +1,1 @@
-"""Growing, storing, predicting and explaining trees."""
+"""The stored tree, prediction and SHAP values."""

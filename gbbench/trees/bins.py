@@ -1,12 +1,11 @@
 """Turning numbers into bins. Bin 0 is for missing values."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from gbbench.jit import inlined, kernel
-from gbbench.jit.arrays import float64
+from gbbench.jit.arrays import Array, Array2D, Pointer, float64, int64
 from gbbench.jit.intrinsics import flat
 from gbbench.jit.simd import WIDTH, count_leading, load
 
@@ -14,14 +13,14 @@ _PADDING = np.full(WIDTH, np.inf)
 
 
 @inlined
-def midpoint(lower: Any, upper: Any) -> Any:
+def midpoint(lower: float, upper: float) -> float:
     """The threshold between two neighbouring values: the middle, or else the lower one."""
     middle = 0.5 * lower + 0.5 * upper
     return middle if lower <= middle < upper else lower
 
 
 @kernel
-def _write_midpoints(values: Any, cuts: Any) -> None:
+def _write_midpoints(values: Array[float], cuts: Array[float]) -> None:
     for k in range(len(cuts)):
         cuts[k] = midpoint(values[k], values[k + 1])
 
@@ -51,7 +50,14 @@ class Cuts:
 
 
 @inlined
-def _search(column: Any, n: Any, cuts: Any, last: Any, bins: Any, scratch: Any) -> None:
+def _search(
+    column: Pointer[float],
+    n: int,
+    cuts: Pointer[float],
+    last: int,
+    bins: Pointer[int],
+    scratch: Array[float],
+) -> None:
     """One vector compare finds a value's sixteenth of the cuts, and another its place there."""
     step = last // WIDTH + 1
     for j in range(WIDTH):
@@ -70,14 +76,20 @@ def _search(column: Any, n: Any, cuts: Any, last: Any, bins: Any, scratch: Any) 
 
 @kernel
 def _assign(
-    columns: Any, n: int, cuts: Any, starts: Any, n_levels: Any, bins: Any, at: int, scratch: Any
+    columns: Array2D[float],
+    n: int,
+    cuts: Array[float],
+    starts: Array[int],
+    n_levels: Array[int],
+    bins: Array2D[int],
+    at: int,
+    scratch: Array[float],
 ) -> None:
     for f in range(len(n_levels)):
         column, target = flat(columns, f * columns.shape[1]), flat(bins, f * bins.shape[1] + at)
         if n_levels[f]:
             for i in range(n):
-                target[i] = np.int64(column[i]) + 1 if column[i] < n_levels[f] else 0
+                target[i] = int64(column[i]) + 1 if column[i] < n_levels[f] else 0
         else:
-            _search(
-                column, n, flat(cuts, starts[f]), starts[f + 1] - starts[f] - 1, target, scratch
-            )
+            last = starts[f + 1] - starts[f] - 1
+            _search(column, n, flat(cuts, starts[f]), last, target, scratch)

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gbbench.jit.intrinsics import LINE
 from gbbench.threads import row_parts, thread_map
 from gbbench.trees.bins import Cuts
-from gbbench.trees.blocks import BLOCK_ROWS, Columns, aligned, for_each_block
-from gbbench.trees.routing import add_trees, scratch, write_leaves
+from gbbench.trees.blocks import BLOCK_ROWS, Columns, Routable, aligned, for_each_block
+from gbbench.trees.routing import PackedTrees, add_trees, scratch, write_leaves
 from gbbench.trees.tree import NODE, Tree
 
 # Binning a batch first pays off when there are enough rows, and enough splits to sweep.
@@ -26,11 +27,13 @@ def _narrowed(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return features, narrow
 
 
-def find_leaves(tree: Tree, X: Any, threads: int = 1, out: np.ndarray | None = None) -> np.ndarray:
+def find_leaves(
+    tree: Tree, X: Routable, threads: int = 1, out: np.ndarray | None = None
+) -> np.ndarray:
     """The node at which each row ends."""
     leaves = np.empty(X.shape[0], np.uint32) if out is None else out
 
-    def route(columns: Any, start: int, nodes: np.ndarray, target: np.ndarray) -> None:
+    def route(columns: np.ndarray, start: int, nodes: np.ndarray, target: np.ndarray) -> None:
         write_leaves(columns, start, nodes, tree.categories, target, *scratch())
 
     if isinstance(X, Columns):
@@ -46,11 +49,11 @@ def find_leaves(tree: Tree, X: Any, threads: int = 1, out: np.ndarray | None = N
     return leaves
 
 
-def _joined(arrays: list[Any], dtype: Any) -> np.ndarray:
+def _joined(arrays: list[np.ndarray], dtype: DTypeLike) -> np.ndarray:
     if len(arrays) == 1 and arrays[0].flags.carray:
         return arrays[0]
     # np.concatenate compares structured dtypes field by field, which is slow.
-    return np.frombuffer(bytearray().join(arrays), dtype)
+    return np.frombuffer(bytearray().join(cast("list[bytes]", arrays)), dtype)
 
 
 def _own_cuts(nodes: np.ndarray, n_features: int) -> Cuts | None:
@@ -82,13 +85,12 @@ class Forest:
             n_words += len(tree.categories)
         self._nodes = _joined([tree.nodes for tree in trees], NODE)
         self._rows_seen = 0
-        self._rest = (
-            _joined([tree.categories for tree in trees], np.uint32),
-            _joined([np.ascontiguousarray(tree.values, float) for tree in trees], float).reshape(
-                n_nodes, -1
-            ),
-            np.array(layout, np.int64),
-            np.array(weights, np.float64),
+        values = _joined([np.ascontiguousarray(tree.values, float) for tree in trees], float)
+        self._packed = PackedTrees(
+            categories=_joined([tree.categories for tree in trees], np.uint32),
+            values=values.reshape(n_nodes, -1),
+            layout=np.array(layout, np.int64),
+            weights=np.array(weights, np.float64),
         )
 
     @cached_property
@@ -100,11 +102,11 @@ class Forest:
         features, nodes = self._narrow
         return _own_cuts(nodes, len(features)) if len(features) else None
 
-    def add_to(self, raw: np.ndarray, X: Any, threads: int = 1) -> None:
+    def add_to(self, raw: np.ndarray, X: Routable, threads: int = 1) -> None:
         """Add each tree's weighted values, in order, to `raw` (outputs x rows)."""
 
-        def add(nodes: np.ndarray, columns: Any, start: int, stop: int, offset: int) -> None:
-            add_trees(columns, start, stop, (nodes, *self._rest), raw, offset, *scratch())
+        def add(nodes: np.ndarray, columns: np.ndarray, start: int, stop: int, offset: int) -> None:
+            add_trees(columns, start, stop, nodes, self._packed, raw, offset, *scratch())
 
         if isinstance(X, Columns):
             parts = row_parts(X.shape[0], threads)

@@ -5,72 +5,94 @@ vector compares, which costs less than following any one row; the rows then walk
 Columns hold either numbers, with NaN for missing, or training bins, with 0 for missing.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from gbbench.jit import inlined, kernel, routine
-from gbbench.jit.arrays import uint8
-from gbbench.jit.intrinsics import LINE, flat, largest_integer, on_a_line, round_down, wide
+from gbbench.jit.arrays import Array, Array2D, Pointer, float64, int32, int64, uint8, uint32, uint64
+from gbbench.jit.intrinsics import LINE, flat, largest_integer, on_a_line, round_down
 from gbbench.jit.simd import where
 from gbbench.trees.blocks import BLOCK_ROWS
-from gbbench.trees.tree import in_set
+from gbbench.trees.tree import Node, in_set
 
 _FEWEST_ROWS_TO_SWEEP = 32
 _SWEPT_WORDS = 2  # larger sets of levels are looked up row by row
 _ROW_BITS, _ROW = 16, 0xFFFF  # a walker is its node, above its row in the block
 
 
+class PackedTrees(NamedTuple):
+    categories: Array[int]
+    values: Array2D[float]  # nodes x outputs
+    layout: Array2D[int]  # trees x (first node, first word of `categories`, first output)
+    weights: Array[float]
+
+
+class _Block(NamedTuple):
+    cells: Pointer[float]
+    stride: int  # from one column to the next
+    n_rows: int
+    near: Pointer[int]  # scratch: each row's node during the sweep
+    walkers: Pointer[int]  # scratch
+
+
 @inlined
-def _is_bin(value: Any) -> Any:
+def _is_bin(value: float) -> bool:
     return largest_integer(value) > 0
 
 
 @inlined
-def _is_missing(value: Any) -> Any:
+def _is_missing(value: float) -> bool:
     return value == 0 if _is_bin(value) else value != value
 
 
 @inlined
-def _limit(node: Any, like: Any) -> Any:
-    return np.float64(node.cut) if _is_bin(like) else node.threshold
+def _limit(node: Node, like: float) -> float:
+    return float64(node.cut) if _is_bin(like) else node.threshold
 
 
 @inlined
-def goes_right(node: Any, categories: Any, value: Any) -> Any:
+def goes_right(node: Node, categories: Pointer[int], value: float) -> bool:
     missing = _is_missing(value)
     if node.set_size == 0:
         return (value > _limit(node, value)) | (missing & (not node.missing_left))
-    level = -1 if missing else wide(value) - _is_bin(value)
+    level = -1 if missing else int64(value) - _is_bin(value)
     return in_set(node, categories, level) == node.missing_left
 
 
 @inlined
-def _is_sweepable(node: Any) -> Any:
+def _is_sweepable(node: Node) -> bool:
     return 0 <= node.set_size <= _SWEPT_WORDS
 
 
 @inlined
-def can_sweep(nodes: Any, n_nodes: Any) -> Any:
+def can_sweep(nodes: Array[Node]) -> bool:
     """False if a large set of levels would make the rows walk this tree one by one."""
     sweepable = True
-    for index in range(n_nodes):
+    for index in range(len(nodes)):
         sweepable &= _is_sweepable(nodes[index])
     return sweepable
 
 
 @inlined
-def _sweep(node: Any, index: Any, categories: Any, column: Any, n: Any, near: Any) -> None:
+def _sweep(
+    node: Node,
+    index: int,
+    categories: Pointer[int],
+    column: Pointer[float],
+    n: int,
+    near: Pointer[int],
+) -> None:
     """Move every row that is at this node to one of its children."""
     here, left, right = uint8(index), uint8(node.left), uint8(node.left + 1)
     if node.set_size == 0:
         missing_right = not node.missing_left
         # To send bin 0 right, all bins go down by one, and it wraps round.
-        shift = wide(missing_right & _is_bin(column[0]))
+        shift = int64(missing_right & _is_bin(column[0]))
         limit = round_down(_limit(node, column[0]) - shift, column[0])
         for i in range(n):
             if _is_bin(column[i]):
-                beyond = (wide(column[i]) - shift) & largest_integer(column[i]) > limit
+                beyond = (int64(column[i]) - shift) & largest_integer(column[i]) > limit
             else:
                 beyond = (column[i] > limit) | (_is_missing(column[i]) & missing_right)
             place = near[i]
@@ -78,20 +100,19 @@ def _sweep(node: Any, index: Any, categories: Any, column: Any, n: Any, near: An
         return
     usual, against = (left, right) if node.missing_left else (right, left)
     for word in range(node.set_size):
-        members, first = categories[node.set_start + word], np.int32(32 * word + _is_bin(column[0]))
+        members, first = categories[node.set_start + word], int32(32 * word + _is_bin(column[0]))
         otherwise = usual if word == node.set_size - 1 else here
         for i in range(n):
-            bit = np.uint32(np.int32(column[i] if column[i] == column[i] else -1) - first)
-            member = (bit < 32) & (np.uint32(members >> (bit & np.uint32(31))) & np.uint32(1) != 0)
+            bit = uint32(int32(column[i] if column[i] == column[i] else -1) - first)
+            member = (bit < 32) & (uint32(members >> (bit & uint32(31))) & uint32(1) != 0)
             near[i] = (against if member else otherwise) if near[i] == here else near[i]
 
 
 @routine
-def _descend(
-    columns: Any, start: Any, n: Any, nodes: Any, categories: Any, at: Any, near: Any, walkers: Any
-) -> None:
-    """Put the leaves of `n` rows in `at`. `near` and `walkers` are scratch."""
-    stride, cells, reached = columns.shape[1], flat(columns, start), flat(near, BLOCK_ROWS)
+def _descend(block: _Block, nodes: Array[Node], categories: Pointer[int], at: Pointer[int]) -> None:
+    """Put the leaves of the block's rows in `at`."""
+    cells, stride, n, near, _ = block
+    reached = flat(near, BLOCK_ROWS)
     if n == 1:  # lists of rows cost more than one row's whole walk
         leaf = 0
         while nodes[leaf].left != 0:
@@ -117,24 +138,23 @@ def _descend(
     for i in range(n):
         at[i] = near[i]
     if unfinished:
-        _walk(cells, stride, n, nodes, categories, at, walkers)
+        _walk(block, nodes, categories, at)
 
 
 @inlined
-def _walk(
-    cells: Any, stride: Any, n: Any, nodes: Any, categories: Any, at: Any, walkers: Any
-) -> None:
+def _walk(block: _Block, nodes: Array[Node], categories: Pointer[int], at: Pointer[int]) -> None:
     """All rows take a step, then those at a leaf drop out. Short loops overlap more rows."""
+    cells, stride, n, _, walkers = block
     for i in range(n):
-        walkers[i] = wide(at[i]) << _ROW_BITS | i
+        walkers[i] = int64(at[i]) << _ROW_BITS | i
     while n:
         n_listed, n = n, 0
         for k in range(n_listed):
             walker = walkers[n] = walkers[k]
             at[walker & _ROW] = walker >> _ROW_BITS
-            n += nodes[np.uint64(walker >> _ROW_BITS)].left != 0
+            n += nodes[uint64(walker >> _ROW_BITS)].left != 0
         for k in range(n):
-            node, i = nodes[np.uint64(walkers[k] >> _ROW_BITS)], walkers[k] & _ROW
+            node, i = nodes[uint64(walkers[k] >> _ROW_BITS)], walkers[k] & _ROW
             child = node.left + goes_right(node, categories, cells[node.feature * stride + i])
             walkers[k] = child << _ROW_BITS | i
 
@@ -145,29 +165,42 @@ def scratch() -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def write_leaves(
-    columns: Any, start: int, nodes: Any, categories: Any, leaves: Any, near: Any, walkers: Any
+    columns: Array2D[float],
+    start: int,
+    nodes: Array[Node],
+    categories: Array[int],
+    leaves: Array[int],
+    near: Array[int],
+    words: Array[int],
 ) -> None:
     for first in range(0, len(leaves), BLOCK_ROWS):
-        n = min(BLOCK_ROWS, len(leaves) - first)
-        tree = nodes, flat(categories, 0)
-        scratch = on_a_line(near), flat(walkers, 0)
-        _descend(columns, start + first, n, *tree, flat(leaves, first), *scratch)
+        cells, n = flat(columns, start + first), min(BLOCK_ROWS, len(leaves) - first)
+        block = _Block(cells, columns.shape[1], n, on_a_line(near), flat(words, 0))
+        _descend(block, nodes, flat(categories, 0), flat(leaves, first))
 
 
 @kernel
 def add_trees(
-    columns: Any, start: int, stop: int, packed: Any, raw: Any, offset: int, near: Any, ids: Any
+    columns: Array2D[float],
+    start: int,
+    stop: int,
+    nodes: Array[Node],
+    trees: PackedTrees,
+    raw: Array2D[float],
+    offset: int,
+    near: Array[int],
+    words: Array[int],
 ) -> None:
-    nodes, categories, values, layout, weights = packed
-    width, leaves = values.shape[1], flat(ids, 0)
+    categories, values, layout, weights = trees
+    width, leaves, walkers = values.shape[1], flat(words, 0), flat(words, BLOCK_ROWS)
     for first in range(start, stop, BLOCK_ROWS):
         n = min(BLOCK_ROWS, stop - first)
+        block = _Block(flat(columns, first), columns.shape[1], n, on_a_line(near), walkers)
         for t in range(len(weights)):
             root, weight = layout[t, 0], weights[t]
-            tree = nodes[root:], flat(categories, layout[t, 1])
-            _descend(columns, first, n, *tree, leaves, on_a_line(near), flat(ids, BLOCK_ROWS))
+            _descend(block, nodes[root:], flat(categories, layout[t, 1]), leaves)
             for k in range(width):
                 total = flat(raw, (layout[t, 2] + k) * raw.shape[1] + offset + first)
                 value = flat(values, root * width + k)
                 for i in range(n):
-                    total[i] += weight * value[wide(leaves[i]) * width]
+                    total[i] += weight * value[int64(leaves[i]) * width]

@@ -1,8 +1,11 @@
 """Sorting inside a kernel, with no branch that depends on the numbers."""
 
-from typing import Any
+from typing import TypeVar
+
+import numpy as np
 
 from gbbench.jit import inlined, routine
+from gbbench.jit.arrays import Pointer
 from gbbench.jit.intrinsics import flat
 from gbbench.jit.simd import WIDTH, lane, load, repeat, where
 
@@ -10,16 +13,17 @@ PLACE = (1 << 24) - 1  # the bits of a word that say where its number came from
 SPARE_WORDS = 256  # both of `sort`'s arrays need so many beyond their numbers
 _FEW_TO_SORT = 200
 _LARGEST = (1 << 63) - 1
+Words = TypeVar("Words", int, np.ndarray)
 
 
 @inlined
-def sortable(bits: Any, place: Any, room: Any) -> Any:
+def sortable(bits: Words, place: Words, room: int) -> Words:
     """A float64's bits, made to sort as the numbers do, with `place` instead of the finest."""
     return (bits ^ ((bits >> 63) & _LARGEST)) & ~room | place
 
 
 @routine
-def sort(words: Any, n: Any, ordered: Any) -> None:
+def sort(words: Pointer[int], n: int, ordered: Pointer[int]) -> None:
     """Order `n` sortable words, whose places rise, into `ordered`. `words` is used up."""
     if n <= _FEW_TO_SORT:  # counting the smaller ones has no branch, and is vectorised
         for k in range(n, n + WIDTH):

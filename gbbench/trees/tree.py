@@ -1,29 +1,26 @@
 """A fitted tree, as arrays."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from gbbench.jit import inlined
+from gbbench.jit.arrays import Int32, Pointer, Record, int64
 
 
-def record(**fields: Any) -> np.dtype:
-    """A dtype whose fields are attributes, in kernels and in plain Python alike."""
-    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+class Node(Record):
+    left: Int32  # the right child is left + 1; 0 at a leaf
+    feature: Int32  # that it splits on
+    threshold: float  # x <= threshold goes left
+    cut: Int32  # the threshold as a bin of the training table; not stored
+    set_start: Int32  # where this node's set of levels starts in Tree.categories
+    set_size: Int32  # 0: numeric. n > 0: a bit set of n words. n < 0: a list of -n levels
+    missing_left: bool  # the side that missing values take
+    gain: float  # before γ is subtracted
+    cover: float  # the sum of the Hessians or weights; exactly its children's sum
 
 
-NODE = record(
-    left=np.int32,  # the right child is left + 1; 0 at a leaf
-    feature=np.int32,
-    threshold=np.float64,  # x <= threshold goes left
-    cut=np.int32,  # the threshold as a bin of the training table; not stored
-    set_start=np.int32,  # where this node's set of levels starts in Tree.categories
-    set_size=np.int32,  # 0: numeric. n > 0: a bit set of n words. n < 0: a list of -n levels
-    missing_left=np.bool_,
-    gain=np.float64,  # before γ is subtracted
-    cover=np.float64,  # the sum of the Hessians or weights; exactly its children's sum
-)
+NODE = Node.dtype
 
 
 @dataclass(slots=True)
@@ -73,10 +70,10 @@ class Tree:
 
 
 @inlined
-def in_set(node: Any, categories: Any, level: Any) -> Any:
+def in_set(node: Node, categories: Pointer[int], level: int) -> bool:
     if node.set_size > 0:
         inside = (level >= 0) & (level >> 5 < node.set_size)
-        word = np.int64(categories[node.set_start + (level >> 5) * inside])
+        word = int64(categories[node.set_start + (level >> 5) * inside])
         return inside & ((word >> (level & 31)) & 1 == 1)
     found = False
     for at in range(node.set_start, node.set_start - node.set_size):

@@ -14,7 +14,7 @@ from scipy import sparse
 from gbbench import GBRegressor, threads
 from gbbench.boosters.gbtree import GBTree
 from gbbench.engine.growing import tree_grower
-from gbbench.engine.growing.state import GrowerState
+from gbbench.engine.growing.state import Scratch
 from gbbench.engine.growing.tree_grower import TreeGrower
 from gbbench.threads import CORES, thread_count
 
@@ -61,7 +61,7 @@ def test_a_table_too_wide_for_subtrees_gives_the_same_model(monkeypatch):
     one = GBRegressor(n_estimators=3, n_jobs=1).fit(TABLES["frame"], Y)
     monkeypatch.setattr(threads, "CORES", 3)
     monkeypatch.setattr(tree_grower, "_MOST_BYTES_FOR_SUBTREES", 0)
-    monkeypatch.delattr(GrowerState, "for_worker")
+    monkeypatch.delattr(Scratch, "for_worker")
     assert GBRegressor(n_estimators=3).fit(TABLES["frame"], Y).nodes().equals(one.nodes())
 
 

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
+from gbbench.data.encoding.matrix import Matrix
 from gbbench.data.rows import take_rows
 from gbbench.jit import kernel
+from gbbench.jit.arrays import Array
 from gbbench.jit.intrinsics import flat
 from gbbench.threads import thread_map
 from gbbench.trees.blocks import in_memory_parts
 
 SAMPLE_ROWS = 32_768  # a dense table's cuts are proposed from at most this many rows
 NO_CUTS = np.zeros(0)
+Distinct = tuple[np.ndarray, np.ndarray]  # a column's values, and the total weight of each
 
 
 @dataclass(frozen=True)
@@ -24,15 +27,17 @@ class Proposer:
 
 
 def dense_cuts(
-    X: Any, n_levels: np.ndarray, weight: Any, proposer: Proposer, threads: int
+    X: Matrix, n_levels: np.ndarray, weight: np.ndarray | None, proposer: Proposer, threads: int
 ) -> list[np.ndarray]:
-    n_rows, sample = X.shape[0], X
-    if n_rows > SAMPLE_ROWS or not isinstance(X, np.ndarray):
+    n_rows = X.shape[0]
+    if isinstance(X, np.ndarray) and n_rows <= SAMPLE_ROWS:
+        sample = X
+    else:
         rng = np.random.default_rng(0)
         rows = np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False, shuffle=False))
         sample = np.concatenate([part for _, part in in_memory_parts(take_rows(X, rows))])
         weight = None if weight is None else weight[rows]
-    few_valued: dict[int, Any] = {}
+    few_valued: dict[int, Distinct] = {}
 
     def cuts_of(f: int) -> np.ndarray:
         if n_levels[f]:
@@ -48,8 +53,7 @@ def dense_cuts(
     return cuts
 
 
-def _distinct(column: np.ndarray, weight: Any) -> tuple[np.ndarray, np.ndarray]:
-    """A column's distinct values, and the total weight of each."""
+def _distinct(column: np.ndarray, weight: np.ndarray | None) -> Distinct:
     if weight is None:
         values, weights = np.sort(column), np.ones(len(column))
     else:
@@ -61,7 +65,7 @@ def _distinct(column: np.ndarray, weight: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _merge_runs(ordered: Any, masses: Any) -> int:
+def _merge_runs(ordered: Array[float], masses: Array[float]) -> int:
     """Leave one of each value at the front, with the weight of its run. NaNs, last, are dropped."""
     values, weights = flat(ordered, 0), flat(masses, 0)
     n, previous, total = 0, np.nan, 0.0
@@ -75,12 +79,14 @@ def _merge_runs(ordered: Any, masses: Any) -> int:
     return n
 
 
-def _with_unsampled_values(X: Any, columns: dict[int, Any], threads: int) -> dict[int, Any]:
+def _with_unsampled_values(
+    X: Matrix, columns: dict[int, Distinct], threads: int
+) -> dict[int, Distinct]:
     """Few-valued columns get all their values, so that a rare flag is never lost to sampling."""
     found = {f: values for f, (values, _) in columns.items()}
     for _, part in in_memory_parts(X) if columns else ():
-        seen = thread_map(lambda f, rows=part: _distinct(rows[:, f], None)[0], [*found], threads)  # type: ignore[misc]
-        found = {f: np.union1d(found[f], values) for f, values in zip(found, seen, strict=True)}
+        seen = thread_map(partial(_distinct, weight=None), [part[:, f] for f in found], threads)
+        found = {f: np.union1d(found[f], new) for f, (new, _) in zip(found, seen, strict=True)}
     completed = {}
     for f, (values, weights) in columns.items():
         if len(found[f]) > len(values):

@@ -1,14 +1,18 @@
 """A CSR matrix's entries as bins or ranks."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gbbench.engine.binning.dense import Proposer
 from gbbench.jit import kernel
-from gbbench.jit.intrinsics import flat, wide
+from gbbench.jit.arrays import Array, int64
+from gbbench.jit.intrinsics import flat
 from gbbench.trees.bins import midpoints
 from gbbench.trees.sorting import sortable
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class SparseKeys:
@@ -18,7 +22,9 @@ class SparseKeys:
     once, since there may be far too many for a loop.
     """
 
-    def __init__(self, X: Any, weight: np.ndarray | None, proposer: Proposer | None) -> None:
+    def __init__(
+        self, X: "csr_array", weight: np.ndarray | None, proposer: Proposer | None
+    ) -> None:
         n_rows, n_features = self.shape = X.shape
         features = X.indices.astype(np.int32, copy=False)
         # One more entry stands for all the zeros of each column that has any.
@@ -57,7 +63,7 @@ class SparseKeys:
         self.features, self.keys = owners[:n_kept], keys[:n_kept]
 
 
-def _entry_weights(X: Any, weight: np.ndarray | None, with_zeros: np.ndarray) -> np.ndarray:
+def _entry_weights(X: "csr_array", weight: np.ndarray | None, with_zeros: np.ndarray) -> np.ndarray:
     """The weight of each entry's row, and then that of all the zeros of each column with any."""
     weight = np.ones(X.shape[0]) if weight is None else weight
     weights = np.repeat(weight, np.diff(X.indptr))
@@ -76,7 +82,14 @@ def _ascending(values: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _rank(values: Any, owners: Any, order: Any, keys: Any, n_values: Any, latest: Any) -> None:
+def _rank(
+    values: Array[float],
+    owners: Array[int],
+    order: Array[int],
+    keys: Array[int],
+    n_values: Array[int],
+    latest: Array[float],
+) -> None:
     """Number each feature's distinct values from 1, meeting the entries in increasing order."""
     for entry in order:
         f, value = owners[entry], values[entry]
@@ -86,20 +99,28 @@ def _rank(values: Any, owners: Any, order: Any, keys: Any, n_values: Any, latest
 
 
 @kernel
-def _list_distinct(values: Any, owners: Any, keys: Any, starts: Any, distinct: Any) -> None:
+def _list_distinct(
+    values: Array[float],
+    owners: Array[int],
+    keys: Array[int],
+    starts: Array[int],
+    out: Array[float],
+) -> None:
     for entry in range(len(keys)):
         if keys[entry]:
-            distinct[starts[owners[entry]] + keys[entry] - 1] = values[entry]
+            out[starts[owners[entry]] + keys[entry] - 1] = values[entry]
 
 
 @kernel
-def _drop_zeros(row_starts: Any, features: Any, keys: Any, zero_keys: Any) -> int:
+def _drop_zeros(
+    row_starts: Array[int], features: Array[int], keys: Array[int], zero_keys: Array[int]
+) -> int:
     """Close up the entries outside their feature's zero bin, in place, and count them."""
     owner_at, key_at, n_kept, start = flat(features, 0), flat(keys, 0), 0, 0
     for row in range(1, len(row_starts)):
         for entry in range(start, row_starts[row]):
             f, key = owner_at[entry], key_at[entry]
             owner_at[n_kept], key_at[n_kept] = f, key
-            n_kept += key != zero_keys[wide(f)]
+            n_kept += key != zero_keys[int64(f)]
         start, row_starts[row] = row_starts[row], n_kept
     return n_kept

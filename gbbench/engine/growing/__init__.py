@@ -1,1 +1,1 @@
-"""The one tree grower: which node is next, and which of its cuts wins."""
+"""The one tree grower: which node is next (growth), and where it is split (best_split)."""

@@ -1,154 +1,166 @@
 """Choosing one node's split: which features it may look at, and which of their cuts wins."""
 
-from typing import Any
-
 import numpy as np
 
+from gbbench.engine.growing.rules import Rules
 from gbbench.engine.growing.sampling import draw, keep_interacting, mix, sample_size
-from gbbench.engine.growing.split_finder import search, settle
-from gbbench.engine.growing.state import N_SET_WORDS
+from gbbench.engine.growing.split_finder import SplitFinder
+from gbbench.engine.growing.state import N_SET_WORDS, ROOT, GrowerState, GrowingNode
 from gbbench.jit import inlined
-from gbbench.jit.intrinsics import atomic_add, flat, wide
+from gbbench.jit.arrays import float64, int64, uint32
+from gbbench.jit.intrinsics import atomic_add, flat
 
-_TIE = 1e-6  # features whose merits are this close are equal
+_TIE = 1e-6  # features whose gains are this close are equal
 _LONGEST_LIST = 16
 _SAMPLE = 4096  # rows that tell a node's variance
 
 
 @inlined
-def has_room(rules: Any, branch: Any) -> Any:
-    return branch.depth < rules.max_depth and branch.weight >= 1.999999 * rules.min_weight
+def find_split(finder: SplitFinder, state: GrowerState, index: int) -> bool:
+    """Give a node its best split, and say whether it has one."""
+    rules, scratch, nodes = state.rules, state.scratch, state.tree.nodes
+    node, cursors, n = nodes[index], scratch.cursors, _allowed_features(state, index)
+    if len(scratch.levels):
+        node.copies = _count_copies(state, node)
+        # A deep tree's variance falls from node to node; a boosted tree's is best told at its root.
+        afresh = rules.cart or index == ROOT
+        node.chance_gain = _chance_gain(state, node) if afresh else nodes[ROOT].chance_gain
+    finder.sum_node(state, index)
+    size, winner, last = sample_size(rules.colsample_bynode, n), -1, 0
+    while winner < 0 and last < n and (rules.cart or last == 0):
+        first, last = last, min(n, last + size)
+        draw(rules.features, rules.weighted_features, scratch.chosen[:n], first, last, node.seed)
+        cursors.first_chosen, cursors.last_chosen = first, last
+        finder.find_cuts(state, index)
+        winner = _best_feature(state, node)
+    if winner < 0:
+        return False
+    best = scratch.candidates[winner]
+    node.feature, node.gain, node.cut, node.next_key = winner, best.gain, best.cut, best.next_key
+    node.missing_left, node.set_start, node.set_size = best.missing_left, 0, 0
+    node.left_gradient, node.right_gradient = best.left_gradient, best.right_gradient
+    node.left_weight, node.right_weight = best.left_weight, best.right_weight
+    if rules.features[winner].n_levels:
+        node.threshold = 0.0
+        return _store_set(state, node, best.set_length)
+    finder.set_threshold(state, index)
+    return True
 
 
 @inlined
-def worth_searching(work: Any, branch: Any) -> Any:
+def _allowed_features(state: GrowerState, index: int) -> int:
+    """Put those that the node's level and path allow at the front of `chosen`, and count them."""
+    rules, tree, chosen = (
+        state.rules,
+        state.tree,
+        state.scratch.chosen[: state.parameters.n_features],
+    )
+    for k in range(len(chosen)):
+        chosen[k] = tree.features[k]
+    n = sample_size(rules.colsample_bylevel, len(chosen))
+    seed = mix(state.parameters.seed, tree.nodes[index].depth)
+    draw(rules.features, rules.weighted_features, chosen, 0, n, seed)
+    if len(rules.interactions) and index != ROOT:
+        return keep_interacting(tree.nodes, index, rules.interactions, chosen[:n])
+    return n
+
+
+@inlined
+def _best_feature(state: GrowerState, node: GrowingNode) -> int:
+    """The chosen feature with the highest weighted net gain, or -1 if none gains enough."""
+    rules, parameters, scratch = state.rules, state.parameters, state.scratch
+    chosen, net_gains = flat(scratch.chosen, 0), flat(scratch.net_gains, 0)
+    first, last = scratch.cursors.first_chosen, scratch.cursors.last_chosen
+    gains, floor = flat(scratch.weighted_gains, 0), 0.0 if rules.post_prune else rules.gamma
+    top, winner, first_place = 0.0, -1, 1 << 62
+    for k in range(first, last):
+        gains[k] = net_gains[chosen[k]]
+        if gains[k] > 0:
+            candidate = scratch.candidates[chosen[k]]
+            light = min(candidate.left_weight, candidate.right_weight) < parameters.light_weight
+            allowed = candidate.gain > floor and gains[k] > light * parameters.light_gain
+            gains[k] *= rules.features[chosen[k]].gain_weight * allowed
+            top = max(top, gains[k])
+    for k in range(first, last if top > 0 else 0):
+        if gains[k] >= top * (1 - _TIE):
+            # Deep trees tie all the time, and would favour their first columns.
+            place = mix(node.seed, -1 - chosen[k]) if rules.cart else int64(chosen[k])
+            if place < first_place:
+                winner, first_place, node.weighted_gain = int64(chosen[k]), place, gains[k]
+    return winner
+
+
+@inlined
+def has_room(rules: Rules, node: GrowingNode) -> bool:
+    return node.depth < rules.max_depth and node.cover >= 1.999999 * rules.min_weight
+
+
+@inlined
+def worth_searching(state: GrowerState, node: GrowingNode) -> bool:
     """False for a node that is too small, or whose rows all want the same value."""
-    rules = work.rules[0]
-    if not has_room(rules, branch) or branch.stop - branch.start < 2 * rules.min_rows:
+    rules, tree = state.rules, state.tree
+    if not has_room(rules, node) or node.stop - node.start < 2 * rules.min_rows:
         return False
-    statistics, rows = flat(work.statistics, 0), flat(work.rows, 0)
-    first = wide(rows[branch.start])
-    for k in range(branch.start + 1, branch.stop):
-        row = wide(rows[k])
+    statistics, rows = flat(tree.statistics, 0), flat(tree.rows, 0)
+    first = int64(rows[node.start])
+    for k in range(node.start + 1, node.stop):
+        row = int64(rows[k])
         ours, theirs = statistics[2 * row], statistics[2 * first]
         if statistics[2 * row + 1] > 0 and statistics[2 * first + 1] > 0:
             ours, theirs = ours / statistics[2 * row + 1], theirs / statistics[2 * first + 1]
         if abs(ours - theirs) > 1e-15 * abs(ours):
             return True
-        if rules.n_outputs > 1 and work.outputs[row] != work.outputs[first]:
+        if rules.n_outputs > 1 and tree.outputs[row] != tree.outputs[first]:
             return True
     return False
 
 
 @inlined
-def _chance_gain(work: Any, branch: Any) -> Any:
+def _chance_gain(state: GrowerState, node: GrowingNode) -> float:
     """σ²/π: what sorting a category's levels and halving them gains, a level, from pure noise."""
-    n_outputs, means = work.rules[0].n_outputs, flat(work.sums, 0)
-    step, weight, squares, mean_squares = 1 + (branch.stop - branch.start) // _SAMPLE, 0.0, 0.0, 0.0
+    n_outputs, copies, means = state.rules.n_outputs, state.rules.copies, state.scratch.means
+    rows, statistics, outputs = state.tree.rows, state.tree.statistics, state.tree.outputs
+    step, weight, squares, mean_squares = 1 + (node.stop - node.start) // _SAMPLE, 0.0, 0.0, 0.0
     for output in range(n_outputs):
         means[output] = 0.0
-    for k in range(branch.start, branch.stop, step):
-        row = work.rows[k]
-        means[work.outputs[row] if n_outputs > 1 else 0] += work.statistics[row, 0]
-        weight += work.statistics[row, 1]
+    for k in range(node.start, node.stop, step):
+        means[outputs[rows[k]] if n_outputs > 1 else 0] += statistics[rows[k], 0]
+        weight += statistics[rows[k], 1]
     for output in range(n_outputs):
         means[output] /= weight
         mean_squares += means[output] * means[output]
-    for k in range(branch.start, branch.stop, step):
-        row = work.rows[k]
-        g, h = work.statistics[row, 0], work.statistics[row, 1]
-        mean = means[work.outputs[row] if n_outputs > 1 else 0]
+    for k in range(node.start, node.stop, step):
+        g, h = statistics[rows[k], 0], statistics[rows[k], 1]
+        mean = means[outputs[rows[k]] if n_outputs > 1 else 0]
         square = (g - mean * h) * (g - mean * h) + (mean_squares - mean * mean) * h * h
-        squares += square / work.copies[row] if len(work.copies) else square
+        squares += square / copies[rows[k]] if len(copies) else square
     return squares / weight / np.pi if weight > 0 else 0.0
 
 
 @inlined
-def _count_copies(work: Any, branch: Any) -> Any:
-    if len(work.copies) == 0:
-        return np.float64(branch.stop - branch.start)
-    total = 0.0
-    for k in range(branch.start, branch.stop):
-        total += work.copies[work.rows[k]]
+def _count_copies(state: GrowerState, node: GrowingNode) -> float:
+    copies, total = state.rules.copies, 0.0
+    if len(copies) == 0:
+        return float64(node.stop - node.start)
+    for row in state.tree.rows[node.start : node.stop]:
+        total += copies[row]
     return total
 
 
 @inlined
-def _best_feature(work: Any, branch: Any) -> Any:
-    rules, chosen, merits = work.rules[0], flat(work.chosen, 0), flat(work.merits, 0)
-    top, winner, first_place = 0.0, -1, 1 << 62
-    floor = 0.0 if rules.post_prune else rules.gamma
-    for k in range(rules.first_chosen, rules.last_chosen):
-        if merits[chosen[k]] > 0:
-            feature = work.features[chosen[k]]
-            light = min(feature.left_weight, feature.right_weight) < rules.light_weight
-            allowed = feature.gain > floor and merits[chosen[k]] > light * rules.light_gain
-            merits[chosen[k]] *= feature.gain_weight * allowed
-            top = max(top, merits[chosen[k]])
-    for k in range(rules.first_chosen, rules.last_chosen if top > 0 else 0):
-        if merits[chosen[k]] >= top * (1 - _TIE):
-            # Deep trees tie all the time, and would favour their first columns.
-            place = mix(branch.path, -1 - chosen[k]) if rules.classic else wide(chosen[k])
-            if place < first_place:
-                winner, first_place = wide(chosen[k]), place
-    return winner
-
-
-@inlined
-def _store_set(work: Any, branch: Any, feature: Any) -> Any:
-    """False if `work.sets` is full. The tree is then grown again, with more room."""
-    n_words, levels = (feature.n_levels + 31) >> 5, flat(work.levels, feature.first_level)
-    listed = feature.cut <= _LONGEST_LIST and 4 * feature.cut < n_words
-    size = feature.cut if listed else n_words
-    start = atomic_add(work.counts, N_SET_WORDS, size)
-    if start + size > len(work.sets):
+def _store_set(state: GrowerState, node: GrowingNode, length: int) -> bool:
+    """False if `tree.sets` is full. The tree is then grown again, with more room."""
+    feature, sets = state.rules.features[node.feature], state.tree.sets
+    n_words, levels = (feature.n_levels + 31) >> 5, flat(state.scratch.levels, feature.first_level)
+    listed = length <= _LONGEST_LIST and 4 * length < n_words
+    size = length if listed else n_words
+    start = atomic_add(state.tree.counts, N_SET_WORDS, size)
+    if start + size > len(sets):
         return False
-    branch.set_start, branch.set_size = start, -size if listed else size
+    node.set_start, node.set_size = start, -size if listed else size
     for k in range(size):
-        work.sets[start + k] = levels[k] if listed else 0
-    for k in range(0 if listed else feature.cut):
-        level = wide(levels[k])
-        work.sets[start + (level >> 5)] |= np.uint32(1 << (level & 31))
-    return True
-
-
-@inlined
-def find_split(splitter: Any, work: Any, index: Any) -> Any:
-    """Give a node its best split, and say whether it has one."""
-    rules, branch, chosen, features = (
-        work.rules[0],
-        work.branches[index],
-        work.chosen,
-        work.features,
-    )
-    for k in range(rules.n_features):
-        chosen[k] = work.in_tree[k]
-    n = sample_size(rules.level_share, rules.n_features)
-    draw(rules, features, chosen, 0, n, rules.n_features, mix(rules.seed, branch.depth))
-    if len(work.interactions) and index:
-        n = keep_interacting(work.branches, index, work.interactions, chosen, n)
-    if len(work.levels):
-        branch.copies = _count_copies(work, branch)
-        rules.n_copies = work.branches[0].copies
-        # A deep tree's variance falls from node to node; a boosted tree's is best told at its root.
-        if rules.classic or index == 0:
-            rules.chance_gain = _chance_gain(work, branch)
-    size, winner, rules.last_chosen = sample_size(rules.node_share, n), -1, 0
-    while winner < 0 and rules.last_chosen < n and (rules.classic or rules.last_chosen == 0):
-        rules.first_chosen, rules.last_chosen = rules.last_chosen, min(n, rules.last_chosen + size)
-        draw(rules, features, chosen, rules.first_chosen, rules.last_chosen, n, branch.path)
-        search(splitter, work, index)
-        winner = _best_feature(work, branch)
-    if winner < 0:
-        return False
-    feature = features[winner]
-    branch.feature, branch.cut, branch.beyond = winner, feature.cut, feature.beyond
-    branch.gain, branch.priority = feature.gain, work.merits[winner]
-    branch.missing_left, branch.set_start, branch.set_size = feature.missing_left, 0, 0
-    branch.left_gradient, branch.right_gradient = feature.left_gradient, feature.right_gradient
-    branch.left_weight, branch.right_weight = feature.left_weight, feature.right_weight
-    if feature.n_levels:
-        branch.threshold = 0.0
-        return _store_set(work, branch, feature)
-    settle(splitter, work, index)
+        sets[start + k] = levels[k] if listed else 0
+    for k in range(0 if listed else length):
+        level = int64(levels[k])
+        sets[start + (level >> 5)] |= uint32(1 << (level & 31))
     return True

@@ -2,14 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gbbench.engine.growing.state import FEATURE
 from gbbench.errors import InputError, unknown
+from gbbench.jit.arrays import Record
 from gbbench.settings import Settings
 from gbbench.trees.tree import Tree
+
+
+class Feature(Record):
+    n_levels: int  # 0 for a number
+    first_level: int  # how many levels the features before it have
+    direction: float  # of its monotone constraint, or 0
+    sampling_weight: float  # its odds of being drawn
+    gain_weight: float  # a factor on its gains, when features are compared
 
 
 class Constraints:
@@ -17,7 +25,7 @@ class Constraints:
 
     def __init__(self, settings: Settings, names: list[str] | None, n_levels: np.ndarray) -> None:
         self._names, self._n_features = names or [], len(n_levels)
-        self.features = features = np.zeros(len(n_levels), FEATURE)
+        self.features = features = np.zeros(len(n_levels), Feature.dtype)
         features["n_levels"] = n_levels
         features["first_level"] = np.cumsum(n_levels) - n_levels
         features["direction"] = self._by_feature(settings, "monotone_constraints", 0)
@@ -43,7 +51,7 @@ class Constraints:
             raise InputError(f"{parameter}: no feature {key!r} among {self._n_features} columns.")
         return int(key)
 
-    def _by_feature(self, settings: Settings, parameter: str, default: float) -> Any:
+    def _by_feature(self, settings: Settings, parameter: str, default: float) -> ArrayLike:
         given = getattr(settings, parameter)
         if isinstance(given, Mapping):
             values = np.full(self._n_features, float(default))

@@ -7,83 +7,86 @@ result depends on who did which part, the tree is the same on any number of thre
 
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
 
-import numpy as np
-
+from gbbench.engine.growing.split_finder import SplitFinder, Task
+from gbbench.engine.growing.state import GrowerState
 from gbbench.jit import inlined, routine
+from gbbench.jit.arrays import Array
 from gbbench.jit.intrinsics import atomic_add, atomic_read, atomic_write, give_way
 from gbbench.threads import dismiss, in_background
 
 MAX_PARTS = 64
-# Places on the board. The counters that threads fight over have a cache line each.
-UNCLAIMED, DONE, FINISHED, SUBTREES, SUBTREES_DONE = range(0, 40, 8)
-JOB, BRANCH, PARTS, BACK, RESULTS = 40, 41, 42, 43, 48
-BOARD_SIZE = RESULTS + MAX_PARTS
+WHOLE = Task(job=0, node=0, part=0, parts=1, worker=0)
+# Places in `Scratch.jobs`. The counters that threads fight over have a cache line each.
+UNCLAIMED, DONE, DISMISSED, SUBTREES, SUBTREES_DONE = range(0, 40, 8)
+JOB, NODE, PARTS, LAST_UNCLAIMED, JOBS_SIZE = range(40, 45)
 _STEPS_A_PART = 20_000
 _SPINS_BEFORE_GIVING_WAY, _SPINS_BEFORE_LEAVING = 60_000, 75_000  # tens of µs, and a few ms
 
 
 @inlined
-def parts_for(rules: Any, steps: Any, most: Any) -> Any:
+def parts_for(state: GrowerState, steps: int, most: int) -> int:
     """Into how many parts to cut a job of so many cheap steps."""
-    if rules.threads == 1:
+    if state.scratch.threads == 1:
         return 1
-    return max(1, min(steps // _STEPS_A_PART, 4 * rules.threads, MAX_PARTS, most))
+    return max(1, min(steps // _STEPS_A_PART, 4 * state.scratch.threads, MAX_PARTS, most))
 
 
 @inlined
-def part_of(start: Any, stop: Any, part: Any, parts: Any) -> Any:
+def part_of(start: int, stop: int, task: Task) -> tuple[int, int]:
     size = stop - start
-    return start + size * part // parts, start + size * (part + 1) // parts
-
-
-@inlined
-def perform(
-    splitter: Any, work: Any, job: Any, index: Any, part: Any, parts: Any, worker: Any
-) -> None:
-    """Do one part of a job that the splitter gave to `share`."""
-    splitter.perform(work, job, index, part, parts, worker)
+    return start + size * task.part // task.parts, start + size * (task.part + 1) // task.parts
 
 
 @routine
-def share(splitter: Any, work: Any, job: Any, branch: Any, parts: Any, worker: Any) -> Any:
-    """Worker 0 posts a job and returns when it is done.
+def run_job(finder: SplitFinder, state: GrowerState, job: int, node: int, parts: int) -> None:
+    """Have `finder.perform` do every part of a job, on this thread or on helpers."""
+    if parts == 1:
+        finder.perform(state, Task(job, node, 0, parts, 0))
+        return
+    jobs, part = state.scratch.jobs, 0
+    jobs[JOB], jobs[NODE], jobs[PARTS] = job, node, parts
+    jobs[DONE], jobs[LAST_UNCLAIMED] = 0, parts - 1
+    atomic_write(jobs, UNCLAIMED, parts)
+    while _claim(jobs):
+        finder.perform(state, Task(job, node, part, parts, 0))
+        part += 1
+    wait_for(jobs, DONE, parts - part)
 
-    Others serve until they are dismissed or idle, or return True once subtrees are on offer.
-    """
-    board, front, spins = work.board, 0, 0
-    if worker == 0:
-        if parts == 1:
-            perform(splitter, work, job, branch, 0, 1, 0)
-            return False
-        board[JOB], board[BRANCH], board[PARTS] = job, branch, parts
-        board[DONE], board[BACK] = 0, parts - 1
-        atomic_write(board, UNCLAIMED, parts)
-    while atomic_read(board, FINISHED) == 0 if worker else atomic_read(board, DONE) < parts:
-        if atomic_read(board, UNCLAIMED) > 0 and atomic_add(board, UNCLAIMED, -1) > 0:
-            # From opposite ends, so that each core keeps meeting the data that it has cached.
-            part = atomic_add(board, BACK, -1) if worker else front
-            perform(splitter, work, board[JOB], board[BRANCH], part, board[PARTS], worker)
-            atomic_add(board, DONE, 1)
-            front, spins = front + 1, 0
-        spins += 1
-        if spins > _SPINS_BEFORE_GIVING_WAY:
-            give_way()
-        if worker and atomic_read(board, SUBTREES) > 0:
+
+@routine
+def help_with_jobs(finder: SplitFinder, state: GrowerState, worker: int) -> bool:
+    """Take parts until dismissed or long idle, or return True once subtrees are on offer."""
+    jobs, spins = state.scratch.jobs, 0
+    while atomic_read(jobs, DISMISSED) == 0 and spins <= _SPINS_BEFORE_LEAVING:
+        if _claim(jobs):
+            # From the far end, so that each core keeps meeting the data that it has cached.
+            part, spins = atomic_add(jobs, LAST_UNCLAIMED, -1), 0
+            finder.perform(state, Task(jobs[JOB], jobs[NODE], part, jobs[PARTS], worker))
+            atomic_add(jobs, DONE, 1)
+        spins = _spin(spins)
+        if atomic_read(jobs, SUBTREES) > 0:
             return True
-        if worker and spins > _SPINS_BEFORE_LEAVING:
-            break
     return False
 
 
 @inlined
-def wait_for(board: Any, counter: Any, total: Any) -> None:
+def _claim(jobs: Array[int]) -> bool:
+    return atomic_read(jobs, UNCLAIMED) > 0 and atomic_add(jobs, UNCLAIMED, -1) > 0
+
+
+@inlined
+def _spin(spins: int) -> int:
+    if spins >= _SPINS_BEFORE_GIVING_WAY:
+        give_way()
+    return spins + 1
+
+
+@inlined
+def wait_for(jobs: Array[int], counter: int, total: int) -> None:
     spins = 0
-    while atomic_read(board, counter) < total:
-        spins += 1
-        if spins > _SPINS_BEFORE_GIVING_WAY:
-            give_way()
+    while atomic_read(jobs, counter) < total:
+        spins = _spin(spins)
 
 
 class Helpers:
@@ -92,17 +95,24 @@ class Helpers:
     Waking a thread takes as long as a good part of a small tree.
     """
 
-    def __init__(self, threads: int, board: np.ndarray) -> None:
-        self._threads, self._board = threads, board
-        self._helpers: dict[int, Future[Any]] = {}
+    def __init__(self, threads: int, jobs: Array[int]) -> None:
+        self._threads, self._jobs = threads, jobs
+        self._helpers: dict[int, Future[None]] = {}
 
-    def call(self, serve: Callable[[int], Any]) -> None:
+    def call(self, serve: Callable[[int], object]) -> None:
         for worker in range(1, self._threads):
             if worker not in self._helpers or self._helpers[worker].done():
-                self._helpers[worker] = in_background(serve, worker)
+                self._helpers[worker] = in_background(self._serve, serve, worker)
+
+    def _serve(self, serve: Callable[[int], object], worker: int) -> None:
+        try:
+            serve(worker)
+        except BaseException:  # only with the JIT off; the grower must not wait for its part
+            self._jobs[DONE] = self._jobs[SUBTREES_DONE] = 1 << 40
+            raise
 
     def dismiss(self) -> None:
         if self._helpers:
-            self._board[FINISHED] = 1
+            self._jobs[DISMISSED] = 1
             dismiss([*self._helpers.values()])
-            self._board[FINISHED], self._helpers = 0, {}
+            self._jobs[DISMISSED], self._helpers = 0, {}

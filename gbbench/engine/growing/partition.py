@@ -1,24 +1,25 @@
-"""A stable partition in two steps, each of which threads can share."""
+"""A stable partition in two steps, `separate` and `join`, each of which threads can share."""
 
-from typing import Any
-
-from gbbench.engine.growing.parallel import RESULTS, part_of
+from gbbench.engine.growing.parallel import part_of
+from gbbench.engine.growing.split_finder import Task
+from gbbench.engine.growing.state import GrowingNode
 from gbbench.jit import inlined, routine
-from gbbench.jit.intrinsics import flat, wide
+from gbbench.jit.arrays import Pointer, int64
+from gbbench.jit.intrinsics import flat
 from gbbench.trees.tree import in_set
 
 ROW_MASK = 0xFFFFFFFF
 
 
 @inlined
-def key_goes_left(branch: Any, categories: Any, key: Any) -> Any:
-    if branch.set_size == 0:
-        return key <= branch.cut if key else branch.missing_left
-    return in_set(branch, categories, key - 1) != branch.missing_left
+def key_goes_left(node: GrowingNode, sets: Pointer[int], key: int) -> bool:
+    if node.set_size == 0:
+        return key <= node.cut if key else node.missing_left
+    return in_set(node, sets, key - 1) != node.missing_left
 
 
 @routine
-def seek(items: Any, first: Any, last: Any, bound: Any) -> Any:
+def seek(items: Pointer[int], first: int, last: int, bound: int) -> int:
     """The place of the first item that is at least `bound`, in a sorted range."""
     while first < last:
         middle = (first + last) >> 1
@@ -27,38 +28,40 @@ def seek(items: Any, first: Any, last: Any, bound: Any) -> Any:
 
 
 @routine
-def sort_out(items: Any, spare: Any, start: Any, stop: Any, keys: Any, goes_left: Any) -> Any:
-    """Put left items at the front of `spare[start:stop]` and right ones, reversed, at its back.
+def separate(
+    items: Pointer[int], spare: Pointer[int], n: int, keys: Pointer[int], goes_left: Pointer[int]
+) -> int:
+    """Put left items at the front of `spare[:n]` and right ones, reversed, at its back.
 
     An item's low 32 bits are a row. Returns how many went left.
     """
-    left = start
-    for k in range(start, stop):
+    left = 0
+    for k in range(n):
         item = items[k]
-        is_left = wide(goes_left[wide(keys[item & ROW_MASK])])
-        spare[left + ((stop - 1 - k) & (is_left - 1))] = item  # one store, and no branch
+        is_left = int64(goes_left[int64(keys[item & ROW_MASK])])
+        spare[left + ((n - 1 - k) & (is_left - 1))] = item  # one store, and no branch
         left += is_left
-    return left - start
+    return left
 
 
 @inlined
-def count_left(board: Any, parts: Any) -> Any:
+def count_left(n_left: Pointer[int], parts: int) -> int:
     total = 0
     for part in range(parts):
-        total += board[RESULTS + part]
+        total += n_left[part]
     return total
 
 
 @routine
-def put_back(
-    items: Any, spare: Any, start: Any, stop: Any, board: Any, part: Any, parts: Any
+def join(
+    items: Pointer[int], spare: Pointer[int], n: int, n_left: Pointer[int], task: Task
 ) -> None:
-    """Move one sorted-out part to its final places."""
-    first, last = part_of(start, stop, part, parts)
-    before, n_left = count_left(board, part), board[RESULTS + part]
-    source, target = flat(spare, first), flat(items, start + before)
-    for k in range(n_left):
+    """Move one separated part of `n` items to its final places."""
+    first, last = part_of(0, n, task)
+    before, own = count_left(n_left, task.part), n_left[task.part]
+    source, target = flat(spare, first), flat(items, before)
+    for k in range(own):
         target[k] = source[k]
-    target = flat(items, first + count_left(board, parts) - before)
-    for k in range(last - first - n_left):
+    target = flat(items, first + count_left(n_left, task.parts) - before)
+    for k in range(last - first - own):
         target[k] = spare[last - 1 - k]

@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 
 from gbbench.criteria.base import Criterion
-from gbbench.engine.growing.state import GRADIENT, WEIGHT
+from gbbench.engine.growing.state import GRADIENT, WEIGHT, Scratch
 from gbbench.errors import InputError
 from gbbench.jit.intrinsics import CALLBACK
 
@@ -13,19 +13,19 @@ from gbbench.jit.intrinsics import CALLBACK
 class PlugInGain:
     """Lets a kernel ask a plug-in criterion for gains. It cannot pass an error on, so keeps it."""
 
-    sums: np.ndarray  # the grower's `GrowerState.sums`
+    scratch: Scratch  # the grower's, with the sums to read and the gains to write
 
     def __init__(self, criterion: Criterion) -> None:
         self._criterion, self._callback = criterion, CALLBACK(self._write_gains)
-        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value
+        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
         self.failure: BaseException | None = None
 
     def _write_gains(self, worker: int, m: int, missing_left: int) -> None:
-        sums = self.sums[worker, :, :m]
-        sums[-1] = 0
+        gains = np.asarray(self.scratch.gains)[worker, :m]
+        gains[:] = 0
         try:
             if self.failure is None:
-                sums[-1] = self._gains(sums[:-1], missing_left)
+                gains[:] = self._gains(np.asarray(self.scratch.sums)[worker, :, :m], missing_left)
         except BaseException as error:
             self.failure = error
 

@@ -1,36 +1,69 @@
-"""A fit's settings, as the record that the grower reads."""
+"""A fit's settings, in the form that the grower reads."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from gbbench.criteria.base import Criterion
-from gbbench.engine.growing.constraints import Constraints
-from gbbench.engine.growing.state import BEST_FIRST, BREADTH_FIRST, DEPTH_FIRST, RULES
+from gbbench.engine.growing.constraints import Constraints, Feature
+from gbbench.jit.arrays import Array, Array2D
 from gbbench.settings import Settings
 
 
+class Rules(NamedTuple):
+    """What stays the same from tree to tree."""
+
+    reg_alpha: float
+    gamma: float
+    max_depth: int
+    max_leaves: int
+    post_prune: bool
+    bounded: bool  # α or a monotone constraint limits the leaves' values
+    cart: bool  # draw more features while a node has no split, and break ties at random
+    colsample_bylevel: float
+    colsample_bynode: float
+    weighted_features: bool
+    criterion: int  # its code
+    n_outputs: int
+    features: Array[Feature]
+    interactions: Array2D[bool]  # groups x features
+    copies: Array[float]  # how many rows each one stands for; empty if each is one
+    callback: int = 0  # the address of a plug-in criterion's gains
+    min_weight: float = 0.0  # of a child
+    min_rows: int = 1
+    float_sums: bool = False  # sum in float64, one feature at a time, never in fixed point
+
+
 def rules_for(
-    settings: Settings, constraints: Constraints, n_rows: int, criterion: Criterion
-) -> np.ndarray:
-    rules = np.zeros(1, RULES)
+    settings: Settings,
+    constraints: Constraints,
+    criterion: Criterion,
+    copies: np.ndarray,
+    n_rows: int,
+    n_outputs: int,
+    cart: bool,
+) -> Rules:
+    """Each field is converted to its type, since any other would compile the grower again."""
     depth = min(settings.max_depth or n_rows, n_rows)
-    possible = min(n_rows, 2 ** min(depth, 31))
-    limited = 0 < settings.max_leaves < possible
-    order = BEST_FIRST if settings.grow_policy == "lossguide" else BREADTH_FIRST
-    n_features = len(constraints.features)
-    node_share = settings.colsample_bynode
-    for field, value in {
-        "reg_lambda": settings.reg_lambda,
-        "reg_alpha": settings.reg_alpha,
-        "gamma": settings.gamma,
-        "max_depth": depth,
-        "max_leaves": settings.max_leaves if limited else possible,
-        "order": order if limited else DEPTH_FIRST,  # unlimited, the order changes nothing
-        "post_prune": settings.prune == "post",
-        "bounded": settings.reg_alpha > 0 or constraints.monotone,
-        "weighted_features": settings.feature_weights is not None,
-        "level_share": settings.colsample_bylevel,
-        "node_share": n_features**-0.5 if node_share == "sqrt" else node_share,
-        "criterion": criterion.code,
-    }.items():
-        rules[field] = value
-    return rules
+    by_node, n_features = settings.colsample_bynode, len(constraints.features)
+    return Rules(
+        reg_alpha=float(settings.reg_alpha),
+        gamma=float(settings.gamma),
+        max_depth=int(depth),
+        max_leaves=int(min(settings.max_leaves or n_rows, most_leaves(n_rows, depth))),
+        post_prune=settings.prune == "post",
+        bounded=bool(settings.reg_alpha > 0 or constraints.monotone),
+        cart=bool(cart),
+        colsample_bylevel=float(settings.colsample_bylevel),
+        colsample_bynode=float(n_features**-0.5 if by_node == "sqrt" else by_node),
+        weighted_features=settings.feature_weights is not None,
+        criterion=criterion.code,
+        n_outputs=int(n_outputs),
+        features=constraints.features,
+        interactions=constraints.interactions,
+        copies=copies,
+    )
+
+
+def most_leaves(n_rows: int, depth: int) -> int:
+    return min(n_rows, 2 ** min(depth, 31))

@@ -3,35 +3,37 @@
 Random numbers are hashes of (seed, what they are for), so nothing depends on the order of work.
 """
 
-from typing import Any
-
-import numpy as np
-
+from gbbench.engine.growing.constraints import Feature
+from gbbench.engine.growing.state import GrowingNode
 from gbbench.jit import inlined, kernel, routine
+from gbbench.jit.arrays import Array, Array2D, int64
 from gbbench.jit.intrinsics import flat
 
 
 @inlined
-def mix(key: Any, salt: Any) -> Any:
+def mix(seed: int, salt: int) -> int:
     """A 31-bit hash of two numbers. It stays far from overflow, so plain Python agrees."""
-    key = (key * 0x2C9277B5 + np.int64(salt) * 0x1B873593 + 0x3C6EF372) & 0xFFFFFFFF
-    key = ((key ^ (key >> 16)) * 0x7FEB352D) & 0xFFFFFFFF
-    key = ((key ^ (key >> 15)) * 0x45D9F3B) & 0xFFFFFFFF
-    return (key ^ (key >> 16)) >> 1
+    word = (seed * 0x2C9277B5 + int64(salt) * 0x1B873593 + 0x3C6EF372) & 0xFFFFFFFF
+    word = ((word ^ (word >> 16)) * 0x7FEB352D) & 0xFFFFFFFF
+    word = ((word ^ (word >> 15)) * 0x45D9F3B) & 0xFFFFFFFF
+    return (word ^ (word >> 16)) >> 1
 
 
 @inlined
-def sample_size(share: Any, n: Any) -> Any:
+def sample_size(share: float, n: int) -> int:
     return min(n, max(1, int(share * n + 1e-9)))
 
 
 @routine
-def draw(rules: Any, features: Any, chosen: Any, first: Any, last: Any, n: Any, key: Any) -> None:
-    """Fill `chosen[first:last]` from `chosen[first:n]` at random, without replacement."""
+def draw(
+    features: Array[Feature], weighted: bool, chosen: Array[int], first: int, last: int, seed: int
+) -> None:
+    """Fill `chosen[first:last]` from `chosen[first:]` at random, without replacement."""
+    n = len(chosen)
     for k in range(first, last if last < n else first):
-        uniform = mix(key, k) / 2147483648.0
+        uniform = mix(seed, k) / 2147483648.0
         pick = k + int(uniform * (n - k))
-        if rules.weighted_features:
+        if weighted:
             total = 0.0
             for j in range(k, n):
                 total += features[chosen[j]].sampling_weight
@@ -43,51 +45,55 @@ def draw(rules: Any, features: Any, chosen: Any, first: Any, last: Any, n: Any, 
 
 
 @routine
-def keep_interacting(branches: Any, index: Any, groups: Any, chosen: Any, n: Any) -> Any:
+def keep_interacting(
+    nodes: Array[GrowingNode], index: int, groups: Array2D[bool], chosen: Array[int]
+) -> int:
     """Move to the front the features that share a group with all splits above. Count them."""
-    kept = 0
+    kept, n = 0, len(chosen)
     for group in range(len(groups)):
-        above = branches[index].parent
-        while above >= 0 and groups[group, branches[above].feature]:
-            above = branches[above].parent
+        above = nodes[index].parent
+        while above >= 0 and groups[group, nodes[above].feature]:
+            above = nodes[above].parent
         for k in range(kept, n if above < 0 else kept):
             if groups[group, chosen[k]]:
                 chosen[kept], chosen[k] = chosen[k], chosen[kept]
                 kept += 1
     for k in range(n if kept == 0 else 0):  # a feature in no group interacts with itself alone
-        if chosen[k] == branches[branches[index].parent].feature:
+        if chosen[k] == nodes[nodes[index].parent].feature:
             chosen[0], kept = chosen[k], 1
     return kept
 
 
 @kernel
-def sample_rows(sampled: Any, groups: Any, share: float, key: int) -> None:
+def sample_rows(sampled: Array[int], groups: Array[int], share: float, seed: int) -> None:
     """Keep each row, or each whole group of rows, with probability `share`; at least one."""
-    n, limit, keep = len(sampled), np.int64(share * 2.0**31), flat(sampled, 0)
-    sure = mix(key, -1) % n
+    n, limit, keep = len(sampled), int64(share * 2.0**31), flat(sampled, 0)
+    sure = mix(seed, -1) % n
     if len(groups):
         for row in range(n):
-            keep[row] = (mix(key, groups[row]) < limit) | (groups[row] == groups[sure])
+            keep[row] = (mix(seed, groups[row]) < limit) | (groups[row] == groups[sure])
     else:
         for row in range(n):
-            keep[row] = mix(key, row) < limit
+            keep[row] = mix(seed, row) < limit
         keep[sure] = True
 
 
 @kernel
-def sample_features(rules: Any, features: Any, share: float, key: int, in_tree: Any) -> int:
-    """Put a tree's features at the front of `in_tree`, and count them."""
+def sample_features(
+    features: Array[Feature], weighted: bool, share: float, seed: int, chosen: Array[int]
+) -> int:
+    """Put a tree's features at the front of `chosen`, and count them."""
     n = 0
     for f in range(len(features)):
-        in_tree[n] = f
+        chosen[n] = f
         n += features[f].sampling_weight > 0
     size = sample_size(share, n)
-    draw(rules[0], features, in_tree, 0, size, n, key)
+    draw(features, weighted, chosen[:n], 0, size, mix(seed, -2))
     return size
 
 
 @routine
-def list_rows(sampled: Any, rows: Any) -> int:
+def list_rows(sampled: Array[bool], rows: Array[int]) -> int:
     """Put the sampled rows, or all if there is no mask, at the front of `rows`, and count them."""
     listed, n = flat(rows, 0), 0
     if len(sampled) == 0:

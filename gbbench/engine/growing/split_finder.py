@@ -1,39 +1,68 @@
-"""What the grower asks of a splitter.
+"""What the grower asks of the training features: a table, and a finder of splits in it."""
 
-A splitter is a named tuple of arrays with these methods, `team.perform` for work that it shares
-between threads, and `for_worker`, which gives a thread the same splitter with scratch of its own.
-"""
+from typing import NamedTuple, Protocol, Self
 
-from typing import Any
+import numpy as np
 
-from gbbench.jit import inlined
-
-
-@inlined
-def begin(splitter: Any, work: Any) -> None:
-    """Get ready for a tree on `work.rows` and `work.in_tree`."""
-    splitter.begin(work)
+from gbbench.engine.growing.state import GrowerState
+from gbbench.trees.blocks import Routable
 
 
-@inlined
-def search(splitter: Any, work: Any, index: Any) -> None:
-    """Note each chosen feature's best cut of a node in `work.features` and `work.merits`."""
-    splitter.search(work, index)
+class Task(NamedTuple):
+    """One part of a job that threads share."""
+
+    job: int  # one of the finder's own codes
+    node: int
+    part: int
+    parts: int
+    worker: int  # who does it
 
 
-@inlined
-def settle(splitter: Any, work: Any, index: Any) -> None:
-    """Turn the keys of a node's winning cut into a threshold."""
-    splitter.settle(work, index)
+class SplitFinder(Protocol):
+    """A named tuple of arrays, for which the grower is compiled. `index` names a node."""
+
+    @property
+    def n_slots(self) -> int:
+        """For how many histograms each scratch has room."""
+
+    def start_tree(self, state: GrowerState) -> None:
+        """Get ready for a tree on `tree.rows` and `tree.features`."""
+
+    def sum_node(self, state: GrowerState, index: int) -> None:
+        """Make the sums that all features' cuts share, such as the node's histogram."""
+
+    def find_cuts(self, state: GrowerState, index: int) -> None:
+        """Note each chosen feature's best cut in `scratch.candidates` and `scratch.net_gains`."""
+
+    def set_threshold(self, state: GrowerState, index: int) -> None:
+        """Turn the keys of a node's winning cut into a threshold."""
+
+    def partition(self, state: GrowerState, index: int) -> int:
+        """Reorder a node's rows, left child first, and return where they part."""
+
+    def assign_leaves(self, state: GrowerState) -> bool:
+        """Fill in `finished.leaf_of_row`, or return False to have the rows routed."""
+
+    def perform(self, state: GrowerState, task: Task) -> None:
+        """Do one part of a job that the finder gave to `run_job`."""
+
+    def for_worker(self, worker: int) -> Self:
+        """The same finder, with scratch for one thread alone."""
 
 
-@inlined
-def divide(splitter: Any, work: Any, index: Any) -> Any:
-    """Reorder a node's rows, left child first, and return where they part."""
-    return splitter.divide(work, index)
+class TrainingTable:
+    """Training features as one splitter prepared them. Fits and threads share it, read-only."""
 
+    routing: Routable  # the same rows, as `find_leaves` takes them
+    most_groups: int  # the most distinct keys that one feature has
+    cost = 0  # of one pass over it, in histogram steps
+    scratch_bytes = 0  # the least that a thread needs to grow a subtree alone
+    compiled = True
 
-@inlined
-def label(splitter: Any, work: Any) -> Any:
-    """Fill in `work.leaves` for the finished tree, or return False to have the rows routed."""
-    return splitter.label(work)
+    def finder(self, state: GrowerState, most_slots: int) -> SplitFinder:
+        """A finder with scratch of its own."""
+        raise NotImplementedError
+
+    def for_tree(self, statistics: np.ndarray) -> "TrainingTable":
+        """The table for a tree whose rows have these (gradient, Hessian) pairs."""
+        return self

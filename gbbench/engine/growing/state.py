@@ -1,144 +1,156 @@
-"""The records and arrays that the grower and a splitter share while one tree grows."""
+"""What the grower and a split finder work on: the rules, the tree, and scratch.
+
+A row's weight is its Hessian, or in a CART tree its sample weight. A feature's keys number its
+bins, or its distinct values, in order from 1; key 0 is for missing values.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gbbench.trees.tree import record
+from gbbench.engine.growing.rules import Rules
+from gbbench.jit.arrays import Array, Array2D, Int32, Record
+from gbbench.trees.tree import Node
 
+ROOT = 0
 DEPTH_FIRST, BREADTH_FIRST, BEST_FIRST, LARGEST_FIRST = range(4)
-# The rows of `GrowerState.sums`. A gradient row an output follows GRADIENT; the last holds gains.
-WEIGHT, COUNT, GRADIENT = range(3)
-N_BRANCHES, N_SET_WORDS = range(2)  # places in `GrowerState.counts`
+N_NODES, N_SET_WORDS, N_FINISHED = range(3)  # places in `GrowingTree.counts`
+WEIGHT, COUNT, GRADIENT = range(3)  # rows of `Scratch.sums`, which has a gradient row an output
 
-RULES = record(
-    reg_lambda=np.float64,
-    reg_alpha=np.float64,
-    gamma=np.float64,
-    min_weight=np.float64,
-    min_rows=np.int64,
-    light_weight=np.float64,  # a split that makes a lighter child must gain more than light_gain
-    light_gain=np.float64,
-    max_depth=np.int64,
-    max_leaves=np.int64,
-    order=np.int64,
-    post_prune=np.bool_,
-    bounded=np.bool_,  # α or a monotone constraint limits the leaves' values
-    direct=np.bool_,  # sum in float64, one feature at a time, never in fixed point
-    # As in CART: draw more features while a node has no split, and break ties at random.
-    classic=np.bool_,
-    weighted_features=np.bool_,
-    level_share=np.float64,
-    node_share=np.float64,
-    criterion=np.int64,
-    callback=np.int64,
-    n_outputs=np.int64,
-    threads=np.int64,
-    n_slots=np.int64,  # for histograms: so many for the team, and as many for each thread alone
-    n_features=np.int64,  # in this tree
-    # Kept by the grower.
-    seed=np.int64,
-    gradient_sum=np.float64,  # of absolute values
-    weight_sum=np.float64,
-    n_rows=np.int64,
-    n_copies=np.float64,  # of the root
-    n_nodes=np.int64,
-    n_free_slots=np.int64,
-    n_queued=np.int64,
-    chance_gain=np.float64,  # what each level of a meaningless category would gain
-    first_chosen=np.int64,
-    last_chosen=np.int64,
-)
 
-FEATURE = record(
-    n_levels=np.int64,  # 0 for a number
-    first_level=np.int64,  # its place in GrowerState.levels
-    direction=np.float64,  # of a monotone constraint
-    sampling_weight=np.float64,
-    gain_weight=np.float64,
-    # The best split of the node in hand. Keys number a feature's bins or values from 1.
-    gain=np.float64,
-    cut=np.int64,  # the last key on the left; for a category, the size of its set
-    beyond=np.int64,  # the first key on the right, or 0 if only missing values go there
-    missing_left=np.bool_,
-    left_gradient=np.float64,
-    left_weight=np.float64,
-    right_gradient=np.float64,
-    right_weight=np.float64,
-)
+class TreeParameters(Record):
+    """What changes from tree to tree. Helpers outlast a tree, so they read it from memory."""
 
-BRANCH = record(
-    parent=np.int32,
-    left=np.int32,
-    depth=np.int32,
-    slot=np.int32,  # where the splitter may keep this node's histogram, or -1
-    sibling=np.int32,  # set while the slot still holds the parent's histogram, else -1
-    built=np.bool_,
-    direct=np.bool_,
-    missing_left=np.bool_,
-    feature=np.int32,
-    cut=np.int32,
-    beyond=np.int32,
-    set_start=np.int32,
-    set_size=np.int32,
-    start=np.int64,  # its range of GrowerState.rows; empty if its parent was never divided
-    stop=np.int64,
-    first=np.int64,  # its range of the splitter's own entries
-    last=np.int64,
-    path=np.int64,  # a hash of the way from the root, which keys its random numbers
-    threshold=np.float64,
-    gain=np.float64,
-    priority=np.float64,
-    weight=np.float64,
-    copies=np.float64,  # its rows, counted with their repeats; set only if there are categories
-    left_gradient=np.float64,
-    left_weight=np.float64,
-    right_gradient=np.float64,
-    right_weight=np.float64,
-    lower=np.float64,  # monotone bounds on its value
-    upper=np.float64,
-    gradient_scale=np.float64,  # fixed-point units
-    weight_scale=np.float64,
-)
+    seed: int  # of its features by level and by node
+    n_features: int  # how many of `GrowingTree.features` it may use
+    gradient_sum: float  # of all rows' absolute gradients
+    weight_sum: float  # of all rows
+    reg_lambda: float  # λ
+    light_weight: float  # a split that makes a lighter child ...
+    light_gain: float  # ... must gain more than this
+
+
+class GrowingNode(Node):
+    """A node, with what is needed only while its tree grows."""
+
+    parent: Int32  # -1 at the root
+    depth: Int32  # 0 at the root
+    next_key: Int32  # the first on the right of its cut, or 0 if only missing values go there
+    slot: Int32  # where its histogram is kept, or -1
+    sibling: Int32  # set if the slot came with the parent's histogram in it, else -1
+    filled: bool  # the slot holds its own histogram
+    float_sums: bool  # it and all below it are summed in float64
+    start: int  # its range of `GrowingTree.rows` ...
+    stop: int  # ... which is empty if its parent's rows were never partitioned
+    entry_start: int  # its range of ...
+    entry_stop: int  # ... a presorted finder's entries
+    seed: int  # a hash of the way from the root
+    weighted_gain: float  # by which its split won: the net gain times the feature's gain weight
+    priority: float  # in the queue
+    copies: float  # its rows, counted with their repeats; set only if there are categories
+    chance_gain: float  # what each level of a meaningless category would gain; likewise
+    left_gradient: float  # the sums ...
+    left_weight: float  # ... of its left child
+    right_gradient: float  # and those ...
+    right_weight: float  # ... of its right child
+    lower: float  # monotone bounds ...
+    upper: float  # ... on its value
+    gradient_scale: float  # fixed-point units in a gradient of 1
+    weight_scale: float  # and in a weight of 1
+
+
+class GrowingTree(NamedTuple):
+    statistics: Array2D[float]  # rows x (gradient, weight)
+    outputs: Array[int]  # with several outputs, the one that each row's gradient belongs to
+    features: Array[int]  # those that it may use, at the front
+    rows: Array[int]  # those that it grows on, node by node
+    nodes: Array[GrowingNode]  # in the order in which they were made
+    sets: Array[int]  # the nodes' sets of levels
+    counts: Array[int]  # of nodes, words of sets and finished nodes; threads add to them
+    cancelled: Array[int]  # one number, which another thread sets to end the tree early
+
+
+class FinishedTree(NamedTuple):
+    nodes: Array[Node]  # pruned, and breadth first
+    categories: Array[int]  # their sets of levels
+    origins: Array[int]  # each one's place in `GrowingTree.nodes`
+    leaf_of_row: Array[int]
+
+
+class Candidate(Record):
+    """One feature's best cut of the node in hand."""
+
+    gain: float  # before γ is subtracted
+    cut: int  # the last key on the left
+    next_key: int  # the first on the right, or 0 if only missing values go there
+    set_length: int  # for a category, how many levels go against the missing values
+    missing_left: bool  # the side that missing values take
+    left_gradient: float  # the sums ...
+    left_weight: float  # ... of the left child
+    right_gradient: float  # and those ...
+    right_weight: float  # ... of the right child
+
+
+class Cursors(Record):
+    n_queued: int  # at the front of `Scratch.queue`
+    n_free_slots: int  # at the front of `Scratch.free_slots`
+    first_chosen: int  # the range of `Scratch.chosen` ...
+    last_chosen: int  # ... that is being searched
+
+
+class Scratch(NamedTuple):
+    """The room in which some threads together, or one alone, split one node after another."""
+
+    threads: int
+    order: int  # in which nodes are split
+    cursors: Cursors
+    queue: Array[int]  # of nodes that have a split, with the next last
+    free_slots: Array[int]
+    jobs: Array[int]  # see parallel.py
+    # For choosing the split of the node in hand.
+    chosen: Array[int]  # its features
+    weighted_gains: Array[float]  # by place in `chosen`
+    candidates: Array[Candidate]  # by feature
+    net_gains: Array[float]  # by feature: the gain less what chance explains; 0 if it has no cut
+    levels: Array[int]  # each category's best set, from its `first_level` on
+    means: Array[float]  # of the gradient, by output
+    # For partitioning.
+    spare_rows: Array[int]
+    n_left: Array[int]  # by part of the job
+    # For one feature's groups of equal key, by worker.
+    keys: Array2D[int]
+    sums: Array[Array2D[float]]  # running totals
+    gains: Array2D[float]  # of cutting after each group
+    level_sums: Array[Array2D[float]]  # a category's totals, level by level
+    level_order: Array2D[int]  # room to sort its levels
+
+    def for_worker(self, worker: int) -> "Scratch":
+        """Scratch in which one thread grows a subtree alone."""
+        return self._replace(
+            threads=1,
+            order=DEPTH_FIRST,
+            cursors=np.zeros(1, Cursors.dtype)[0],
+            queue=np.empty_like(self.queue),
+            free_slots=np.empty_like(self.free_slots),
+            jobs=np.zeros_like(self.jobs),
+            chosen=np.empty_like(self.chosen),
+            weighted_gains=np.empty_like(self.weighted_gains),
+            candidates=np.zeros_like(self.candidates),
+            net_gains=np.empty_like(self.net_gains),
+            levels=np.empty_like(self.levels),
+            means=np.empty_like(self.means),
+            n_left=np.empty_like(self.n_left),
+            keys=np.asarray(self.keys)[worker:],
+            sums=self.sums[worker:],
+            gains=np.asarray(self.gains)[worker:],
+            level_sums=self.level_sums[worker:],
+            level_order=np.asarray(self.level_order)[worker:],
+        )
 
 
 class GrowerState(NamedTuple):
-    rules: np.ndarray  # one RULES
-    features: np.ndarray  # FEATURE
-    merits: np.ndarray  # by feature: its gain less what chance explains, or 0 if it has no cut
-    branches: np.ndarray  # BRANCH
-    nodes: np.ndarray  # NODE: the finished tree
-    categories: np.ndarray  # and its sets of levels
-    sets: np.ndarray  # the branches' sets of levels, in the order in which they were found
-    counts: np.ndarray  # of branches and of the sets' words
-    statistics: np.ndarray  # rows x (gradient, weight)
-    outputs: np.ndarray  # with several outputs, the one that each row's gradient belongs to
-    copies: np.ndarray  # how many rows each one stands for; empty if each is one
-    rows: np.ndarray
-    spare_rows: np.ndarray
-    leaves: np.ndarray  # each row's node in the finished tree
-    in_tree: np.ndarray  # this tree's features
-    chosen: np.ndarray  # this node's, between rules.first_chosen and rules.last_chosen
-    interactions: np.ndarray  # groups x features
-    queue: np.ndarray  # of branches; in the end, the branch of each node
-    free_slots: np.ndarray
-    board: np.ndarray  # see team.py
-    cancelled: np.ndarray  # one number, which another thread sets to end the tree early
-    sums: np.ndarray  # workers x rows as above x groups: running totals in order of key
-    keys: np.ndarray  # workers x groups
-    levels: np.ndarray  # each category's best set
-
-    def for_worker(self, worker: int) -> "GrowerState":
-        """The same tree, with scratch in which one thread can grow a subtree."""
-        return self._replace(
-            rules=self.rules.copy(),
-            features=self.features.copy(),
-            merits=np.empty_like(self.merits),
-            chosen=np.empty_like(self.chosen),
-            queue=np.empty_like(self.queue),
-            free_slots=np.empty_like(self.free_slots),
-            board=np.zeros_like(self.board),
-            sums=self.sums[worker:],
-            keys=self.keys[worker:],
-            levels=np.empty_like(self.levels),
-        )
+    rules: Rules
+    parameters: TreeParameters
+    tree: GrowingTree
+    finished: FinishedTree
+    scratch: Scratch

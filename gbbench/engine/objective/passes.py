@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from gbbench.jit import kernel
-from gbbench.jit.intrinsics import add_pair, add_unordered, flat, wide
+from gbbench.jit.arrays import int64
+from gbbench.jit.intrinsics import add_pair, add_unordered, flat
 
 Array = np.ndarray
 
@@ -78,7 +79,10 @@ def _sum_by_leaf(pairs: Array, leaf_of_row: Array, sampled: Array | None, banks:
     for row in range(len(leaf_of_row)):
         share = 1.0 if sampled is None else np.float64(sampled[row])
         add_pair(
-            flat(sums, (row & turn) * size), 2 * wide(leaf_of_row[row]), flat(pairs, 2 * row), share
+            flat(sums, (row & turn) * size),
+            2 * int64(leaf_of_row[row]),
+            flat(pairs, 2 * row),
+            share,
         )
     for bank in range(1, len(banks)):
         for cell in range(size):

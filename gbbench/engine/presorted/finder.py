@@ -5,167 +5,181 @@ half. A node's entries are one sorted range, which a stable partition hands on t
 A sparse table has no entries for its zeros; their sums are what is left of the node's.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gbbench.engine.growing.best_cut import best_cut
-from gbbench.engine.growing.parallel import RESULTS, part_of, parts_for, share
+from gbbench.engine.growing.parallel import WHOLE, part_of, parts_for, run_job
 from gbbench.engine.growing.partition import (
     ROW_MASK,
     count_left,
+    join,
     key_goes_left,
-    put_back,
     seek,
-    sort_out,
+    separate,
 )
-from gbbench.engine.growing.state import COUNT, GRADIENT, WEIGHT
+from gbbench.engine.growing.split_finder import Task
+from gbbench.engine.growing.state import (
+    COUNT,
+    GRADIENT,
+    ROOT,
+    WEIGHT,
+    GrowerState,
+    GrowingNode,
+    GrowingTree,
+)
 from gbbench.jit import inlined, routine
-from gbbench.jit.intrinsics import flat, prefetch, wide
+from gbbench.jit.arrays import Array, Pointer, int64
+from gbbench.jit.intrinsics import flat, prefetch
 from gbbench.trees.bins import midpoint
 
-COPY, SEARCH, SORT_OUT, PUT_BACK = range(4)
+COPY, BY_FEATURE, SEPARATE, JOIN = range(4)
 _ROWS_IN_CACHE = 32_768
 
 
-class Presorted(NamedTuple):
-    source: np.ndarray  # every entry
-    source_starts: np.ndarray  # by feature
-    key_starts: np.ndarray  # by feature: its key for missing values, which its others follow
-    values: np.ndarray  # by key: the value, or with `binned` the threshold above the bin
-    zero_keys: np.ndarray  # by feature; none in a dense table
+class PresortedFinder(NamedTuple):
+    source: Array[int]  # every entry
+    source_starts: Array[int]  # by feature
+    key_starts: Array[int]  # by feature: its key for missing values, which its others follow
+    values: Array[float]  # by key: the value, or with `binned` the threshold above the bin
+    zero_keys: Array[int]  # by feature; none in a dense table
     binned: bool
     sparse: bool
+    identity: Array[int]  # 0 and 1: `separate` looks a key up, and here a row's key is its side
     # Scratch.
-    entries: np.ndarray
-    spare: np.ndarray
-    goes_left: np.ndarray  # by row; then 0 and 1, as the table that maps a side to itself
-    totals: np.ndarray  # the sums of the node in hand
+    sampled: Array[int]  # by row
+    entries: Array[int]  # those of the tree's rows and features, node by node
+    spare: Array[int]
+    goes_left: Array[int]  # by row
+    totals: Array[float]  # the sums of the node in hand
+    n_slots: int = 4  # it keeps no histograms, and the grower needs no more
 
-    def begin(self, work: Any) -> None:
-        rules, root = work.rules[0], work.branches[0]
-        n_all, wanted = len(work.statistics), flat(self.goes_left, 0)
-        for row in range(n_all):
-            wanted[row] = 0
-        for k in range(rules.n_rows):
-            wanted[wide(work.rows[k])] = 1
-        root.first = root.last = 0
+    def start_tree(self, state: GrowerState) -> None:
+        tree, root, n_features = state.tree, state.tree.nodes[ROOT], state.parameters.n_features
+        sampled = flat(self.sampled, 0)
+        for row in range(len(tree.statistics)):
+            sampled[row] = 0
+        for row in tree.rows[: root.stop]:
+            sampled[int64(row)] = 1
+        root.entry_start = root.entry_stop = 0
         if self.sparse:  # how many entries a feature keeps is known only once it is copied
-            for k in range(rules.n_features):
-                root.last = _copy_feature(self, work, work.in_tree[k], root.last)
+            for k in range(n_features):
+                root.entry_stop = _copy_feature(self, tree, tree.features[k], root.entry_stop)
         else:
-            root.last = rules.n_rows * rules.n_features
-            parts = parts_for(rules, root.last, rules.n_features)
-            share(self, work, COPY, 0, parts, 0)
+            root.entry_stop = root.stop * n_features
+            run_job(self, state, COPY, ROOT, parts_for(state, root.entry_stop, n_features))
 
-    def search(self, work: Any, index: int) -> None:
-        rules, branch = work.rules[0], work.branches[index]
+    def sum_node(self, state: GrowerState, index: int) -> None:
         if self.sparse:
-            for row in range(len(self.totals)):
-                self.totals[row] = 0.0
-            for k in range(branch.start, branch.stop):
-                _add_row(work, flat(self.totals, 0), 1, wide(work.rows[k]))
-        n_chosen = rules.last_chosen - rules.first_chosen
-        steps = 8 * (branch.last - branch.first) * n_chosen // rules.n_features
-        share(self, work, SEARCH, index, parts_for(rules, steps, n_chosen), 0)
+            node, totals = state.tree.nodes[index], flat(self.totals, 0)
+            for k in range(len(self.totals)):
+                totals[k] = 0.0
+            for row in state.tree.rows[node.start : node.stop]:
+                _add_row(state.tree, totals, 1, int64(row))
 
-    def settle(self, work: Any, index: int) -> None:
-        branch = work.branches[index]
-        values = flat(self.values, self.key_starts[branch.feature])
-        if branch.beyond == 0:
-            branch.threshold = np.inf
+    def find_cuts(self, state: GrowerState, index: int) -> None:
+        node, cursors = state.tree.nodes[index], state.scratch.cursors
+        n_chosen = cursors.last_chosen - cursors.first_chosen
+        steps = 8 * (node.entry_stop - node.entry_start) * n_chosen // state.parameters.n_features
+        run_job(self, state, BY_FEATURE, index, parts_for(state, steps, n_chosen))
+
+    def set_threshold(self, state: GrowerState, index: int) -> None:
+        node = state.tree.nodes[index]
+        values = flat(self.values, self.key_starts[node.feature])
+        if node.next_key == 0:
+            node.threshold = np.inf
         elif self.binned:
-            branch.threshold = values[(branch.cut + branch.beyond - 1) // 2]
+            node.threshold = values[(node.cut + node.next_key - 1) // 2]
         else:
-            branch.threshold = midpoint(values[branch.cut], values[branch.beyond])
+            node.threshold = midpoint(values[node.cut], values[node.next_key])
 
-    def divide(self, work: Any, index: int) -> int:
-        branch, n_all = work.branches[index], len(work.statistics)
+    def partition(self, state: GrowerState, index: int) -> int:
+        tree, node, n_left = state.tree, state.tree.nodes[index], flat(state.scratch.n_left, 0)
         entries, goes_left = flat(self.entries, 0), flat(self.goes_left, 0)
-        categories, base = flat(work.sets, 0), self.key_starts[branch.feature]
+        rows, spare = flat(tree.rows, node.start), flat(state.scratch.spare_rows, node.start)
+        sets, base, n_rows = (
+            flat(tree.sets, 0),
+            self.key_starts[node.feature],
+            node.stop - node.start,
+        )
         if self.sparse:
-            zeros_left = key_goes_left(branch, categories, self.zero_keys[branch.feature])
-            for k in range(branch.start, branch.stop):
-                goes_left[wide(work.rows[k])] = zeros_left
-        first, last = _run_of(self, branch, branch.feature, branch.first)
+            zeros_left = key_goes_left(node, sets, self.zero_keys[node.feature])
+            for k in range(n_rows):
+                goes_left[int64(rows[k])] = zeros_left
+        first, last = _run_of(self, node, int64(node.feature), node.entry_start)
         for k in range(first, last):
-            key = (entries[k] >> 32) - base
-            goes_left[entries[k] & ROW_MASK] = key_goes_left(branch, categories, key)
-        rows, spare, board = flat(work.rows, 0), flat(work.spare_rows, 0), flat(work.board, 0)
-        n_left = sort_out(rows, spare, branch.start, branch.stop, goes_left, flat(goes_left, n_all))
-        board[RESULTS] = n_left
-        put_back(rows, spare, branch.start, branch.stop, board, 0, 1)
-        n_entries = branch.last - branch.first
-        parts = parts_for(work.rules[0], 3 * n_entries, n_entries)
-        share(self, work, SORT_OUT, index, parts, 0)
-        share(self, work, PUT_BACK, index, parts, 0)
-        left, right = work.branches[branch.left], work.branches[branch.left + 1]
-        left.first, right.last = branch.first, branch.last
-        left.last = right.first = branch.first + count_left(board, parts)
-        return branch.start + n_left
+            goes_left[entries[k] & ROW_MASK] = key_goes_left(node, sets, (entries[k] >> 32) - base)
+        n_left[0] = left_rows = separate(rows, spare, n_rows, goes_left, flat(self.identity, 0))
+        join(rows, spare, n_rows, n_left, WHOLE)
+        n_entries = node.entry_stop - node.entry_start
+        parts = parts_for(state, 3 * n_entries, n_entries)
+        run_job(self, state, SEPARATE, index, parts)
+        run_job(self, state, JOIN, index, parts)
+        left, right = tree.nodes[node.left], tree.nodes[node.left + 1]
+        left.entry_start, right.entry_stop = node.entry_start, node.entry_stop
+        left.entry_stop = right.entry_start = node.entry_start + count_left(n_left, parts)
+        return node.start + left_rows
 
-    def label(self, work: Any) -> bool:
+    def assign_leaves(self, state: GrowerState) -> bool:
         return False
 
-    def for_worker(self, worker: int) -> "Presorted":
-        return self._replace(goes_left=self.goes_left.copy(), totals=self.totals.copy())
-
-    def perform(self, work: Any, job: int, index: int, part: int, parts: int, worker: int) -> None:
-        rules, branch, board = work.rules[0], work.branches[index], flat(work.board, 0)
-        entries, spare = flat(self.entries, 0), flat(self.spare, 0)
-        if job == SORT_OUT:
-            first, last = part_of(branch.first, branch.last, part, parts)
-            sides, same = flat(self.goes_left, 0), flat(self.goes_left, len(work.statistics))
-            board[RESULTS + part] = sort_out(entries, spare, first, last, sides, same)
-        elif job == PUT_BACK:
-            put_back(entries, spare, branch.first, branch.last, board, part, parts)
-        elif job == COPY:
-            first, last = part_of(0, rules.n_features, part, parts)
+    def perform(self, state: GrowerState, task: Task) -> None:
+        node, scratch = state.tree.nodes[task.node], state.scratch
+        entries, spare = flat(self.entries, node.entry_start), flat(self.spare, node.entry_start)
+        if task.job == SEPARATE:
+            first, last = part_of(0, node.entry_stop - node.entry_start, task)
+            sides, same = flat(self.goes_left, 0), flat(self.identity, 0)
+            n_left = separate(flat(entries, first), flat(spare, first), last - first, sides, same)
+            scratch.n_left[task.part] = n_left
+        elif task.job == JOIN:
+            join(entries, spare, node.entry_stop - node.entry_start, flat(scratch.n_left, 0), task)
+        elif task.job == COPY:
+            first, last = part_of(0, state.parameters.n_features, task)
             for k in range(first, last):
-                _copy_feature(self, work, work.in_tree[k], k * rules.n_rows)
+                _copy_feature(self, state.tree, state.tree.features[k], k * node.stop)
         else:
-            first, last = part_of(rules.first_chosen, rules.last_chosen, part, parts)
-            sums, keys, stop = work.sums[worker], work.keys[worker], branch.first
+            first, last = part_of(scratch.cursors.first_chosen, scratch.cursors.last_chosen, task)
+            stop = node.entry_start
             for k in range(first, last):
-                f = work.chosen[k]
-                feature = work.features[f]
-                start, stop = _run_of(self, branch, f, stop)
-                work.merits[f] = 0.0
-                if stop - start >= rules.min_rows:
-                    m = _sum_run(
-                        work, entries, start, stop, self.key_starts[f], sums, flat(keys, 0)
-                    )
-                    if stop - start < branch.stop - branch.start:
-                        m = _add_zeros(self.totals, self.zero_keys[f], sums, keys, m)
-                    groups = sums, keys, m, flat(work.levels, 0)
-                    work.merits[f] = best_cut(rules, branch, feature, *groups, worker)
+                f = int64(scratch.chosen[k])
+                start, stop = _run_of(self, node, f, stop)
+                scratch.net_gains[f] = 0.0
+                if stop - start >= state.rules.min_rows:
+                    m = _sum_run(state, self.entries[start:stop], self.key_starts[f], task.worker)
+                    if stop - start < node.stop - node.start:
+                        m = _add_zeros(state, self.totals, self.zero_keys[f], m, task.worker)
+                    scratch.net_gains[f] = best_cut(state, node, f, m, task.worker)
+
+    def for_worker(self, worker: int) -> Self:
+        goes_left, totals = np.empty_like(self.goes_left), np.empty_like(self.totals)
+        return self._replace(goes_left=goes_left, totals=totals)
 
 
 @inlined
-def _copy_feature(table: Any, work: Any, f: Any, at: Any) -> Any:
+def _copy_feature(finder: PresortedFinder, tree: GrowingTree, f: int, at: int) -> int:
     """Copy the entries of the tree's rows, and return where they end."""
-    source, entries, wanted = (
-        flat(table.source, 0),
-        flat(table.entries, 0),
-        flat(table.goes_left, 0),
+    source, entries = flat(finder.source, 0), flat(finder.entries, 0)
+    first, stop, wanted = (
+        finder.source_starts[f],
+        finder.source_starts[f + 1],
+        flat(finder.sampled, 0),
     )
-    stop = table.source_starts[f + 1]
     # Ending on a wanted entry keeps the loop below from writing into the next feature's place.
-    while stop > table.source_starts[f] and not wanted[source[stop - 1] & ROW_MASK]:
+    while stop > first and not wanted[source[stop - 1] & ROW_MASK]:
         stop -= 1
-    if work.rules[0].n_rows == len(work.statistics):
-        first = table.source_starts[f]
+    if tree.nodes[ROOT].stop == len(tree.statistics):
         for k in range(stop - first):
             entries[at + k] = source[first + k]
         return at + stop - first
-    for k in range(table.source_starts[f], stop):
+    for k in range(first, stop):
         entries[at] = source[k]
-        at += wanted[source[k] & ROW_MASK]
+        at += int64(wanted[source[k] & ROW_MASK])
     return at
 
 
 @routine
-def _seek(entries: Any, first: Any, last: Any, key: Any, guess: Any) -> Any:
+def _seek(entries: Pointer[int], first: int, last: int, key: int, guess: int) -> int:
     """The place of the first entry with at least this key."""
     bound = key << 32
     if guess > first and entries[guess - 1] >= bound:
@@ -179,47 +193,47 @@ def _seek(entries: Any, first: Any, last: Any, key: Any, guess: Any) -> Any:
 
 
 @inlined
-def _run_of(table: Any, branch: Any, f: Any, guess: Any) -> Any:
-    entries = flat(table.entries, 0)
-    start = _seek(entries, branch.first, branch.last, table.key_starts[f], guess)
-    if table.sparse:
-        return start, _seek(entries, start, branch.last, table.key_starts[f + 1], start)
-    return start, start + branch.stop - branch.start
+def _run_of(finder: PresortedFinder, node: GrowingNode, f: int, guess: int) -> tuple[int, int]:
+    """The range of a node's entries that belong to one feature."""
+    entries = flat(finder.entries, 0)
+    start = _seek(entries, node.entry_start, node.entry_stop, finder.key_starts[f], guess)
+    if finder.sparse:
+        return start, _seek(entries, start, node.entry_stop, finder.key_starts[f + 1], start)
+    return start, start + node.stop - node.start
 
 
 @inlined
-def _add_row(work: Any, sums: Any, stride: Any, row: Any) -> None:
-    output = wide(work.outputs[row]) if len(work.outputs) else 0
-    sums[WEIGHT * stride] += work.statistics[row, 1]
+def _add_row(tree: GrowingTree, sums: Pointer[float], stride: int, row: int) -> None:
+    output = int64(tree.outputs[row]) if len(tree.outputs) else 0
+    sums[WEIGHT * stride] += tree.statistics[row, 1]
     sums[COUNT * stride] += 1
-    sums[(GRADIENT + output) * stride] += work.statistics[row, 0]
+    sums[(GRADIENT + output) * stride] += tree.statistics[row, 0]
 
 
 @inlined
-def _sum_run(
-    work: Any, entries: Any, start: Any, stop: Any, base: Any, sums: Any, keys: Any
-) -> Any:
+def _sum_run(state: GrowerState, run: Array[int], base: int, worker: int) -> int:
     """Running totals over one feature's entries. Returns the number of groups."""
-    n_sums, stride, cells = sums.shape[0] - 1, sums.shape[1], flat(sums, 0)
+    tree, entries, sums = state.tree, flat(run, 0), state.scratch.sums[worker]
+    (n_sums, stride), cells, keys = sums.shape, flat(sums, 0), flat(state.scratch.keys[worker], 0)
     for row in range(n_sums):
         cells[row * stride] = 0.0
     m = previous = 0
-    if len(work.outputs):
-        for k in range(start, stop):
+    if len(tree.outputs):
+        for k in range(len(run)):
             key = (entries[k] >> 32) - base
             if key != previous:
                 m += 1
                 previous = keys[m] = key
                 for row in range(n_sums):
                     cells[row * stride + m] = cells[row * stride + m - 1]
-            _add_row(work, flat(cells, m), stride, entries[k] & ROW_MASK)
+            _add_row(tree, flat(cells, m), stride, entries[k] & ROW_MASK)
         return m + 1
-    statistics, g, h, n = flat(work.statistics, 0), 0.0, 0.0, 0.0
+    statistics, g, h, n = flat(tree.statistics, 0), 0.0, 0.0, 0.0
     counts, gradients = flat(cells, COUNT * stride), flat(cells, GRADIENT * stride)
-    far = len(work.statistics) > _ROWS_IN_CACHE
-    for k in range(start, stop):
+    far = len(tree.statistics) > _ROWS_IN_CACHE
+    for k in range(len(run)):
         if far:
-            prefetch(statistics, 2 * (entries[min(k + 32, stop - 1)] & ROW_MASK))
+            prefetch(statistics, 2 * (entries[min(k + 32, len(run) - 1)] & ROW_MASK))
         key, row = (entries[k] >> 32) - base, entries[k] & ROW_MASK
         m, previous = m + (key != previous), key
         g, h, n = g + statistics[2 * row], h + statistics[2 * row + 1], n + 1
@@ -228,9 +242,9 @@ def _sum_run(
 
 
 @inlined
-def _add_zeros(totals: Any, zero_key: Any, sums: Any, keys: Any, m: Any) -> Any:
+def _add_zeros(state: GrowerState, totals: Array[float], zero_key: int, m: int, worker: int) -> int:
     """Insert the group of the rows that have no entry."""
-    at = m
+    sums, keys, at = state.scratch.sums[worker], state.scratch.keys[worker], m
     while at > 1 and keys[at - 1] > zero_key:
         keys[at] = keys[at - 1]
         at -= 1

@@ -1,30 +1,34 @@
-"""Sorting a training table once, for the splitter in presorted.py."""
+"""Sorting a training table once, for the finder in finder.py."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gbbench.engine.binning.sparse import SparseKeys
-from gbbench.engine.growing.state import GRADIENT
-from gbbench.engine.growing.table import Table
-from gbbench.engine.presorted.finder import Presorted
+from gbbench.engine.growing.split_finder import SplitFinder, TrainingTable
+from gbbench.engine.growing.state import GRADIENT, GrowerState
+from gbbench.engine.presorted.finder import PresortedFinder
 from gbbench.errors import InputError
 from gbbench.threads import thread_map
-from gbbench.trees.blocks import by_column
+from gbbench.trees.blocks import Columns, Routable
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 MAX_ENTRIES = 2**31 - 2**26
+Tables = list[np.ndarray]
 
 
-def check_size(X: Any) -> None:
+def check_size(X: "np.ndarray | csr_array") -> None:
     if X.size > MAX_ENTRIES:
         raise InputError(f"The limit for exact or sparse training is {MAX_ENTRIES:,} values.")
 
 
-class SortedTable(Table):
+class SortedTable(TrainingTable):
     """`tables` holds each feature's distinct values or, if `binned`, its cuts."""
 
     def __init__(
-        self, X: Any, source: np.ndarray, tables: list[Any], zero_keys: np.ndarray, binned: bool
+        self, X: Routable, source: np.ndarray, tables: Tables, zero_keys: np.ndarray, binned: bool
     ) -> None:
         self._source, self._zero_keys, self._binned = source, zero_keys, binned
         self._key_starts = _key_starts(tables)
@@ -38,7 +42,7 @@ class SortedTable(Table):
 
     @classmethod
     def of_dense(cls, X: np.ndarray, n_levels: np.ndarray, threads: int) -> "SortedTable":
-        columns, source = by_column(X), np.empty(X.shape[::-1], np.int64)
+        columns, source = Columns.of(X), np.empty(X.shape[::-1], np.int64)
 
         def sort(f: int) -> np.ndarray:
             x, entries = columns.array[f], source[f]
@@ -62,15 +66,13 @@ class SortedTable(Table):
         return cls(columns, source.ravel(), tables, np.zeros(0, np.int64), False)
 
     @classmethod
-    def of_sparse(cls, X: Any, keys: SparseKeys, binned: bool) -> "SortedTable":
+    def of_sparse(cls, X: "csr_array", keys: SparseKeys, binned: bool) -> "SortedTable":
         rows = np.repeat(np.arange(X.shape[0]), np.diff(keys.row_starts))
         source = np.sort((_key_starts(keys.tables)[keys.features] + keys.keys) << 32 | rows)
         return cls(X, source, keys.tables, keys.zero_keys, binned)
 
-    def state(self, rules: Any, slots: int) -> tuple[Presorted, int]:
-        goes_left = np.zeros(self.routing.shape[0] + 2, np.uint8)
-        goes_left[-1] = 1
-        return Presorted(
+    def finder(self, state: GrowerState, most_slots: int) -> SplitFinder:
+        return PresortedFinder(
             source=self._source,
             source_starts=self._source_starts,
             key_starts=self._key_starts,
@@ -78,11 +80,13 @@ class SortedTable(Table):
             zero_keys=self._zero_keys,
             binned=self._binned,
             sparse=len(self._zero_keys) > 0,
+            identity=np.arange(2, dtype=np.uint8),
+            sampled=np.empty(self.routing.shape[0], np.uint8),
             entries=np.empty_like(self._source),
             spare=np.empty_like(self._source),
-            goes_left=goes_left,
-            totals=np.zeros(GRADIENT + rules.n_outputs),
-        ), 4
+            goes_left=np.empty(self.routing.shape[0], np.uint8),
+            totals=np.zeros(GRADIENT + state.rules.n_outputs),
+        )
 
 
 def _runs(ordered: np.ndarray) -> np.ndarray:
@@ -93,6 +97,6 @@ def _runs(ordered: np.ndarray) -> np.ndarray:
     return changes.nonzero()[0]
 
 
-def _key_starts(tables: list[Any]) -> np.ndarray:
+def _key_starts(tables: Tables) -> np.ndarray:
     """A feature has a key for missing values, one a table entry, and one for beyond the last."""
     return np.cumsum([0, *(len(table) + 2 for table in tables)], dtype=np.int64)
