@@ -56,7 +56,7 @@ class PlainFinder:
         rows = np.asarray(tree.rows[node.start : node.stop])
         gradient, weight = np.asarray(tree.statistics)[rows].T
         outputs = np.asarray(tree.outputs)[rows] if len(tree.outputs) else 0
-        rng, cursors = np.random.default_rng(node.seed), scratch.cursors
+        rng, cursors = np.random.default_rng(node.seed), scratch.cursors[0]
         for f in map(int, scratch.chosen[cursors.first_chosen : cursors.last_chosen]):
             x = self._table.column(f)[rows].astype(np.float64)
             known, keys = ~np.isnan(x), np.zeros(len(x), np.int64)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from llvmlite import binding, ir
 from numba import types
 from numba.core.base import BaseContext
-from numba.core.codegen import JITCodeLibrary
+from numba.core.codegen import Codegen, CodeLibrary, JITCodeLibrary
 from numba.core.compiler import CompileResult, Flags, compile_extra
 from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
@@ -62,7 +62,7 @@ def template_for(function: Function, inline: bool) -> type[AbstractTemplate]:
     def emit(call: Call) -> ir.Value:
         context, builder, signature, arguments = call
         compiled = _compile(function, signature.args, inline)
-        context.add_linking_libs([compiled.library])
+        context.add_linking_libs([compiled.library, *compiled.library.callees])
         return context.call_internal(builder, compiled.fndesc, signature, arguments)
 
     lower(function, emit)
@@ -72,9 +72,16 @@ def template_for(function: Function, inline: bool) -> type[AbstractTemplate]:
 class _Fragment(JITCodeLibrary):
     """LLVM that is only ever linked into a kernel.
 
-    Numba would optimise a callee and make machine code of it again at every level of calls above
-    it, which takes several times as long as doing so once, in the kernel.
+    Numba would link a callee, optimise it and make machine code of it again at every level of calls
+    above it, which takes several times as long as doing so once, in the kernel.
     """
+
+    def __init__(self, codegen: Codegen, name: str) -> None:
+        super().__init__(codegen, name)
+        self.callees: dict[CodeLibrary, None] = {}  # each after a caller, as the linker needs
+
+    def add_linking_library(self, library: CodeLibrary) -> None:
+        self.callees[library] = None
 
     def _optimize_functions(self, module: binding.ModuleRef) -> None:
         module.data_layout = self._codegen._data_layout

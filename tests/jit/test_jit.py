@@ -4,13 +4,14 @@ import sys
 from pathlib import Path
 
 import numba
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gbbench
-from gbbench.jit import kernel
+from gbbench.jit import kernel, routine
+from gbbench.jit.disk_cache import KernelCache
+from gbbench.jit.linking import _Fragment
 
 
 def run(code, folder, **environment):
@@ -58,28 +59,36 @@ def test_an_edited_method_never_runs_stale_in_a_kernel_that_does_not_import_it(t
         assert run(code, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))[0] == str(2 * factor)
 
 
-FIT = """
-import numpy as np, polars as pl
-from gbbench import GBClassifier
-rng = np.random.default_rng(0)
-a = rng.normal(size=80)
-b = np.where(a > 1, np.nan, rng.random(80))
-X = pl.DataFrame({"a": a.round(1), "b": b, "k": list("abcd") * 20})
-y = np.digitize(a + rng.normal(size=80), [-0.5, 0.5])
-result = [
-    GBClassifier(n_estimators=2, max_depth=3, subsample=0.9, splitter=splitter, **how)
-    .fit(X, y).predict_raw(X)
-    for splitter in ("hist", "exact")
-    for how in ({}, {"reg_alpha": 0.1, "min_samples_leaf": 3}, {"booster": "random_forest"})
-]
-"""
+@pytest.mark.parametrize(
+    ("ours", "name"),
+    [
+        (_Fragment, "add_linking_library"),
+        (_Fragment, "_optimize_functions"),
+        (_Fragment, "_optimize_final_module"),
+        (_Fragment, "_finalize_final_module"),
+        (KernelCache, "load_overload"),  # Numba finds these two through `_cache`
+        (KernelCache, "save_overload"),
+    ],
+)
+def test_numba_still_calls_what_we_override(ours, name, monkeypatch, tmp_path):
+    calls, override = [], vars(ours)[name]
+    monkeypatch.setattr(ours, name, lambda *given: calls.append(name) or override(*given))
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
 
+    @routine
+    def double(x):
+        return 2 * x
 
-def test_kernels_give_the_same_model_as_plain_python_with_its_bounds_checks(tmp_path):
-    run(FIT + "np.save('plain.npy', result)", tmp_path, NUMBA_DISABLE_JIT="1")
-    compiled = {}
-    exec(FIT, compiled)
-    np.testing.assert_allclose(np.load(tmp_path / "plain.npy"), compiled["result"], atol=1e-12)
+    @routine
+    def quadruple(x):
+        return double(double(x))
+
+    @kernel
+    def outermost(x):
+        return quadruple(x)
+
+    assert outermost(3) == 12
+    assert calls
 
 
 def test_an_edit_to_a_users_routine_or_constant_never_runs_stale(tmp_path):

@@ -19,7 +19,7 @@ _SAMPLE = 4096  # rows that tell a node's variance
 def find_split(finder: SplitFinder, state: GrowerState, index: int) -> bool:
     """Give a node its best split, and say whether it has one."""
     rules, scratch, nodes = state.rules, state.scratch, state.tree.nodes
-    node, cursors, n = nodes[index], scratch.cursors, _allowed_features(state, index)
+    node, cursors, n = nodes[index], scratch.cursors[0], _allowed_features(state, index)
     if len(scratch.levels):
         node.copies = _count_copies(state, node)
         # A deep tree's variance falls from node to node; a boosted tree's is best told at its root.
@@ -50,15 +50,12 @@ def find_split(finder: SplitFinder, state: GrowerState, index: int) -> bool:
 @inlined
 def _allowed_features(state: GrowerState, index: int) -> int:
     """Put those that the node's level and path allow at the front of `chosen`, and count them."""
-    rules, tree, chosen = (
-        state.rules,
-        state.tree,
-        state.scratch.chosen[: state.parameters.n_features],
-    )
+    rules, tree = state.rules, state.tree
+    chosen = state.scratch.chosen[: state.parameters[0].n_features]
     for k in range(len(chosen)):
         chosen[k] = tree.features[k]
     n = sample_size(rules.colsample_bylevel, len(chosen))
-    seed = mix(state.parameters.seed, tree.nodes[index].depth)
+    seed = mix(state.parameters[0].seed, tree.nodes[index].depth)
     draw(rules.features, rules.weighted_features, chosen, 0, n, seed)
     if len(rules.interactions) and index != ROOT:
         return keep_interacting(tree.nodes, index, rules.interactions, chosen[:n])
@@ -68,9 +65,9 @@ def _allowed_features(state: GrowerState, index: int) -> int:
 @inlined
 def _best_feature(state: GrowerState, node: GrowingNode) -> int:
     """The chosen feature with the highest weighted net gain, or -1 if none gains enough."""
-    rules, parameters, scratch = state.rules, state.parameters, state.scratch
+    rules, parameters, scratch = state.rules, state.parameters[0], state.scratch
     chosen, net_gains = flat(scratch.chosen, 0), flat(scratch.net_gains, 0)
-    first, last = scratch.cursors.first_chosen, scratch.cursors.last_chosen
+    first, last = scratch.cursors[0].first_chosen, scratch.cursors[0].last_chosen
     gains, floor = flat(scratch.weighted_gains, 0), 0.0 if rules.post_prune else rules.gamma
     top, winner, first_place = 0.0, -1, 1 << 62
     for k in range(first, last):

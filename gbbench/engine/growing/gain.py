@@ -44,11 +44,9 @@ def split_gain(parent: Parent, left_g: float, left_h: float, bounded: bool, sign
 
 @inlined
 def as_parent(state: GrowerState, node: GrowingNode, g: float, h: float) -> Parent:
-    reg_lambda = state.parameters.reg_lambda
-    limits, factor = (
-        Limits(state.rules.reg_alpha, node.lower, node.upper),
-        0.5 / (h + 2 * reg_lambda),
-    )
+    reg_lambda = state.parameters[0].reg_lambda
+    limits = Limits(state.rules.reg_alpha, node.lower, node.upper)
+    factor = 0.5 / (h + 2 * reg_lambda)
     offset = -factor * g * g * reg_lambda / (h + reg_lambda)
     if state.rules.bounded:
         own = _reduction(g, h + reg_lambda, limits.alpha, leaf_value(g, h + reg_lambda, limits))

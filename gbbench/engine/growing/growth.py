@@ -59,11 +59,12 @@ def grow(
     _consider(together, shared, ROOT)
     subtree_rows = int(n_rows / (_SUBTREES_A_THREAD * scratch.threads))
     _expand(together, shared, subtree_rows if scratch.order == LARGEST_FIRST else 0)
-    if scratch.cursors.n_queued and scratch.order == LARGEST_FIRST:
+    n_subtrees = scratch.cursors[0].n_queued
+    if n_subtrees and scratch.order == LARGEST_FIRST:
         scratch.jobs[SUBTREES_DONE] = 0
-        atomic_write(scratch.jobs, SUBTREES, scratch.cursors.n_queued)
+        atomic_write(scratch.jobs, SUBTREES, n_subtrees)
         _take_subtrees(scratch, apart, alone, worker)
-        wait_for(scratch.jobs, SUBTREES_DONE, scratch.cursors.n_queued)
+        wait_for(scratch.jobs, SUBTREES_DONE, n_subtrees)
     if tree.counts[N_SET_WORDS] > len(tree.sets):
         return 0, tree.counts[N_SET_WORDS], False
     n_words = _finish_tree(shared)
@@ -80,7 +81,7 @@ def _consider(finder: SplitFinder, state: GrowerState, index: int) -> None:
     queued = worth_searching(state, node) and find_split(finder, state, index)
     if queued:
         _enqueue(state, index)
-    if not queued or state.scratch.cursors.n_free_slots < 2:
+    if not queued or state.scratch.cursors[0].n_free_slots < 2:
         _free_slot(state.scratch, node)
 
 
@@ -88,7 +89,7 @@ def _consider(finder: SplitFinder, state: GrowerState, index: int) -> None:
 def _expand(finder: SplitFinder, state: GrowerState, fewest_rows: int) -> None:
     """Split queued nodes until the tree is full, or the next has too few rows."""
     rules, tree, scratch = state.rules, state.tree, state.scratch
-    nodes, cursors = tree.nodes, scratch.cursors
+    nodes, cursors = tree.nodes, scratch.cursors[0]
     while cursors.n_queued and rules.max_leaves > 1:
         index = int64(scratch.queue[cursors.n_queued - 1])
         node = nodes[index]
@@ -135,9 +136,9 @@ def _take_subtrees(shared: Scratch, finder: SplitFinder, state: GrowerState, wor
 @inlined
 def _start_tree(state: GrowerState, sampled: Array[bool]) -> int:
     """Make the root, and count its rows."""
-    tree, root = state.tree, state.tree.nodes[ROOT]
+    tree, root, parameters = state.tree, state.tree.nodes[ROOT], state.parameters[0]
     tree.counts[N_NODES], tree.counts[N_SET_WORDS] = 1, 0
-    _start_node(root, -1, 0, mix(state.parameters.seed, -1), state.parameters.weight_sum)
+    _start_node(root, -1, 0, mix(parameters.seed, -1), parameters.weight_sum)
     root.stop, root.float_sums = list_rows(sampled, tree.rows), state.rules.float_sums
     root.lower, root.upper = -np.inf, np.inf
     _take_slot(state.scratch, root)
@@ -160,10 +161,8 @@ def _add_children(state: GrowerState, index: int, left: int) -> None:
         _start_node(child, index, node.depth + 1, mix(node.seed, side), weight)
         child.lower, child.upper, child.float_sums = node.lower, node.upper, node.float_sums
         child.gradient_scale, child.weight_scale = node.gradient_scale, node.weight_scale
-    direction, reg_lambda = (
-        state.rules.features[node.feature].direction,
-        state.parameters.reg_lambda,
-    )
+    direction = state.rules.features[node.feature].direction
+    reg_lambda = state.parameters[0].reg_lambda
     if direction != 0:
         limits = Limits(state.rules.reg_alpha, node.lower, node.upper)
         middle = 0.5 * (
@@ -190,11 +189,8 @@ def _finish_tree(state: GrowerState) -> int:
         kept.cover = node.cover
         if node.left:
             kept.left, kept.feature, kept.gain = n_nodes, node.feature, node.gain
-            kept.threshold, kept.cut, kept.missing_left = (
-                node.threshold,
-                node.cut,
-                node.missing_left,
-            )
+            kept.threshold, kept.cut = node.threshold, node.cut
+            kept.missing_left = node.missing_left
             kept.set_start, kept.set_size = n_words if node.set_size else 0, node.set_size
             for k in range(abs(node.set_size)):
                 finished.categories[n_words] = tree.sets[node.set_start + k]
@@ -213,7 +209,7 @@ def _finish_tree(state: GrowerState) -> int:
 def _enqueue(state: GrowerState, index: int) -> None:
     """Keep the queue sorted by priority. Depth first, it is a stack."""
     nodes, queue, order = state.tree.nodes, state.scratch.queue, state.scratch.order
-    node, at = nodes[index], state.scratch.cursors.n_queued
+    node, at = nodes[index], state.scratch.cursors[0].n_queued
     if order == LARGEST_FIRST:
         node.priority = node.stop - node.start
     elif order == BEST_FIRST:
@@ -224,24 +220,25 @@ def _enqueue(state: GrowerState, index: int) -> None:
         queue[at] = queue[at - 1]
         at -= 1
     queue[at] = index
-    state.scratch.cursors.n_queued += 1
+    state.scratch.cursors[0].n_queued += 1
 
 
 @inlined
 def _clear(scratch: Scratch, n_slots: int, first_slot: int) -> None:
-    scratch.cursors.n_queued, scratch.cursors.n_free_slots = 0, n_slots
+    scratch.cursors[0].n_queued, scratch.cursors[0].n_free_slots = 0, n_slots
     for k in range(n_slots):
         scratch.free_slots[k] = first_slot + n_slots - 1 - k
 
 
 @inlined
 def _take_slot(scratch: Scratch, node: GrowingNode) -> None:
-    scratch.cursors.n_free_slots -= 1
-    node.slot = scratch.free_slots[scratch.cursors.n_free_slots]
+    cursors = scratch.cursors[0]
+    cursors.n_free_slots -= 1
+    node.slot = scratch.free_slots[cursors.n_free_slots]
 
 
 @inlined
 def _free_slot(scratch: Scratch, node: GrowingNode) -> None:
     if node.slot >= 0:
-        scratch.free_slots[scratch.cursors.n_free_slots], node.slot = node.slot, -1
-        scratch.cursors.n_free_slots += 1
+        scratch.free_slots[scratch.cursors[0].n_free_slots], node.slot = node.slot, -1
+        scratch.cursors[0].n_free_slots += 1

@@ -103,7 +103,7 @@ class Scratch(NamedTuple):
 
     threads: int
     order: int  # in which nodes are split
-    cursors: Cursors
+    cursors: Array[Cursors]  # one
     queue: Array[int]  # of nodes that have a split, with the next last
     free_slots: Array[int]
     jobs: Array[int]  # see parallel.py
@@ -129,7 +129,7 @@ class Scratch(NamedTuple):
         return self._replace(
             threads=1,
             order=DEPTH_FIRST,
-            cursors=np.zeros(1, Cursors.dtype)[0],
+            cursors=np.zeros(1, Cursors.dtype),
             queue=np.empty_like(self.queue),
             free_slots=np.empty_like(self.free_slots),
             jobs=np.zeros_like(self.jobs),
@@ -150,7 +150,7 @@ class Scratch(NamedTuple):
 
 class GrowerState(NamedTuple):
     rules: Rules
-    parameters: TreeParameters
+    parameters: Array[TreeParameters]  # one: a lone record takes far longer to pass to a kernel
     tree: GrowingTree
     finished: FinishedTree
     scratch: Scratch

@@ -113,7 +113,7 @@ class TreeGrower:
         scratch = Scratch(
             threads=threads,
             order=order,
-            cursors=np.zeros(1, Cursors.dtype)[0],
+            cursors=np.zeros(1, Cursors.dtype),
             queue=np.empty(2 * n_leaves, np.int32),
             free_slots=np.empty(self._most_slots + 1, np.int32),  # a subtree brings its root's
             jobs=np.zeros(JOBS_SIZE, np.int64),
@@ -133,7 +133,7 @@ class TreeGrower:
         )
         origins = np.empty(2 * n_leaves, np.int32)
         finished = FinishedTree(nodes, np.empty_like(tree.sets), origins, self._spare_rows)
-        self._state = GrowerState(rules, self._parameters[0], tree, finished, scratch)
+        self._state = GrowerState(rules, self._parameters, tree, finished, scratch)
         self._table: TrainingTable | None = None  # that the finder was made for
         self._mode: tuple[bool, bool] | None = None
         self._own: list[tuple[SplitFinder, Scratch]] = []  # by worker

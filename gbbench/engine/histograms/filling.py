@@ -1,6 +1,7 @@
 """Filling a node's histogram: from its rows, or from its parent's and its sibling's."""
 
 from gbbench.engine.growing.parallel import WHOLE, part_of, parts_for, run_job
+from gbbench.engine.growing.partition import JOIN
 from gbbench.engine.growing.split_finder import SplitFinder, Task
 from gbbench.engine.growing.state import ROOT, GrowerState
 from gbbench.engine.histograms.layout import (
@@ -19,7 +20,7 @@ from gbbench.jit.arrays import Array, int64
 from gbbench.jit.intrinsics import flat
 from gbbench.jit.simd import WIDTH
 
-QUANTISE, BY_PANEL, BY_ROWS, SUBTRACT, TAKE_ROWS_AWAY, N_FILLING_JOBS = range(6)
+QUANTISE, BY_PANEL, BY_ROWS, SUBTRACT, TAKE_ROWS_AWAY, NEXT_JOB = range(JOIN + 1, JOIN + 7)
 _FEWEST_UNITS_A_ROW = 8
 _CELLS_A_STEP = 5  # whole histograms are subtracted so much faster than single cells
 
@@ -27,7 +28,7 @@ _CELLS_A_STEP = 5  # whole histograms are subtracted so much faster than single 
 @inlined
 def fill(finder: SplitFinder, histograms: Histograms, state: GrowerState, index: int) -> None:
     """A node's histogram, in finer units if its rows nearly vanish in its parent's."""
-    tree, node, extent = state.tree, state.tree.nodes[index], histograms.extent
+    tree, node, extent = state.tree, state.tree.nodes[index], histograms.extent[0]
     if index == ROOT:
         n_all = len(tree.statistics)
         run_job(finder, state, QUANTISE, index, parts_for(state, 2 * n_all, n_all))
@@ -62,11 +63,11 @@ def _fill_from_rows(
     finder: SplitFinder, histograms: Histograms, state: GrowerState, index: int
 ) -> None:
     """Threads share a wide table by panel, and a long one by rows."""
-    node, n_lanes = state.tree.nodes[index], histograms.extent.n_lanes
+    node, n_lanes = state.tree.nodes[index], histograms.extent[0].n_lanes
     n_rows, panels = node.stop - node.start, (n_lanes + histograms.panel - 1) // histograms.panel
     node.filled, threads, took_rows = True, state.scratch.threads, histograms.took_rows
     steps = (n_rows + 64) * min(n_lanes, histograms.steps_a_row)
-    by_rows = panels < 2 * threads and steps >= 4 * histograms.extent.n_cells
+    by_rows = panels < 2 * threads and steps >= 4 * histograms.extent[0].n_cells
     parts = parts_for(state, steps, n_rows if by_rows else panels)
     if not by_rows or parts == 1:
         run_job(finder, state, BY_PANEL, index, parts)
@@ -103,7 +104,7 @@ def fill_part(bins: Bins, histograms: Histograms, state: GrowerState, task: Task
     if job == BY_ROWS:
         (start, stop), panels = part_of(start, stop, task), WHOLE
         clear, histograms.took_rows[worker] = histograms.took_rows[worker] == 0, 1
-    rows, n_lanes, panel = tree.rows[start:stop], histograms.extent.n_lanes, histograms.panel
+    rows, n_lanes, panel = tree.rows[start:stop], histograms.extent[0].n_lanes, histograms.panel
     first, last = part_of(0, (n_lanes + panel - 1) // panel, panels)
     for lane in range(first * panel, last * panel, panel):
         end = min(lane + panel, n_lanes)
@@ -127,7 +128,7 @@ def _merge(
     histograms: Histograms, into: Array[int], other: Array[int], sign: int, task: Task
 ) -> None:
     """Add one part of another histogram's blocks, or subtract it."""
-    first, last = part_of(0, blocks_for(histograms.extent.n_lanes), task)
+    first, last = part_of(0, blocks_for(histograms.extent[0].n_lanes), task)
     if first == 0:
         into[TOTAL] += sign * other[TOTAL]
         into[MAGNITUDE] += sign * other[MAGNITUDE]

@@ -9,22 +9,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from gbbench.engine.growing import partition
 from gbbench.engine.growing.best_cut import best_cut
 from gbbench.engine.growing.parallel import part_of, parts_for, run_job
-from gbbench.engine.growing.partition import count_left, join, key_goes_left, separate
 from gbbench.engine.growing.split_finder import Task
 from gbbench.engine.growing.state import N_FINISHED, ROOT, GrowerState, GrowingNode
-from gbbench.engine.histograms import totals
-from gbbench.engine.histograms.filling import N_FILLING_JOBS, fill, fill_part
-from gbbench.engine.histograms.layout import (
-    LOW,
-    TOTAL,
-    Histograms,
-    assign_lanes,
-    blocks_for,
-    lane_cells,
-    set_scales,
-)
+from gbbench.engine.histograms import layout, totals
+from gbbench.engine.histograms.filling import NEXT_JOB, fill, fill_part
+from gbbench.engine.histograms.layout import LOW, TOTAL, Histograms
 from gbbench.engine.histograms.leaf_of_row import assign_part, partition_all_rows
 from gbbench.engine.histograms.scanning import scan
 from gbbench.engine.histograms.storage import Bins
@@ -35,7 +27,7 @@ from gbbench.jit.simd import WIDTH
 from gbbench.threads import CHUNK_ROWS
 from gbbench.trees.routing import can_sweep
 
-SCAN, BY_FEATURE, SEPARATE, JOIN, ASSIGN_LEAVES = range(N_FILLING_JOBS, N_FILLING_JOBS + 5)
+SCAN, BY_FEATURE, ASSIGN_LEAVES = range(NEXT_JOB, NEXT_JOB + 3)
 
 
 class HistogramFinder(NamedTuple):
@@ -50,15 +42,14 @@ class HistogramFinder(NamedTuple):
     goes_left: Array[int]  # by bin
 
     def start_tree(self, state: GrowerState) -> None:
-        set_scales(
-            state.tree.nodes[ROOT], state.parameters.gradient_sum, state.parameters.weight_sum
-        )
-        assign_lanes(self.histograms, state)
+        parameters = state.parameters[0]
+        layout.set_scales(state.tree.nodes[ROOT], parameters.gradient_sum, parameters.weight_sum)
+        layout.assign_lanes(self.histograms, state)
 
     def sum_node(self, state: GrowerState, index: int) -> None:
         node, histograms = state.tree.nodes[index], self.histograms
         # Under a large max_bin, clearing a small node's histogram costs more than summing its rows.
-        node.float_sums |= histograms.extent.n_lanes == 0 or (
+        node.float_sums |= histograms.extent[0].n_lanes == 0 or (
             not histograms.fixed_lanes
             and histograms.block_starts[1] // WIDTH > max(256, 64 * (node.stop - node.start))
         )
@@ -66,20 +57,15 @@ class HistogramFinder(NamedTuple):
             fill(self, histograms, state, index)
 
     def find_cuts(self, state: GrowerState, index: int) -> None:
-        node, extent, cursors = (
-            state.tree.nodes[index],
-            self.histograms.extent,
-            state.scratch.cursors,
-        )
+        node, extent = state.tree.nodes[index], self.histograms.extent[0]
+        cursors = state.scratch.cursors[0]
         if not node.float_sums:
-            blocks = blocks_for(extent.n_numeric)
+            blocks = layout.blocks_for(extent.n_numeric)
             steps = self.histograms.block_starts[blocks] + 32 * extent.n_numeric
             run_job(self, state, SCAN, index, parts_for(state, steps, blocks))
             node.float_sums = _lost_in_the_mean(self.histograms, state, node)
-        n_chosen, n_features = (
-            cursors.last_chosen - cursors.first_chosen,
-            state.parameters.n_features,
-        )
+        n_chosen = cursors.last_chosen - cursors.first_chosen
+        n_features = state.parameters[0].n_features
         if node.float_sums or extent.n_numeric < n_features:
             from_rows = n_chosen if node.float_sums else n_features - extent.n_lanes
             steps = 4 * (node.stop - node.start) * from_rows + 1000 * n_chosen
@@ -90,7 +76,7 @@ class HistogramFinder(NamedTuple):
         node = state.tree.nodes[index]
         lane, n_bins = self.histograms.lane_of[node.feature], self.histograms.n_bins[node.feature]
         if lane >= 0 and not node.float_sums:
-            cells, key = lane_cells(self.histograms, node, lane), int64(node.cut) + 1
+            cells, key = layout.lane_cells(self.histograms, node, lane), int64(node.cut) + 1
             while key <= n_bins and cells[key * WIDTH] == 0:
                 key += 1
             node.next_key = key if key <= n_bins else 0
@@ -103,13 +89,10 @@ class HistogramFinder(NamedTuple):
         for key in range(n_keys):
             goes_left[key] = key <= cut
         for key in range(n_keys if node.set_size else 1):
-            goes_left[key] = key_goes_left(node, flat(state.tree.sets, 0), key)
+            goes_left[key] = partition.key_goes_left(node, flat(state.tree.sets, 0), key)
         rows = state.tree.rows[node.start : node.stop]
         self.bins.load_column(node.feature, rows)
-        parts = parts_for(state, 3 * len(rows), len(rows))
-        run_job(self, state, SEPARATE, index, parts)
-        run_job(self, state, JOIN, index, parts)
-        return node.start + count_left(flat(state.scratch.n_left, 0), parts)
+        return node.start + partition.run_jobs(self, state, index, len(rows))
 
     def assign_leaves(self, state: GrowerState) -> bool:
         n, n_nodes = len(state.finished.leaf_of_row), state.tree.counts[N_FINISHED]
@@ -125,20 +108,19 @@ class HistogramFinder(NamedTuple):
 
     def perform(self, state: GrowerState, task: Task) -> None:
         node, scratch = state.tree.nodes[task.node], state.scratch
-        rows, spare = flat(state.tree.rows, node.start), flat(scratch.spare_rows, node.start)
-        if task.job == SEPARATE:
-            first, last = part_of(0, node.stop - node.start, task)
-            keys, goes_left = self.bins.column(node.feature), flat(self.goes_left, 0)
-            n_left = separate(flat(rows, first), flat(spare, first), last - first, keys, goes_left)
-            scratch.n_left[task.part] = n_left
-        elif task.job == JOIN:
-            join(rows, spare, node.stop - node.start, flat(scratch.n_left, 0), task)
+        rows, spare = state.tree.rows[node.start : node.stop], flat(scratch.spare_rows, node.start)
+        if task.job == partition.SEPARATE:
+            keys = self.bins.column(node.feature)
+            partition.separate(state, rows, spare, keys, flat(self.goes_left, 0), task)
+        elif task.job == partition.JOIN:
+            partition.join(state, rows, spare, task)
         elif task.job == ASSIGN_LEAVES:
             assign_part(self.bins, state, task)
         elif task.job == SCAN:
             scan(self.histograms, state, task)
         elif task.job == BY_FEATURE:
-            first, last = part_of(scratch.cursors.first_chosen, scratch.cursors.last_chosen, task)
+            cursors = scratch.cursors[0]
+            first, last = part_of(cursors.first_chosen, cursors.last_chosen, task)
             for k in range(first, last):
                 _cut_feature(self, state, node, int64(scratch.chosen[k]), task.worker)
         else:
@@ -176,10 +158,10 @@ def _lost_in_the_mean(histograms: Histograms, state: GrowerState, node: GrowingN
 
     With λ > 0 no split of such a node could pay its penalty.
     """
-    if state.parameters.reg_lambda > 0 or histograms.extent.n_numeric == 0:
+    if state.parameters[0].reg_lambda > 0 or histograms.extent[0].n_numeric == 0:
         return False
     total, top = histograms.cells[node.slot, TOTAL], 0.0
-    for lane in range(histograms.extent.n_numeric):
+    for lane in range(histograms.extent[0].n_numeric):
         top = max(top, state.scratch.net_gains[histograms.lane_features[lane]])
     g, h = (total >> 32) / node.gradient_scale, (total & LOW) / node.weight_scale
     rounding = 2 * (node.stop - node.start) / node.gradient_scale  # two units a row

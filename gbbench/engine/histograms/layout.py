@@ -40,7 +40,7 @@ class Histograms(NamedTuple):
     steps_a_row: int
     fixed_lanes: bool  # features keep their lanes even in trees that do not use them
     # This tree's lanes.
-    extent: Extent
+    extent: Array[Extent]  # one
     lane_of: Array[int]  # by feature; negative if it has none
     lane_features: Array[int]
     lane_places: Array[int]  # in `features`
@@ -54,10 +54,10 @@ class Histograms(NamedTuple):
 
 @inlined
 def assign_lanes(histograms: Histograms, state: GrowerState) -> None:
-    lane_of, block_bins, extent = histograms.lane_of, histograms.block_bins, histograms.extent
+    lane_of, block_bins, extent = histograms.lane_of, histograms.block_bins, histograms.extent[0]
     for f in range(len(lane_of)):
         lane_of[f] = _NO_LANE
-    for k in range(state.parameters.n_features):
+    for k in range(state.parameters[0].n_features):
         lane_of[state.tree.features[k]] = _WANTS_A_LANE
     lane = extent.n_numeric = extent.n_cells = 0
     for place in range(len(histograms.features)):

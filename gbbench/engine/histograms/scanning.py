@@ -64,7 +64,7 @@ class _Block(NamedTuple):
 def scan(histograms: Histograms, state: GrowerState, task: Task) -> None:
     """Note the candidates of one part of the numeric lanes."""
     node, scratch, bounded = state.tree.nodes[task.node], state.scratch, state.rules.bounded
-    total, n_numeric = histograms.cells[node.slot, TOTAL], histograms.extent.n_numeric
+    total, n_numeric = histograms.cells[node.slot, TOTAL], histograms.extent[0].n_numeric
     g_unit, h_unit = 1 / node.gradient_scale, 1 / node.weight_scale
     parent = as_parent(state, node, (total >> 32) * g_unit, (total & LOW) * h_unit)
     fixed, keys = _in_fixed_point(state, node, parent, total), flat(scratch.keys[task.worker], 0)

@@ -68,7 +68,7 @@ class _BinnedTable(TrainingTable):
             panel=len(self._features) if sparse else _PANEL,
             steps_a_row=steps,
             fixed_lanes=sparse,
-            extent=np.zeros(1, Extent.dtype)[0],
+            extent=np.zeros(1, Extent.dtype),
             lane_of=np.empty(len(cuts.n_bins), np.int32),
             lane_features=np.zeros(n_blocks * WIDTH, np.int32),
             lane_places=np.zeros(n_blocks * WIDTH, np.int32),
@@ -129,7 +129,7 @@ class SparseTable(_BinnedTable):
 
     def finder(self, state: GrowerState, most_slots: int) -> SplitFinder:
         # Summing one feature at a time in float64 would visit the zeros. Sorted entries never do.
-        if state.rules.float_sums or state.parameters.reg_lambda == 0:
+        if state.rules.float_sums or state.parameters[0].reg_lambda == 0:
             return self._sorted.finder(state, most_slots)
         bins, steps_a_row = self._bins.with_own_scratch(), 1 + self.cost // self.routing.shape[0]
         return self._finder(state, most_slots, bins, np.asarray(bins.block_starts), steps_a_row)

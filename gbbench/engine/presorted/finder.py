@@ -9,16 +9,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from gbbench.engine.growing import partition
 from gbbench.engine.growing.best_cut import best_cut
 from gbbench.engine.growing.parallel import WHOLE, part_of, parts_for, run_job
-from gbbench.engine.growing.partition import (
-    ROW_MASK,
-    count_left,
-    join,
-    key_goes_left,
-    seek,
-    separate,
-)
+from gbbench.engine.growing.partition import JOIN, ROW_MASK, SEPARATE, key_goes_left, seek
 from gbbench.engine.growing.split_finder import Task
 from gbbench.engine.growing.state import (
     COUNT,
@@ -34,7 +28,7 @@ from gbbench.jit.arrays import Array, Pointer, int64
 from gbbench.jit.intrinsics import flat, prefetch
 from gbbench.trees.bins import midpoint
 
-COPY, BY_FEATURE, SEPARATE, JOIN = range(4)
+COPY, BY_FEATURE = JOIN + 1, JOIN + 2
 _ROWS_IN_CACHE = 32_768
 
 
@@ -56,7 +50,7 @@ class PresortedFinder(NamedTuple):
     n_slots: int = 4  # it keeps no histograms, and the grower needs no more
 
     def start_tree(self, state: GrowerState) -> None:
-        tree, root, n_features = state.tree, state.tree.nodes[ROOT], state.parameters.n_features
+        tree, root, n_features = state.tree, state.tree.nodes[ROOT], state.parameters[0].n_features
         sampled = flat(self.sampled, 0)
         for row in range(len(tree.statistics)):
             sampled[row] = 0
@@ -79,9 +73,10 @@ class PresortedFinder(NamedTuple):
                 _add_row(state.tree, totals, 1, int64(row))
 
     def find_cuts(self, state: GrowerState, index: int) -> None:
-        node, cursors = state.tree.nodes[index], state.scratch.cursors
+        node, cursors = state.tree.nodes[index], state.scratch.cursors[0]
         n_chosen = cursors.last_chosen - cursors.first_chosen
-        steps = 8 * (node.entry_stop - node.entry_start) * n_chosen // state.parameters.n_features
+        n_entries = node.entry_stop - node.entry_start
+        steps = 8 * n_entries * n_chosen // state.parameters[0].n_features
         run_job(self, state, BY_FEATURE, index, parts_for(state, steps, n_chosen))
 
     def set_threshold(self, state: GrowerState, index: int) -> None:
@@ -95,51 +90,44 @@ class PresortedFinder(NamedTuple):
             node.threshold = midpoint(values[node.cut], values[node.next_key])
 
     def partition(self, state: GrowerState, index: int) -> int:
-        tree, node, n_left = state.tree, state.tree.nodes[index], flat(state.scratch.n_left, 0)
+        tree, node = state.tree, state.tree.nodes[index]
         entries, goes_left = flat(self.entries, 0), flat(self.goes_left, 0)
-        rows, spare = flat(tree.rows, node.start), flat(state.scratch.spare_rows, node.start)
-        sets, base, n_rows = (
-            flat(tree.sets, 0),
-            self.key_starts[node.feature],
-            node.stop - node.start,
-        )
+        rows, spare = tree.rows[node.start : node.stop], flat(state.scratch.spare_rows, node.start)
+        sets, base = flat(tree.sets, 0), self.key_starts[node.feature]
         if self.sparse:
             zeros_left = key_goes_left(node, sets, self.zero_keys[node.feature])
-            for k in range(n_rows):
-                goes_left[int64(rows[k])] = zeros_left
+            for row in rows:
+                goes_left[int64(row)] = zeros_left
         first, last = _run_of(self, node, int64(node.feature), node.entry_start)
         for k in range(first, last):
             goes_left[entries[k] & ROW_MASK] = key_goes_left(node, sets, (entries[k] >> 32) - base)
-        n_left[0] = left_rows = separate(rows, spare, n_rows, goes_left, flat(self.identity, 0))
-        join(rows, spare, n_rows, n_left, WHOLE)
-        n_entries = node.entry_stop - node.entry_start
-        parts = parts_for(state, 3 * n_entries, n_entries)
-        run_job(self, state, SEPARATE, index, parts)
-        run_job(self, state, JOIN, index, parts)
+        partition.separate(state, rows, spare, goes_left, flat(self.identity, 0), WHOLE)
+        partition.join(state, rows, spare, WHOLE)
+        middle = node.start + state.scratch.n_left[0]
+        n_left = partition.run_jobs(self, state, index, node.entry_stop - node.entry_start)
         left, right = tree.nodes[node.left], tree.nodes[node.left + 1]
         left.entry_start, right.entry_stop = node.entry_start, node.entry_stop
-        left.entry_stop = right.entry_start = node.entry_start + count_left(n_left, parts)
-        return node.start + left_rows
+        left.entry_stop = right.entry_start = node.entry_start + n_left
+        return middle
 
     def assign_leaves(self, state: GrowerState) -> bool:
         return False
 
     def perform(self, state: GrowerState, task: Task) -> None:
         node, scratch = state.tree.nodes[task.node], state.scratch
-        entries, spare = flat(self.entries, node.entry_start), flat(self.spare, node.entry_start)
+        entries = self.entries[node.entry_start : node.entry_stop]
         if task.job == SEPARATE:
-            first, last = part_of(0, node.entry_stop - node.entry_start, task)
             sides, same = flat(self.goes_left, 0), flat(self.identity, 0)
-            n_left = separate(flat(entries, first), flat(spare, first), last - first, sides, same)
-            scratch.n_left[task.part] = n_left
+            partition.separate(state, entries, flat(self.spare, node.entry_start), sides, same, task)
         elif task.job == JOIN:
-            join(entries, spare, node.entry_stop - node.entry_start, flat(scratch.n_left, 0), task)
+            partition.join(state, entries, flat(self.spare, node.entry_start), task)
         elif task.job == COPY:
-            first, last = part_of(0, state.parameters.n_features, task)
+            first, last = part_of(0, state.parameters[0].n_features, task)
             for k in range(first, last):
                 _copy_feature(self, state.tree, state.tree.features[k], k * node.stop)
         else:
-            first, last = part_of(scratch.cursors.first_chosen, scratch.cursors.last_chosen, task)
+            cursors = scratch.cursors[0]
+            first, last = part_of(cursors.first_chosen, cursors.last_chosen, task)
             stop = node.entry_start
             for k in range(first, last):
                 f = int64(scratch.chosen[k])
@@ -160,11 +148,8 @@ class PresortedFinder(NamedTuple):
 def _copy_feature(finder: PresortedFinder, tree: GrowingTree, f: int, at: int) -> int:
     """Copy the entries of the tree's rows, and return where they end."""
     source, entries = flat(finder.source, 0), flat(finder.entries, 0)
-    first, stop, wanted = (
-        finder.source_starts[f],
-        finder.source_starts[f + 1],
-        flat(finder.sampled, 0),
-    )
+    first, stop = finder.source_starts[f], finder.source_starts[f + 1]
+    wanted = flat(finder.sampled, 0)
     # Ending on a wanted entry keeps the loop below from writing into the next feature's place.
     while stop > first and not wanted[source[stop - 1] & ROW_MASK]:
         stop -= 1

@@ -1,0 +1,112 @@
+"""With the JIT off, kernels run as plain Python, which checks every index that they use."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+import gbbench
+from gbbench import GBClassifier, GBRegressor, threads
+from gbbench.engine.growing import growth, parallel, tree_grower
+from gbbench.engine.histograms import filling, table
+from gbbench.engine.histograms import finder as histogram
+from gbbench.engine.presorted import finder as presorted
+from gbbench.jit import JIT_IS_OFF
+
+RNG = np.random.default_rng(0)
+N = 330
+A, FEW, SOME = RNG.normal(size=N), RNG.integers(4, size=N), RNG.integers(14, size=N)
+Y = A + FEW % 2 + SOME % 3 + RNG.normal(size=N) / 2
+FRAME = pl.DataFrame({"a": A.round(1), "b": np.where(A > 1, np.nan, RNG.random(N).round(1))})
+FRAME = FRAME.with_columns(few=FEW.astype(str), some=SOME.astype(str))
+SPARSE = sparse.random_array((N, 18), density=0.08, rng=0, format="csr").multiply(5).ceil()
+SPARSE = sparse.hstack([(A * (A > 0))[:, None].round(1), SPARSE], format="csr")
+# More levels than a byte holds. One stands out, for a listed set; the rest need a bit set.
+LEVEL = np.append(np.arange(810) % 270, [270] * 30)
+WIDE, WIDE_Y = pl.DataFrame({"k": LEVEL.astype(str)}), 5.0 * (LEVEL % 2) + 99 * (LEVEL == 270)
+BOUNDED = {"reg_alpha": 0.1, "min_samples_leaf": 3, "subsample": 0.9}
+CASES = [
+    (FRAME, {}),
+    (FRAME, {"reg_lambda": 0, "feature_weights": [3, 1, 1, 1], "colsample_bylevel": 0.8}),
+    (WIDE, {}),
+    (WIDE, {"splitter": "exact"}),
+    (WIDE, {"max_depth": 2, "subsample": 0.9}),
+    (FRAME, BOUNDED | {"colsample_bytree": 0.8, "loss": "huber"}),
+    (FRAME, {"max_leaves": 4, "grow_policy": "lossguide", "prune": "post", "gamma": 5}),
+    (FRAME, {"splitter": "exact"} | BOUNDED),
+    (SPARSE, {}),
+    (SPARSE, {"splitter": "approx", "max_bin": 4, "reg_lambda": 0}),
+    (SPARSE, BOUNDED | {"loss": "huber"}),
+    (SPARSE, {"splitter": "exact", "monotone_constraints": {0: 1}}),
+    (SPARSE.toarray() + RNG.random(SPARSE.shape) / 9, {"max_depth": 4}),
+    (
+        SPARSE.toarray(),
+        {"max_bin": 8, "interaction_constraints": [[0, 1]], "colsample_bynode": 0.9},
+    ),
+]
+
+
+def predictions():
+    found, size = [], {"n_estimators": 1, "max_depth": 3, "n_jobs": 3}
+    for X, how in CASES:
+        model = GBRegressor(**size | how).fit(X, WIDE_Y if X is WIDE else Y)
+        found += [model.predict(X), model.predict(X[:1]), model.predict_contributions(X[:9])]
+    outliers = Y + 1e9 * (FEW == 0) - 1e9 * (FEW == 1) * (FEW == 0).sum() / (FEW == 1).sum()
+    rescaled = GBRegressor(**size | {"max_depth": 4}).fit(FRAME, outliers)  # in finer units below
+    found.append(rescaled.predict(FRAME) / 1e9)
+    for how in {"criterion": "entropy"}, {"splitter": "exact"}:
+        forest = GBClassifier(booster="random_forest", **size, **how)
+        found.append(forest.fit(FRAME, np.digitize(Y, [1, 2])).predict_raw(FRAME))
+    for X in SPARSE, SPARSE.toarray():
+        found.append(GBRegressor(booster="gblinear", n_estimators=1).fit(X, Y).predict(X))
+    return np.concatenate([np.ravel(each) for each in found])
+
+
+def predictions_with_all_work_shared():
+    """Small tables stand in for large ones. Checks that helpers really took a part."""
+    assert JIT_IS_OFF
+    threads.CORES, tree_grower._LEAST_WORK_TO_SHARE, tree_grower._FIRST_SET_WORDS = 3, 0, 2
+    parallel._STEPS_A_PART, parallel._SPINS_BEFORE_GIVING_WAY = 100, 0
+    table._PANEL = 16
+    shared, helped = set(), set()
+
+    def watch(finder):
+        def perform(self, state, task, perform=finder.perform):
+            if task.parts > 1:
+                shared.add((finder, task.job))
+            if task.worker:
+                helped.add(finder)
+            parallel.give_way()
+            perform(self, state, task)
+
+        finder.perform = perform
+
+    def take_subtrees(*arguments, take=growth._take_subtrees):
+        helped.add("subtrees")
+        take(*arguments)
+
+    watch(histogram.HistogramFinder)
+    watch(presorted.PresortedFinder)
+    growth._take_subtrees = take_subtrees
+    found = predictions()
+    jobs = {*range(histogram.ASSIGN_LEAVES + 1)} - {filling.TAKE_ROWS_AWAY}
+    assert {job for finder, job in shared if finder is histogram.HistogramFinder} >= jobs, shared
+    assert {job for finder, job in shared if finder is presorted.PresortedFinder} == {*range(4)}
+    assert len(helped) == 3
+    return found
+
+
+def test_dense_sparse_categorical_and_threaded_kernels_keep_in_bounds(tmp_path):
+    settings = {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": str(Path(gbbench.__file__).parents[1])}
+    command = [sys.executable, __file__, tmp_path / "plain.npy"]
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_allclose(np.load(tmp_path / "plain.npy"), predictions(), atol=1e-12)
+
+
+if __name__ == "__main__":
+    np.save(sys.argv[1], predictions_with_all_work_shared())
