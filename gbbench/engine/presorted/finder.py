@@ -116,11 +116,12 @@ class PresortedFinder(NamedTuple):
     def perform(self, state: GrowerState, task: Task) -> None:
         node, scratch = state.tree.nodes[task.node], state.scratch
         entries = self.entries[node.entry_start : node.entry_stop]
+        spare = flat(self.spare, node.entry_start)
         if task.job == SEPARATE:
             sides, same = flat(self.goes_left, 0), flat(self.identity, 0)
-            partition.separate(state, entries, flat(self.spare, node.entry_start), sides, same, task)
+            partition.separate(state, entries, spare, sides, same, task)
         elif task.job == JOIN:
-            partition.join(state, entries, flat(self.spare, node.entry_start), task)
+            partition.join(state, entries, spare, task)
         elif task.job == COPY:
             first, last = part_of(0, state.parameters[0].n_features, task)
             for k in range(first, last):
