@@ -86,11 +86,11 @@ class Forest:
         self._nodes = _joined([tree.nodes for tree in trees], NODE)
         self._rows_seen = 0
         values = _joined([np.ascontiguousarray(tree.values, float) for tree in trees], float)
-        self._packed = PackedTrees(
-            categories=_joined([tree.categories for tree in trees], np.uint32),
-            values=values.reshape(n_nodes, -1),
-            layout=np.array(layout, np.int64),
-            weights=np.array(weights, np.float64),
+        self._packed: PackedTrees = (
+            _joined([tree.categories for tree in trees], np.uint32),
+            values.reshape(n_nodes, -1),
+            np.array(layout, np.int64),
+            np.array(weights, np.float64),
         )
 
     @cached_property

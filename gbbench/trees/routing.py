@@ -19,13 +19,9 @@ from gbbench.trees.tree import Node, in_set
 _FEWEST_ROWS_TO_SWEEP = 32
 _SWEPT_WORDS = 2  # larger sets of levels are looked up row by row
 _ROW_BITS, _ROW = 16, 0xFFFF  # a walker is its node, above its row in the block
-
-
-class PackedTrees(NamedTuple):
-    categories: Array[int]
-    values: Array2D[float]  # nodes x outputs
-    layout: Array2D[int]  # trees x (first node, first word of `categories`, first output)
-    weights: Array[float]
+# Sets of levels; values, nodes x outputs; each tree's first (node, word, output); and its weight.
+# A named tuple takes longer to pass, which the prediction of one row notices.
+PackedTrees = tuple[Array[int], Array2D[float], Array2D[int], Array[float]]
 
 
 class _Block(NamedTuple):

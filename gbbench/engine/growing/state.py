@@ -26,8 +26,8 @@ class TreeParameters(Record):
     gradient_sum: float  # of all rows' absolute gradients
     weight_sum: float  # of all rows
     reg_lambda: float  # λ
-    light_weight: float  # a split that makes a lighter child ...
-    light_gain: float  # ... must gain more than this
+    light_weight: float  # a child of less weight than this is light
+    light_gain: float  # what a split that makes a light child must gain
 
 
 class GrowingNode(Node):
@@ -40,21 +40,21 @@ class GrowingNode(Node):
     sibling: Int32  # set if the slot came with the parent's histogram in it, else -1
     filled: bool  # the slot holds its own histogram
     float_sums: bool  # it and all below it are summed in float64
-    start: int  # its range of `GrowingTree.rows` ...
-    stop: int  # ... which is empty if its parent's rows were never partitioned
-    entry_start: int  # its range of ...
-    entry_stop: int  # ... a presorted finder's entries
+    start: int  # its first place in `GrowingTree.rows`
+    stop: int  # past its last; 0 if its parent's rows were never partitioned
+    entry_start: int  # its first place in a presorted finder's entries
+    entry_stop: int  # past its last
     seed: int  # a hash of the way from the root
     weighted_gain: float  # by which its split won: the net gain times the feature's gain weight
     priority: float  # in the queue
     copies: float  # its rows, counted with their repeats; set only if there are categories
     chance_gain: float  # what each level of a meaningless category would gain; likewise
-    left_gradient: float  # the sums ...
-    left_weight: float  # ... of its left child
-    right_gradient: float  # and those ...
-    right_weight: float  # ... of its right child
-    lower: float  # monotone bounds ...
-    upper: float  # ... on its value
+    left_gradient: float  # G of the left child
+    left_weight: float  # H of the left child
+    right_gradient: float  # G of the right child
+    right_weight: float  # H of the right child
+    lower: float  # the least value that monotone constraints allow it
+    upper: float  # the greatest
     gradient_scale: float  # fixed-point units in a gradient of 1
     weight_scale: float  # and in a weight of 1
 
@@ -85,17 +85,17 @@ class Candidate(Record):
     next_key: int  # the first on the right, or 0 if only missing values go there
     set_length: int  # for a category, how many levels go against the missing values
     missing_left: bool  # the side that missing values take
-    left_gradient: float  # the sums ...
-    left_weight: float  # ... of the left child
-    right_gradient: float  # and those ...
-    right_weight: float  # ... of the right child
+    left_gradient: float  # G of the left child
+    left_weight: float  # H of the left child
+    right_gradient: float  # G of the right child
+    right_weight: float  # H of the right child
 
 
 class Cursors(Record):
     n_queued: int  # at the front of `Scratch.queue`
     n_free_slots: int  # at the front of `Scratch.free_slots`
-    first_chosen: int  # the range of `Scratch.chosen` ...
-    last_chosen: int  # ... that is being searched
+    first_chosen: int  # the first place in `Scratch.chosen` that is being searched
+    last_chosen: int  # past the last
 
 
 class Scratch(NamedTuple):
