@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,8 @@ SPARSE = sparse.random_array((N, 18), density=0.08, rng=0, format="csr").multipl
 SPARSE = sparse.hstack([(A * (A > 0))[:, None].round(1), SPARSE], format="csr")
 # More levels than a byte holds. One stands out, for a listed set; the rest need a bit set.
 LEVEL = np.append(np.arange(810) % 270, [270] * 30)
-WIDE, WIDE_Y = pl.DataFrame({"k": LEVEL.astype(str)}), 5.0 * (LEVEL % 2) + 99 * (LEVEL == 270)
+WIDE = pl.DataFrame({"x": RNG.integers(5, size=len(LEVEL)), "k": LEVEL.astype(str)})
+WIDE_Y = 5.0 * (LEVEL % 2) + 99 * (LEVEL == 270)
 BOUNDED = {"reg_alpha": 0.1, "min_samples_leaf": 3, "subsample": 0.9}
 CASES = [
     (FRAME, {}),
@@ -67,36 +69,37 @@ def predictions():
 
 
 def predictions_with_all_work_shared():
-    """Small tables stand in for large ones. Checks that helpers really took a part."""
+    """Small tables stand in for large ones, and the grower lets a helper go first in every job."""
     assert JIT_IS_OFF
     threads.CORES, tree_grower._LEAST_WORK_TO_SHARE, tree_grower._FIRST_SET_WORDS = 3, 0, 2
-    parallel._STEPS_A_PART, parallel._SPINS_BEFORE_GIVING_WAY = 100, 0
-    table._PANEL = 16
-    shared, helped = set(), set()
+    parallel._STEPS_A_PART, table._PANEL = 100, 16
+    parallel._SPINS_BEFORE_GIVING_WAY, parallel._SPINS_BEFORE_LEAVING = 0, np.inf
+    helped = defaultdict(set)
 
     def watch(finder):
         def perform(self, state, task, perform=finder.perform):
-            if task.parts > 1:
-                shared.add((finder, task.job))
             if task.worker:
-                helped.add(finder)
-            parallel.give_way()
+                helped[finder].add(task.job)
+            elif task.parts > 1 and state.scratch.threads > 1:
+                parallel.wait_for(state.scratch.jobs, parallel.DONE, 1)
             perform(self, state, task)
 
         finder.perform = perform
 
-    def take_subtrees(*arguments, take=growth._take_subtrees):
-        helped.add("subtrees")
-        take(*arguments)
+    def take_subtrees(shared, finder, state, worker, take=growth._take_subtrees):
+        if worker:
+            helped[type(finder)].add("subtrees")
+        else:
+            parallel.wait_for(shared.jobs, parallel.SUBTREES_DONE, 1)
+        take(shared, finder, state, worker)
 
     watch(histogram.HistogramFinder)
     watch(presorted.PresortedFinder)
     growth._take_subtrees = take_subtrees
     found = predictions()
-    jobs = {*range(histogram.ASSIGN_LEAVES + 1)} - {filling.TAKE_ROWS_AWAY}
-    assert {job for finder, job in shared if finder is histogram.HistogramFinder} >= jobs, shared
-    assert {job for finder, job in shared if finder is presorted.PresortedFinder} == {*range(4)}
-    assert len(helped) == 3
+    jobs = {*range(histogram.ASSIGN_LEAVES + 1)} - {filling.TAKE_ROWS_AWAY}  # that is never shared
+    assert helped[histogram.HistogramFinder] == {*jobs, "subtrees"}
+    assert helped[presorted.PresortedFinder] == {*range(presorted.BY_FEATURE + 1), "subtrees"}
     return found
 
 
