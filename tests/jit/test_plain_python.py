@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import traceback
 from collections import defaultdict
 from pathlib import Path
 
@@ -63,6 +64,7 @@ def predictions():
     for how in {"criterion": "entropy"}, {"splitter": "exact"}:
         forest = GBClassifier(booster="random_forest", **size, **how)
         found.append(forest.fit(FRAME, np.digitize(Y, [1, 2])).predict_raw(FRAME))
+    found.append(GBRegressor(**size).fit(FRAME, Y, 1 + FEW).predict(FRAME))  # rows with repeats
     for X in SPARSE, SPARSE.toarray():
         found.append(GBRegressor(booster="gblinear", n_estimators=1).fit(X, Y).predict(X))
     return np.concatenate([np.ravel(each) for each in found])
@@ -93,6 +95,14 @@ def predictions_with_all_work_shared():
             parallel.wait_for(shared.jobs, parallel.SUBTREES_DONE, 1)
         take(shared, finder, state, worker)
 
+    def serve_or_exit(self, serve, worker):  # the waits above would outlast a helper that failed
+        try:
+            serve(worker)
+        except Exception:
+            traceback.print_exc()
+            os._exit(1)
+
+    parallel.Helpers._serve = serve_or_exit
     watch(histogram.HistogramFinder)
     watch(presorted.PresortedFinder)
     growth._take_subtrees = take_subtrees
