@@ -56,6 +56,7 @@ class PlainFinder:
         rows = np.asarray(tree.rows[node.start : node.stop])
         gradient, weight = np.asarray(tree.statistics)[rows].T
         outputs = np.asarray(tree.outputs)[rows] if len(tree.outputs) else 0
+        counts = np.asarray(state.rules.copies)[rows] if len(state.rules.copies) else 1.0
         rng, cursors = np.random.default_rng(node.seed), scratch.cursors[0]
         for f in map(int, scratch.chosen[cursors.first_chosen : cursors.last_chosen]):
             x = self._table.column(f)[rows].astype(np.float64)
@@ -67,7 +68,7 @@ class PlainFinder:
                 keys[known], self._cuts[f] = np.searchsorted(cuts, x[known]) + 1, cuts
             present, groups = np.unique(np.append(keys, 0), return_inverse=True)
             sums = np.zeros((GRADIENT + state.rules.n_outputs, m := len(present)))
-            for row, values in (WEIGHT, weight), (COUNT, 1.0), (GRADIENT + outputs, gradient):
+            for row, values in (WEIGHT, weight), (COUNT, counts), (GRADIENT + outputs, gradient):
                 np.add.at(sums.ravel(), row * m + groups[:-1], values)
             np.asarray(scratch.sums)[0, :, :m] = sums.cumsum(axis=1)
             np.asarray(scratch.keys)[0, :m] = present

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMRegressor
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import gammaln
 from scipy.stats import norm
 from sklearn.metrics import r2_score
@@ -164,6 +164,17 @@ def test_levels_of_one_heavy_row_each(booster, levels):
     X, y = pl.DataFrame({"k": [f"k{at}" for at in range(levels)]}), 10.0 * (np.arange(levels) % 2)
     model = GBRegressor(booster=booster).fit(X, y, np.full(levels, 100))
     assert_allclose(model.predict(X), y, atol=0.01)
+
+
+@pytest.mark.parametrize("splitter", ["hist", "exact"])
+def test_a_level_of_many_rows_is_not_rare_for_having_small_hessians(splitter):
+    level = np.repeat(np.arange(2000), 12)
+    X, y = pl.DataFrame({"k": [f"k{each}" for each in level]}), level % 2
+    sure = level % 4 > 1
+    margin = np.where(sure, 4.0 * (2 * y - 1), 0.0)
+    model = GBClassifier(n_estimators=1, max_depth=1, splitter=splitter)
+    own = model.fit(X, y, base_margin=margin).predict_raw(X, base_margin=0)
+    assert_array_equal(own[sure] > 0, y[sure])
 
 
 @pytest.mark.parametrize(

@@ -37,15 +37,14 @@ def best_cut(state: GrowerState, node: GrowingNode, f: int, m: int, worker: int)
     feature, candidate, sums = rules.features[f], scratch.candidates[f], scratch.sums[worker]
     weights, counts = flat(sums[WEIGHT], 0), flat(sums[COUNT], 0)
     gradients, gains = flat(sums[GRADIENT], 0), flat(scratch.gains[worker], 0)
-    candidate.gain, row_weight, keys = 0.0, 0.0, flat(scratch.keys[worker], 0)
+    candidate.gain, a_row, keys = 0.0, 0.0, flat(scratch.keys[worker], 0)
     if m + (counts[0] > 0) <= 2:  # all rows are in one group
         return 0.0
     if feature.n_levels:
-        # A level's rows are told from its weight, so that a row and its repeats count alike.
-        row_weight = weights[m - 1] / node.copies
+        a_row = counts[m - 1] / node.copies  # in the units that this finder counts in
         # Where the typical level is small, only the smallest are rare.
         rare = min(RARE_ROWS, max(2.0, 0.5 * state.tree.nodes[ROOT].copies / feature.n_levels))
-        m = _order_levels(scratch, rare, row_weight, m, worker)
+        m = _order_levels(scratch, (rare - _HALF) * a_row, weights[m - 1] / node.copies, m, worker)
     has_missing, h, n, best = counts[0] > 0, weights[m - 1], counts[m - 1], 0
     floor, fewest = weight_floor(state, h), (rules.min_rows - 0.5 if rules.min_rows > 1 else -1.0)
     for missing_left in range(1 + has_missing if m + has_missing > 2 else 0):
@@ -85,9 +84,9 @@ def best_cut(state: GrowerState, node: GrowingNode, f: int, m: int, worker: int)
     levels, candidate.set_length = flat(scratch.levels, feature.first_level), last - first
     for k in range(first, last):
         levels[k - first] = keys[k] - 1
-    charged, small = m - 3, (RARE_ROWS - _HALF) * row_weight
+    charged, small = m - 3, (RARE_ROWS - _HALF) * a_row
     for k in range(1, m if m > FEW_LEVELS + 1 else 1):
-        charged += weights[k] - weights[k - 1] < small  # a small level counts twice
+        charged += counts[k] - counts[k - 1] < small  # a small level counts twice
     # Some gain remains, so that the split is still made where no other is on offer.
     return max(candidate.gain - node.chance_gain * charged, 1e-9 * candidate.gain)
 
@@ -156,7 +155,7 @@ def _order_levels(scratch: Scratch, rare: float, row_weight: float, m: int, work
             own[row * m + i] = running[row * stride + i] - running[row * stride + i - 1]
     for i in range(1, m):
         weight = own[WEIGHT * m + i]
-        if many and weight < (rare - _HALF) * row_weight:
+        if many and own[COUNT * m + i] < rare:
             for row in range(n_sums):  # a rare level goes with the missing values
                 running[row * stride] += own[row * m + i]
             continue

@@ -6,6 +6,7 @@ import numpy as np
 
 from gbbench.criteria.base import Criterion
 from gbbench.engine.growing.constraints import Constraints, Feature
+from gbbench.jit import inlined
 from gbbench.jit.arrays import Array, Array2D
 from gbbench.settings import Settings
 
@@ -61,8 +62,13 @@ def rules_for(
         n_outputs=int(n_outputs),
         features=constraints.features,
         interactions=constraints.interactions,
-        copies=copies,
+        copies=copies if settings.min_samples_leaf == 1 else copies[:0],  # which counts true rows
     )
+
+
+@inlined
+def count_of(rules: Rules, row: int) -> float:
+    return rules.copies[row] if len(rules.copies) else 1.0
 
 
 def most_leaves(n_rows: int, depth: int) -> int:

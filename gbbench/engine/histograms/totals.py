@@ -1,5 +1,6 @@
 """One binned feature's running totals, for `best_cut`. Each function returns how many groups."""
 
+from gbbench.engine.growing.rules import count_of
 from gbbench.engine.growing.state import COUNT, GRADIENT, WEIGHT, GrowerState, GrowingNode
 from gbbench.engine.histograms.layout import LOW, Histograms, lane_cells
 from gbbench.jit import inlined, routine
@@ -46,7 +47,7 @@ def from_rows(
         key = int64(column[row])
         cell = flat(bin_sums, key * n_sums)
         cell[WEIGHT] += statistics[2 * row + 1]
-        cell[COUNT] += 1
+        cell[COUNT] += count_of(state.rules, row)
         cell[GRADIENT + (int64(outputs[row]) if several else 0)] += statistics[2 * row]
         if few:
             touched[key >> 5] |= 1 << (key & 31)

@@ -13,6 +13,7 @@ from gbbench.engine.growing import partition
 from gbbench.engine.growing.best_cut import best_cut
 from gbbench.engine.growing.parallel import WHOLE, part_of, parts_for, run_job
 from gbbench.engine.growing.partition import JOIN, ROW_MASK, SEPARATE, key_goes_left, seek
+from gbbench.engine.growing.rules import count_of
 from gbbench.engine.growing.split_finder import Task
 from gbbench.engine.growing.state import (
     COUNT,
@@ -70,7 +71,7 @@ class PresortedFinder(NamedTuple):
             for k in range(len(self.totals)):
                 totals[k] = 0.0
             for row in state.tree.rows[node.start : node.stop]:
-                _add_row(state.tree, totals, 1, int64(row))
+                _add_row(state, totals, 1, int64(row))
 
     def find_cuts(self, state: GrowerState, index: int) -> None:
         node, cursors = state.tree.nodes[index], state.scratch.cursors[0]
@@ -189,10 +190,11 @@ def _run_of(finder: PresortedFinder, node: GrowingNode, f: int, guess: int) -> t
 
 
 @inlined
-def _add_row(tree: GrowingTree, sums: Pointer[float], stride: int, row: int) -> None:
+def _add_row(state: GrowerState, sums: Pointer[float], stride: int, row: int) -> None:
+    tree = state.tree
     output = int64(tree.outputs[row]) if len(tree.outputs) else 0
     sums[WEIGHT * stride] += tree.statistics[row, 1]
-    sums[COUNT * stride] += 1
+    sums[COUNT * stride] += count_of(state.rules, row)
     sums[(GRADIENT + output) * stride] += tree.statistics[row, 0]
 
 
@@ -212,7 +214,7 @@ def _sum_run(state: GrowerState, run: Array[int], base: int, worker: int) -> int
                 previous = keys[m] = key
                 for row in range(n_sums):
                     cells[row * stride + m] = cells[row * stride + m - 1]
-            _add_row(tree, flat(cells, m), stride, entries[k] & ROW_MASK)
+            _add_row(state, flat(cells, m), stride, entries[k] & ROW_MASK)
         return m + 1
     statistics, g, h, n = flat(tree.statistics, 0), 0.0, 0.0, 0.0
     counts, gradients = flat(cells, COUNT * stride), flat(cells, GRADIENT * stride)
@@ -222,7 +224,8 @@ def _sum_run(state: GrowerState, run: Array[int], base: int, worker: int) -> int
             prefetch(statistics, 2 * (entries[min(k + 32, len(run) - 1)] & ROW_MASK))
         key, row = (entries[k] >> 32) - base, entries[k] & ROW_MASK
         m, previous = m + (key != previous), key
-        g, h, n = g + statistics[2 * row], h + statistics[2 * row + 1], n + 1
+        g, h = g + statistics[2 * row], h + statistics[2 * row + 1]
+        n += count_of(state.rules, row)
         gradients[m], cells[m], counts[m], keys[m] = g, h, n, key
     return m + 1
 
