@@ -115,7 +115,7 @@ def worth_searching(state: GrowerState, node: GrowingNode) -> bool:
 @inlined
 def _chance_gain(state: GrowerState, node: GrowingNode) -> float:
     """σ²/π: what sorting a category's levels and halving them gains, a level, from pure noise."""
-    n_outputs, means = state.rules.n_outputs, state.scratch.means
+    n_outputs, copies, means = state.rules.n_outputs, state.rules.copies, state.scratch.means
     rows, statistics, outputs = state.tree.rows, state.tree.statistics, state.tree.outputs
     step, weight, squares, mean_squares = 1 + (node.stop - node.start) // _SAMPLE, 0.0, 0.0, 0.0
     for output in range(n_outputs):
@@ -130,7 +130,7 @@ def _chance_gain(state: GrowerState, node: GrowingNode) -> float:
         g, h = statistics[rows[k], 0], statistics[rows[k], 1]
         mean = means[outputs[rows[k]] if n_outputs > 1 else 0]
         square = (g - mean * h) * (g - mean * h) + (mean_squares - mean * mean) * h * h
-        squares += square / count_of(state.rules, rows[k])
+        squares += square / count_of(copies, rows[k])
     return squares / weight / np.pi if weight > 0 else 0.0
 
 

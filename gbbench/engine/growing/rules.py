@@ -67,8 +67,8 @@ def rules_for(
 
 
 @inlined
-def count_of(rules: Rules, row: int) -> float:
-    return rules.copies[row] if len(rules.copies) else 1.0
+def count_of(copies: Array[float], row: int) -> float:
+    return copies[row] if len(copies) else 1.0
 
 
 def most_leaves(n_rows: int, depth: int) -> int:

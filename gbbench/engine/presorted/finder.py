@@ -194,7 +194,7 @@ def _add_row(state: GrowerState, sums: Pointer[float], stride: int, row: int) ->
     tree = state.tree
     output = int64(tree.outputs[row]) if len(tree.outputs) else 0
     sums[WEIGHT * stride] += tree.statistics[row, 1]
-    sums[COUNT * stride] += count_of(state.rules, row)
+    sums[COUNT * stride] += count_of(state.rules.copies, row)
     sums[(GRADIENT + output) * stride] += tree.statistics[row, 0]
 
 
@@ -218,14 +218,14 @@ def _sum_run(state: GrowerState, run: Array[int], base: int, worker: int) -> int
         return m + 1
     statistics, g, h, n = flat(tree.statistics, 0), 0.0, 0.0, 0.0
     counts, gradients = flat(cells, COUNT * stride), flat(cells, GRADIENT * stride)
-    far = len(tree.statistics) > _ROWS_IN_CACHE
+    far, copies = len(tree.statistics) > _ROWS_IN_CACHE, state.rules.copies
     for k in range(len(run)):
         if far:
             prefetch(statistics, 2 * (entries[min(k + 32, len(run) - 1)] & ROW_MASK))
         key, row = (entries[k] >> 32) - base, entries[k] & ROW_MASK
         m, previous = m + (key != previous), key
         g, h = g + statistics[2 * row], h + statistics[2 * row + 1]
-        n += count_of(state.rules, row)
+        n += count_of(copies, row)
         gradients[m], cells[m], counts[m], keys[m] = g, h, n, key
     return m + 1
 
