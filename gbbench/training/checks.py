@@ -28,7 +28,7 @@ def check_start(booster: Booster, model: Model) -> None:
 
 
 def check_round(booster: Booster, model: Model, new: Any) -> None:
-    """Only shapes and single numbers, since this runs every round."""
+    """Only shapes and single numbers, since this runs every round of a user's booster."""
     sound = isinstance(new, Round) and isinstance(new.trees, (list, tuple))
     _require(booster, sound, "return a Round with a list of trees, or None")
     _require(booster, new.trees or new.coefficients is not None, "put trees in each Round")

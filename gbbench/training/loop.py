@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -41,26 +42,19 @@ class TrainingRecord:
     extras: dict[str, Any] = field(default_factory=dict)
 
 
-def _rounds(booster: Booster, fit: Fit) -> Iterator[Round]:
+def _rounds(booster: Booster, fit: Fit) -> Iterator[Round | None]:
     size = _ROUNDS_A_THREAD * fit.threads if booster.independent and fit.threads > 1 else 1
     is_slow = fit.n_rows >= _ROWS_OF_A_SLOW_TREE or math.prod(fit.rows.X.shape) >= _CELLS_OF_ONE
-    indices, make = (
-        range(len(fit.model.rounds), fit.settings.n_estimators),
-        partial(booster.round, fit),
-    )
+    indices = range(len(fit.model.rounds), fit.settings.n_estimators)
+    make = partial(booster.round, fit)
 
     def batch(first: int) -> list[Round | None]:
         call = partial(thread_map, make, indices[first : first + size], fit.threads)
         return interruptibly(call, fit.cancel) if is_slow else call()
 
-    rounds = (made for first in range(0, len(indices), size) for made in batch(first))
-    for made in rounds:
-        if made is None:
-            return
-        check_round(booster, fit.model, made)
-        yield made
-        if made.last:
-            return
+    if size == 1 and not is_slow:  # a small table's round would notice the batch around it
+        return map(make, indices)
+    return chain.from_iterable(map(batch, range(0, len(indices), size)))
 
 
 def train(
@@ -104,18 +98,24 @@ def train(
     booster.begin(fit)
     witness = None if is_built_in(type(booster)) else Witness(booster, fit)
     for round_ in _rounds(booster, fit):
+        if round_ is None:
+            break
+        if witness:
+            check_round(booster, model, round_)
         model.append(round_)
         size = len(model.rounds)
         if witness:
             witness.scores.raw()
             fit.follow_loss()
-        if not (patience or callbacks) and size % every:
-            continue
-        latest, score = measure()
-        if math.isnan(best) or sign * score < sign * best:
-            best_size, best = size, score
-        stops = [call(Progress(size - 1, fit.settings.n_estimators, latest)) for call in callbacks]
-        if any(stops) or (patience and size - best_size >= patience):
+        if callbacks or (evaluations and (patience or size % every == 0)):
+            latest, score = measure()
+            if math.isnan(best) or sign * score < sign * best:
+                best_size, best = size, score
+            progress = Progress(size - 1, fit.settings.n_estimators, latest)
+            stops = [call(progress) for call in callbacks]
+            if any(stops) or (patience and size - best_size >= patience):
+                break
+        if round_.last:
             break
         if callbacks:
             fit.follow_loss()
