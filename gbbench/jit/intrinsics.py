@@ -19,7 +19,7 @@ from numba.core.cgutils import get_or_insert_function
 from numba.extending import type_callable
 
 from gbbench.jit.arrays import Array, Array2D, Pointer, T, float64
-from gbbench.jit.linking import Call, Emitter, Function, lower
+from gbbench.jit.linking import CallSite, Emitter, Function, lower
 
 F = TypeVar("F", bound=Function)
 CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
@@ -43,7 +43,7 @@ def native(result: types.Type | Callable[..., types.Type], emit: Emitter) -> Cal
     return attach
 
 
-def address(call: Call) -> ir.Value:
+def address(call: CallSite) -> ir.Value:
     """The address of `arguments[0][arguments[1]]`, for a pointer or a flattened array."""
     context, builder, signature, (data, index, *_) = call
     if isinstance(signature.args[0], types.Array):
@@ -62,7 +62,7 @@ def flat(array: Array2D[T] | Pointer[T], start: int) -> Pointer[T]:
     return np.asarray(array).reshape(-1)[start:]
 
 
-def _emit_on_a_line(call: Call) -> ir.Value:
+def _emit_on_a_line(call: CallSite) -> ir.Value:
     context, builder, signature, (array,) = call
     data = context.make_array(signature.args[0])(context, builder, array).data
     gap = builder.and_(builder.neg(builder.ptrtoint(data, INT64)), INT64(LINE - 1))
@@ -97,7 +97,7 @@ def largest_integer(like: float) -> int:
     return np.iinfo(like).max if isinstance(like, np.integer) else 0
 
 
-def _emit_round_down(call: Call) -> ir.Value:
+def _emit_round_down(call: CallSite) -> ir.Value:
     def to_single(number: float) -> np.float32:
         nearest = np.float32(number)
         return np.nextafter(nearest, np.float32(-np.inf)) if nearest > number else nearest
@@ -125,7 +125,7 @@ def add_unordered(total: float, term: float) -> float:
     return total + term
 
 
-def _emit_add_pair(call: Call) -> None:
+def _emit_add_pair(call: CallSite) -> None:
     builder, pair = call.builder, ir.VectorType(ir.DoubleType(), 2)
     target, shares = builder.bitcast(address(call), pair.as_pointer()), pair(None)
     terms = builder.load(builder.bitcast(call.arguments[2], target.type), align=8)
@@ -142,7 +142,7 @@ def add_pair(sums: Pointer[float], at: int, pair: Pointer[float], share: float) 
     sums[at + 1] += share * pair[1]
 
 
-def _emit_prefetch(call: Call) -> None:
+def _emit_prefetch(call: CallSite) -> None:
     target = call.builder.bitcast(address(call), ir.IntType(8).as_pointer())
     kind = ir.FunctionType(ir.VoidType(), [target.type, INT32, INT32, INT32])
     instruction = get_or_insert_function(call.builder.module, kind, "llvm.prefetch.p0")
@@ -159,7 +159,7 @@ def atomic_read(array: Pointer[int], index: int) -> int:
     return array[index]
 
 
-def _emit_atomic(operation: str, call: Call) -> ir.Value:
+def _emit_atomic(operation: str, call: CallSite) -> ir.Value:
     return call.builder.atomic_rmw(operation, address(call), call.arguments[2], "acq_rel")
 
 
@@ -177,7 +177,7 @@ def atomic_add(array: Pointer[int], index: int, value: int) -> int:
         return array[index] - value
 
 
-def _emit_give_way(call: Call) -> None:
+def _emit_give_way(call: CallSite) -> None:
     name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
     kind = ir.FunctionType(INT32, [])
     call.builder.call(get_or_insert_function(call.builder.module, kind, name), [])
@@ -189,7 +189,7 @@ def give_way() -> None:
     time.sleep(0)
 
 
-def _emit_call_back(call: Call) -> None:
+def _emit_call_back(call: CallSite) -> None:
     kind = ir.FunctionType(ir.VoidType(), [INT64] * 3).as_pointer()
     call.builder.call(call.builder.inttoptr(call.arguments[0], kind), call.arguments[1:])
 

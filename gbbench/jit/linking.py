@@ -21,7 +21,7 @@ from numba.extending import lower_builtin
 Function = Callable[..., object]
 
 
-class Call(NamedTuple):
+class CallSite(NamedTuple):
     """A place in a kernel where LLVM is to be written for a call."""
 
     context: BaseContext
@@ -34,12 +34,14 @@ class Call(NamedTuple):
         return self.context.get_value_type(self.signature.return_type)
 
 
-Emitter = Callable[[Call], ir.Value]
+Emitter = Callable[[CallSite], ir.Value]
 
 
 def lower(function: Function, emit: Emitter, *kinds: types.Type) -> None:
     """Have `emit` write the calls of `function`: all, or those with these types of arguments."""
-    lower_builtin(function, *kinds or [types.VarArg(types.Any)])(lambda *call: emit(Call(*call)))
+    lower_builtin(function, *kinds or [types.VarArg(types.Any)])(
+        lambda *call: emit(CallSite(*call))
+    )
 
 
 @cache
@@ -59,7 +61,7 @@ def template_for(function: Function, inline: bool) -> type[AbstractTemplate]:
             compiled = _compile(function, (self.this, *kinds) if self.this else kinds, inline)
             return Signature(compiled.signature.return_type, kinds, self.this)
 
-    def emit(call: Call) -> ir.Value:
+    def emit(call: CallSite) -> ir.Value:
         context, builder, signature, arguments = call
         compiled = _compile(function, signature.args, inline)
         context.add_linking_libs([compiled.library, *compiled.library.callees])

@@ -27,7 +27,7 @@ class _Reference(types.Type):
 
 
 @register_model(_Reference)
-class _Model(models.PrimitiveModel):
+class _ReferenceModel(models.PrimitiveModel):
     def __init__(self, manager: DataModelManager, kind: _Reference) -> None:
         super().__init__(manager, kind, manager.lookup(kind.target).get_value_type().as_pointer())
 

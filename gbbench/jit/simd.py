@@ -16,7 +16,7 @@ from numba.extending import models, register_model, type_callable
 
 from gbbench.jit.arrays import Pointer
 from gbbench.jit.intrinsics import INT32, INT64, address, native
-from gbbench.jit.linking import Call, Function, lower
+from gbbench.jit.linking import CallSite, Function, lower
 
 WIDTH = 16
 N = TypeVar("N", int, float)
@@ -48,7 +48,7 @@ class _VectorType(types.Type):
 
 
 @register_model(_VectorType)
-class _Model(models.PrimitiveModel):
+class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: DataModelManager, kind: _VectorType) -> None:
         element = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, WIDTH))
@@ -62,7 +62,7 @@ def _pick(builder: ir.IRBuilder, vector: ir.Value, lanes: list[int]) -> ir.Value
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(INT32, WIDTH), lanes))
 
 
-def _argument(call: Call, place: int, wanted: types.Type) -> ir.Value:
+def _argument(call: CallSite, place: int, wanted: types.Type) -> ir.Value:
     """An argument as the wanted type; a single number is repeated in every lane."""
     context, builder, signature, arguments = call
     value, kind = arguments[place], signature.args[place]
@@ -82,7 +82,7 @@ def _define(operation: Function, instruction: str) -> None:
         kind = _first_vector(left, right)
         return _VectorType(types.boolean) if kind is not None and compares else kind
 
-    def emit(call: Call) -> ir.Value:
+    def emit(call: CallSite) -> ir.Value:
         builder, kind = call.builder, _first_vector(*call.signature.args)
         operands = _argument(call, 0, kind), _argument(call, 1, kind)
         real = isinstance(kind.dtype, types.Float)
@@ -105,7 +105,7 @@ _define(operator.gt, ">")
 _define(operator.ge, ">=")
 
 
-def _emit_where(call: Call) -> ir.Value:
+def _emit_where(call: CallSite) -> ir.Value:
     options = (_argument(call, place, call.signature.return_type) for place in (1, 2))
     return call.builder.select(call.arguments[0], *options)
 
@@ -130,7 +130,7 @@ def to_float(integers: Vector[int]) -> Vector[float]:
     return cast("Vector[float]", np.asarray(integers, np.float32))
 
 
-def _load(call: Call, kind: ir.Type) -> ir.Value:
+def _load(call: CallSite, kind: ir.Type) -> ir.Value:
     return call.builder.load(call.builder.bitcast(address(call), kind.as_pointer()), align=4)
 
 
@@ -139,7 +139,7 @@ def load(array: Pointer[N], start: int) -> Vector[N]:
     return cast("Vector[N]", np.take(np.asarray(array), start + np.arange(WIDTH)))
 
 
-def _emit_load_halves(call: Call) -> ir.Value:
+def _emit_load_halves(call: CallSite) -> ir.Value:
     both = _load(call, ir.VectorType(INT32, 2 * WIDTH))
     halves = [_pick(call.builder, both, list(range(first, 2 * WIDTH, 2))) for first in (1, 0)]
     return call.context.make_tuple(call.builder, call.signature.return_type, halves)
@@ -157,7 +157,7 @@ def lane(vector: Vector[N], index: int) -> N:
     return np.asarray(vector)[index]
 
 
-def _emit_all_zero(call: Call) -> ir.Value:
+def _emit_all_zero(call: CallSite) -> ir.Value:
     builder, (vector,) = call.builder, call.arguments
     mask = builder.bitcast(builder.icmp_signed("!=", vector, vector.type(None)), ir.IntType(WIDTH))
     return builder.icmp_signed("==", mask, mask.type(0))
@@ -168,7 +168,7 @@ def all_zero(vector: Vector[int]) -> bool:
     return not np.asarray(vector).any()
 
 
-def _emit_count_leading(call: Call) -> ir.Value:
+def _emit_count_leading(call: CallSite) -> ir.Value:
     builder = call.builder
     mask = builder.zext(builder.bitcast(call.arguments[0], ir.IntType(WIDTH)), INT64)
     return builder.cttz(builder.not_(mask), ir.IntType(1)(1))

@@ -24,7 +24,7 @@ _ROW_BITS, _ROW = 16, 0xFFFF  # a walker is its node, above its row in the block
 PackedTrees = tuple[Array[int], Array2D[float], Array2D[int], Array[float]]
 
 
-class _Block(NamedTuple):
+class _RowBlock(NamedTuple):
     cells: Pointer[float]
     stride: int  # from one column to the next
     n_rows: int
@@ -105,7 +105,9 @@ def _sweep(
 
 
 @routine
-def _descend(block: _Block, nodes: Array[Node], categories: Pointer[int], at: Pointer[int]) -> None:
+def _descend(
+    block: _RowBlock, nodes: Array[Node], categories: Pointer[int], at: Pointer[int]
+) -> None:
     """Put the leaves of the block's rows in `at`."""
     cells, stride, n, near, _ = block
     reached = flat(near, BLOCK_ROWS)
@@ -138,7 +140,7 @@ def _descend(block: _Block, nodes: Array[Node], categories: Pointer[int], at: Po
 
 
 @inlined
-def _walk(block: _Block, nodes: Array[Node], categories: Pointer[int], at: Pointer[int]) -> None:
+def _walk(block: _RowBlock, nodes: Array[Node], categories: Pointer[int], at: Pointer[int]) -> None:
     """All rows take a step, then those at a leaf drop out. Short loops overlap more rows."""
     cells, stride, n, _, walkers = block
     for i in range(n):
@@ -171,7 +173,7 @@ def write_leaves(
 ) -> None:
     for first in range(0, len(leaves), BLOCK_ROWS):
         cells, n = flat(columns, start + first), min(BLOCK_ROWS, len(leaves) - first)
-        block = _Block(cells, columns.shape[1], n, on_a_line(near), flat(words, 0))
+        block = _RowBlock(cells, columns.shape[1], n, on_a_line(near), flat(words, 0))
         _descend(block, nodes, flat(categories, 0), flat(leaves, first))
 
 
@@ -191,7 +193,7 @@ def add_trees(
     width, leaves, walkers = values.shape[1], flat(words, 0), flat(words, BLOCK_ROWS)
     for first in range(start, stop, BLOCK_ROWS):
         n = min(BLOCK_ROWS, stop - first)
-        block = _Block(flat(columns, first), columns.shape[1], n, on_a_line(near), walkers)
+        block = _RowBlock(flat(columns, first), columns.shape[1], n, on_a_line(near), walkers)
         for t in range(len(weights)):
             root, weight = layout[t, 0], weights[t]
             _descend(block, nodes[root:], flat(categories, layout[t, 1]), leaves)

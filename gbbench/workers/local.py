@@ -19,7 +19,7 @@ from typing import Any
 from gbbench.environment import environment_defaults
 from gbbench.workers import serve, shipping
 from gbbench.workers.executor import Call, Executor, Result, WorkerDied
-from gbbench.workers.scratch import Scratch
+from gbbench.workers.scratch import ScratchFolder
 
 ATTEMPTS = 3
 # joblib's limit is the one that `threads.CORES` follows.
@@ -49,7 +49,7 @@ class LocalProcesses(Executor):
         """Workers import `preload` while the driver gets ready or, with `fork`, inherit it."""
         # A daemon may have no children, lest they outlive it. Ours end by themselves.
         multiprocessing.current_process().daemon = False
-        self._scratch = Scratch()  # workers are killed, and so cannot tidy up for themselves
+        self._scratch = ScratchFolder()  # workers are killed, and so cannot tidy up for themselves
         paths = {"TMPDIR": str(self._scratch.path), "PYTHONPATH": os.pathsep.join(sys.path)}
         self._environment = dict.fromkeys(_THREAD_LIMITS, str(threads)) | paths
         self._preload = preload

@@ -12,7 +12,7 @@ from typing import Self
 _JANITOR = "import sys; sys.stdin.read(); import shutil; shutil.rmtree(sys.argv[1], True)"
 
 
-class Scratch:
+class ScratchFolder:
     def __init__(self) -> None:
         self.path = Path(gettempdir(), f"gbbench-{uuid.uuid4().hex[:12]}")
         self._janitor = subprocess.Popen(

@@ -19,7 +19,7 @@ from typing import Any
 import cloudpickle
 
 from gbbench import registry
-from gbbench.workers.scratch import Scratch
+from gbbench.workers.scratch import ScratchFolder
 
 _values: dict[str, Any] = {}  # in a worker: what has been shared with it
 
@@ -95,8 +95,8 @@ def _from_plugin(path: str, source: bytes, attribute: str) -> Any:
 
 
 @cache
-def _scratch() -> Scratch:
-    return Scratch()
+def _scratch() -> ScratchFolder:
+    return ScratchFolder()
 
 
 @cache

@@ -7,7 +7,7 @@ from itertools import chain, count, islice
 
 import polars as pl
 
-from gbbench.data.readers.header import Record, locate_header
+from gbbench.data.readers.header import TextRecord, locate_header
 from gbbench.data.readers.separator import SEPARATORS, detect_separator
 from gbbench.data.readers.table import MAX_COLUMNS, PLACE, Expected, Table, position_name
 from gbbench.data.readers.text import TextFile
@@ -48,7 +48,7 @@ class DelimitedTable(Table):
         )
         self.form = f"{_WORDS.get(self.separator, repr(self.separator))}, {file.encoding}, {start}"
 
-    def _names(self, top: Record, head: list[Record]) -> list[str]:
+    def _names(self, top: TextRecord, head: list[TextRecord]) -> list[str]:
         cells = top.cells
         if len(cells) > MAX_COLUMNS:
             raise InputError(f"{self.name} has more than {MAX_COLUMNS:,} columns.")
@@ -98,7 +98,7 @@ class DelimitedTable(Table):
 
     def _records(
         self, lines: list[str], blocks: Iterator[list[str]], first: int
-    ) -> Iterator[Record]:
+    ) -> Iterator[TextRecord]:
         """Parse `lines`, extending the list from `blocks` while a quote is open at its end."""
 
         def feed() -> Iterator[str]:
@@ -120,7 +120,7 @@ class DelimitedTable(Table):
             except csv.Error as error:
                 problem = f"a quote is left open or out of place, or a cell is too long ({error})."
                 raise self.fault(first + done, problem) from None
-            yield Record(first + done, first + reader.line_num - 1, cells)
+            yield TextRecord(first + done, first + reader.line_num - 1, cells)
 
     def _checked(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows without blank lines or repeated headers. Ragged rows and totals are refused."""
@@ -155,7 +155,7 @@ def _unused(name: str, taken: set[str]) -> str:
     return next(free for free in names if free not in taken)
 
 
-def _has_row_names(top: Record, head: list[Record], lines: list[str]) -> bool:
+def _has_row_names(top: TextRecord, head: list[TextRecord], lines: list[str]) -> bool:
     """R's write.table starts each row with its name, in quotes, and has no heading for those."""
     rows = [row for row in head if row.line > top.line]
     return len({row.cells[0] for row in rows}) == len(rows) > 0 and all(

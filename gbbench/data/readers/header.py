@@ -11,15 +11,15 @@ from gbbench.data.readers.table import name_key
 _FIGURES = re.compile(r"[-+−(]?[.,]*\d[\d.,:/\- T]*([eE][-+]?\d+)?\)?")
 
 
-class Record(NamedTuple):
+class TextRecord(NamedTuple):
     line: int
     last_line: int  # a quoted cell may hold line breaks
     cells: list[str]
 
 
 def locate_header(
-    head: list[Record], header: bool | None, names: Sequence[str], assume: bool | None
-) -> tuple[Record, bool]:
+    head: list[TextRecord], header: bool | None, names: Sequence[str], assume: bool | None
+) -> tuple[TextRecord, bool]:
     """The table's first row among the file's first non-empty ones, and whether it is a header."""
     # Counted from the end, so that the table wins a tie against the lines above it.
     width = Counter(len(record.cells) for record in reversed(head)).most_common(1)[0][0]

@@ -12,7 +12,7 @@ from gbbench.settings import Settings
 from gbbench.trees.tree import Tree
 
 
-class Feature(Record):
+class FeatureRules(Record):
     n_levels: int  # 0 for a number
     first_level: int  # how many levels the features before it have
     direction: float  # of its monotone constraint, or 0
@@ -25,7 +25,7 @@ class Constraints:
 
     def __init__(self, settings: Settings, names: list[str] | None, n_levels: np.ndarray) -> None:
         self._names, self._n_features = names or [], len(n_levels)
-        self.features = features = np.zeros(len(n_levels), Feature.dtype)
+        self.features = features = np.zeros(len(n_levels), FeatureRules.dtype)
         features["n_levels"] = n_levels
         features["first_level"] = np.cumsum(n_levels) - n_levels
         features["direction"] = self._by_feature(settings, "monotone_constraints", 0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbbench.criteria.base import Criterion
-from gbbench.engine.growing.constraints import Constraints, Feature
+from gbbench.engine.growing.constraints import Constraints, FeatureRules
 from gbbench.jit import inlined
 from gbbench.jit.arrays import Array, Array2D
 from gbbench.settings import Settings
@@ -26,7 +26,7 @@ class Rules(NamedTuple):
     weighted_features: bool
     criterion: int  # its code
     n_outputs: int
-    features: Array[Feature]
+    features: Array[FeatureRules]
     interactions: Array2D[bool]  # groups x features
     copies: Array[float]  # how many rows each one stands for; empty if each is one
     callback: int = 0  # the address of a plug-in criterion's gains

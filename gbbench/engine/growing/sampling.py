@@ -3,7 +3,7 @@
 Random numbers are hashes of (seed, what they are for), so nothing depends on the order of work.
 """
 
-from gbbench.engine.growing.constraints import Feature
+from gbbench.engine.growing.constraints import FeatureRules
 from gbbench.engine.growing.state import GrowingNode
 from gbbench.jit import inlined, kernel, routine
 from gbbench.jit.arrays import Array, Array2D, int64
@@ -26,7 +26,12 @@ def sample_size(share: float, n: int) -> int:
 
 @routine
 def draw(
-    features: Array[Feature], weighted: bool, chosen: Array[int], first: int, last: int, seed: int
+    features: Array[FeatureRules],
+    weighted: bool,
+    chosen: Array[int],
+    first: int,
+    last: int,
+    seed: int,
 ) -> None:
     """Fill `chosen[first:last]` from `chosen[first:]` at random, without replacement."""
     n = len(chosen)
@@ -80,7 +85,7 @@ def sample_rows(sampled: Array[int], groups: Array[int], share: float, seed: int
 
 @kernel
 def sample_features(
-    features: Array[Feature], weighted: bool, share: float, seed: int, chosen: Array[int]
+    features: Array[FeatureRules], weighted: bool, share: float, seed: int, chosen: Array[int]
 ) -> int:
     """Put a tree's features at the front of `chosen`, and count them."""
     n = 0

@@ -51,7 +51,7 @@ class _FixedPointNode(NamedTuple):
     limits: Limits
 
 
-class _Block(NamedTuple):
+class _LaneBlock(NamedTuple):
     cells: Pointer[int]
     counts: Pointer[int]  # of rows; or, if no rule needs them, the cells again
     keys: Pointer[int]  # of the bins to scan
@@ -72,7 +72,7 @@ def scan(histograms: Histograms, state: GrowerState, task: Task) -> None:
     for start in range(first * WIDTH, last * WIDTH, WIDTH):
         features, cells = flat(histograms.lane_features, start), lane_cells(histograms, node, start)
         n_bins = histograms.n_bins[features[0]]  # numbers come in order of falling bin count
-        block = _Block(
+        block = _LaneBlock(
             cells=cells,
             counts=flat(cells, histograms.count_offset),
             keys=keys,
@@ -100,7 +100,7 @@ def scan(histograms: Histograms, state: GrowerState, task: Task) -> None:
 
 @inlined
 def _best_bins(
-    block: _Block, node: _FixedPointNode, general: bool
+    block: _LaneBlock, node: _FixedPointNode, general: bool
 ) -> tuple[Vector[int], Vector[int], Vector[int]]:
     """Each lane's best (bin, left gradient, left weight); a negative bin sends missing left.
 

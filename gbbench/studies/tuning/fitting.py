@@ -23,7 +23,7 @@ from gbbench.registry import resolve
 from gbbench.studies.models import OURS, build_model, fit_arguments, fitted, prepared, score
 from gbbench.studies.stopwatch import Stopwatch
 from gbbench.threads import thread_count
-from gbbench.workers.scratch import Scratch
+from gbbench.workers.scratch import ScratchFolder
 
 CURVE_POINTS = 50
 WARM_UP_ROWS = 300
@@ -133,7 +133,7 @@ def fit_and_test(
         if not keep_model:
             return outcome, b""
         model.schema_.layout = problem.data.layout
-        with Scratch() as scratch:
+        with ScratchFolder() as scratch:
             model.save(file := scratch.path / "model.gbb")
             return outcome, file.read_bytes()
     except Exception as error:
