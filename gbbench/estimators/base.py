@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     _Parameters = Settings
 else:
     _UNSET = [(key, Any, None) for key in PARAMETER_TYPES]
-    _Parameters = make_dataclass("Parameters", _UNSET, kw_only=True, repr=False, eq=False)
+    _Parameters = make_dataclass("GBEstimator", _UNSET, kw_only=True, repr=False, eq=False)
 
 
 class GBEstimator(_Parameters, BaseEstimator):
@@ -110,20 +110,21 @@ class GBEstimator(_Parameters, BaseEstimator):
         fit = Fit(model, rows, made.settings, data, *traits)
         earlier = self._record if self._continues else TrainingRecord()
         record = train(booster, fit, evaluations, earlier, every)
-        return self._adopt(fit.model, record)
+        return self._adopt(fit.model, record, self._parameters())
 
     @property
     def settings_(self) -> dict[str, Any]:
         """Every parameter that the fit used, defaults included, with components spelt out."""
-        booster, given = checked_parameters(self._parameters())
+        loss, (booster, given) = self._fitted.loss, checked_parameters(self._fitted_with)
         made = plan(booster, given, self._task(len(getattr(self, "classes_", ()))))
         used = {key: getattr(made.settings, key) for key in booster.defaults} | given
-        used |= {"booster": booster} | ({"loss": self._fitted.loss} if "loss" in used else {})
+        used |= {"booster": booster} | ({"loss": loss} if "loss" in used else {})
         for kind in used.keys() & PARTS.keys() & KINDS.keys():
-            component = resolve(kind, used[kind])
-            used[kind] = component.label
-            used |= {f"{kind}.{key}": value for key, value in component.parameters.items()}
-        return {key: used[key] for key in sorted(used) if key != "callbacks"}
+            if used[kind] is not None:
+                component = resolve(kind, used[kind])
+                used[kind] = component.label
+                used |= {f"{kind}.{key}": value for key, value in component.parameters.items()}
+        return dict(sorted(used.items()))
 
     def _parameters(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in PARAMETER_TYPES}
@@ -153,10 +154,11 @@ class GBEstimator(_Parameters, BaseEstimator):
         model.loss = fresh.loss
         return model
 
-    def _adopt(self, model: Model, record: TrainingRecord) -> Self:
+    def _adopt(self, model: Model, record: TrainingRecord, fitted_with: dict[str, Any]) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self.model_, self._record, self.schema_ = model, record, model.schema
+        self._fitted_with = fitted_with | {"callbacks": None}  # `set_params` may follow the fit
         self.history_, self.best_score_ = record.history, record.best_score
         self.n_rounds_, self.best_iteration_ = len(model.rounds), len(model.rounds) - 1
         self.n_features_in_ = model.schema.n_features
@@ -251,14 +253,11 @@ class GBEstimator(_Parameters, BaseEstimator):
         """Write one file, atomically. Callbacks and `n_jobs` belong to a run, and are left out."""
         from gbbench.model.file import save_model
 
-        parameters = {
-            key: storable(value)
-            for key, value in self._parameters().items()
-            if value is not None and key not in ("callbacks", "n_jobs")
-        }
-        model = self._fitted
+        model, about = self._fitted, {"parameters": _stored(self._parameters())}
+        if (fitted_with := _stored(self._fitted_with)) != about["parameters"]:
+            about["fitted_with"] = fitted_with
         record = {**asdict(self._record), "extras": storable(self._record.extras)}
-        save_model(path, model, {"parameters": parameters, **record})
+        save_model(path, model, about | record)
 
     def __getstate__(self) -> dict[str, Any]:
         """scikit-learn sends an unfitted estimator to its workers, and only then sets its names."""
@@ -275,6 +274,14 @@ class GBEstimator(_Parameters, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
+
+
+def _stored(parameters: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: storable(value)
+        for key, value in parameters.items()
+        if value is not None and key not in ("callbacks", "n_jobs")
+    }
 
 
 def _extends(new: Schema, old: Schema) -> bool:

@@ -100,16 +100,19 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     model, about = load_model(path)
     try:
-        parameters = {key: restored(value) for key, value in about["parameters"].items()}
-        estimator = estimator_for(model.task, **parameters)
+        estimator, as_fitted = (
+            estimator_for(model.task, **{key: restored(value) for key, value in stored.items()})
+            for stored in (about["parameters"], about.get("fitted_with", about["parameters"]))
+        )
         history = {
             str(name): {str(metric): list(map(float, curve)) for metric, curve in curves.items()}
             for name, curves in about["history"].items()
         }
         extras = checked("extras", dict[str, Any], restored(about["extras"]))
         record = TrainingRecord(history, about["best_score"], extras)
-        if any(hasattr(estimator._adopt(model, TrainingRecord()), f"{name}_") for name in extras):
+        bare = estimator._adopt(model, TrainingRecord(), as_fitted._parameters())
+        if any(hasattr(bare, f"{name}_") for name in extras):
             raise ValueError("a result's name is taken")
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged: its parameters are invalid ({error}).") from None
-    return estimator._adopt(model, record)
+    return estimator._adopt(model, record, as_fitted._parameters())

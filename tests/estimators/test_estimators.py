@@ -225,6 +225,14 @@ def test_the_most_extreme_scales_allowed_change_nothing(splitter, size, weight):
     assert_allclose(model.fit(X, Y * size, weight).predict(X) / size, expected, atol=1e-9)
 
 
+def test_settings_are_those_of_the_fit_whatever_is_set_after_it(tmp_path):
+    model = GBRegressor(n_estimators=2, max_depth=3).fit(X, Y)
+    model.set_params(max_depth=1, booster="dart").save(tmp_path / "model.gbb")
+    for each in model, load(tmp_path / "model.gbb"):
+        assert (each.settings_["max_depth"], each.settings_["booster"]) == (3, "gbtree")
+        assert each.max_depth == each.fit(X, Y).settings_["max_depth"] == 1
+
+
 def test_a_series_of_settings_goes_by_name_and_survives_saving(tmp_path):
     frame = pd.DataFrame(X, columns=list("abcd"))
     weights = pd.Series({"c": 1, "a": 0, "b": 0, "d": 0})
