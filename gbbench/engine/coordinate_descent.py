@@ -1,6 +1,5 @@
 """One pass of coordinate descent over dense or sparse columns, on a quadratic model of the loss."""
 
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -40,17 +39,22 @@ def means_and_centres(
     weight = np.ones(len(range(0, X.shape[0], step))) if weight is None else weight[::step]
     if not isinstance(X, np.ndarray | Stream):
         sample = X[::step] if step > 1 else X
-        values, weights = sample.data, np.repeat(weight, np.diff(sample.indptr))
-        total = partial(np.bincount, sample.indices, minlength=X.shape[1])
+        values = sample.data
+
+        def total(entries: np.ndarray) -> np.ndarray:
+            return weight @ type(sample)((entries, sample.indices, sample.indptr), sample.shape)
+
     else:
         parts = in_memory_parts(take_rows(X, np.arange(0, X.shape[0], step)))
-        values, weights = np.concatenate([part for _, part in parts]), weight[:, None]
-        total = partial(np.sum, axis=0)
+        values = np.concatenate([part for _, part in parts])
+
+        def total(entries: np.ndarray) -> np.ndarray:
+            return np.einsum("i,ij->j", weight, entries)
+
     known = weight.sum()
     if (missing := np.isnan(values)).any():
-        values, known = np.where(missing, 0, values), known - total(missing * weights)
-    weighted = values * weights
-    means, squares = total(weighted) / known, total(weighted * values) / known
+        values, known = np.where(missing, 0, values), known - total(missing)
+    means, squares = total(values) / known, total(np.square(values, dtype=float)) / known
     means = np.where(np.isfinite(means) & (n_levels == 0), means, 0.0)
     return means, np.where(2 * means**2 > squares, means, 0.0).astype(values.dtype).astype(float)
 
