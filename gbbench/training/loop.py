@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,8 @@ from gbbench.training.scoring import scorers_for, watched_set
 from gbbench.trees.blocks import by_column
 
 _ROUNDS_A_THREAD = 4
-# From either size on, one deep tree can take longer than Ctrl-C should wait.
+_SLOW_SECONDS = 0.25  # longer than Ctrl-C should wait
+# Until a round has been timed: from either size on, one deep tree can be that slow.
 _ROWS_OF_A_SLOW_TREE, _CELLS_OF_ONE = 200_000, 10_000_000
 
 
@@ -47,14 +48,16 @@ def _rounds(booster: Booster, fit: Fit) -> Iterator[Round | None]:
     is_slow = fit.n_rows >= _ROWS_OF_A_SLOW_TREE or math.prod(fit.rows.X.shape) >= _CELLS_OF_ONE
     indices = range(len(fit.model.rounds), fit.settings.n_estimators)
     make = partial(booster.round, fit)
-
-    def batch(first: int) -> list[Round | None]:
-        call = partial(thread_map, make, indices[first : first + size], fit.threads)
-        return interruptibly(call, fit.cancel) if is_slow else call()
-
-    if size == 1 and not is_slow:  # a small table's round would notice the batch around it
-        return map(make, indices)
-    return chain.from_iterable(map(batch, range(0, len(indices), size)))
+    for first in range(0, len(indices), size):
+        started = perf_counter()
+        if size == 1 and not is_slow:
+            made = [make(indices[first])]
+        else:
+            batch = partial(thread_map, make, indices[first : first + size], fit.threads)
+            made = interruptibly(batch, fit.cancel) if is_slow else batch()
+        # Handing a quick round to another thread would cost a quarter of its time.
+        is_slow = perf_counter() - started > _SLOW_SECONDS
+        yield from made
 
 
 def train(
