@@ -21,6 +21,7 @@ classic:
   n_estimators: 100
   reg_lambda: 0
   min_child_weight: 0
+  max_step: 0
 draws: 5
 draw_rows: 300
 noise: 1.0

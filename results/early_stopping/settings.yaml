@@ -14,6 +14,7 @@ model:
   learning_rate: 0.1
   reg_lambda: 0
   min_child_weight: 0
+  max_step: 0
   n_estimators: 400
 moons: {name: moons, noise: 0.3, train_rows: 480, test_rows: 320}
 rates: [0.05, 0.1]

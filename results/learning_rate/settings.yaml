@@ -14,6 +14,7 @@ model:
   learning_rate: 0.1
   reg_lambda: 0
   min_child_weight: 0
+  max_step: 0
 rates: [0.01, 0.1, 0.3, 1.0]
 reach: 150.0
 most_trees: 1500

@@ -1,7 +1,8 @@
 seeds: 6
 datasets: [concrete, diabetes, diamonds, credit]
 test_rows: 1000
-model: {n_estimators: 100, max_depth: 8, learning_rate: 0.3, reg_lambda: 0}
+model: {n_estimators: 100, max_depth: 8, learning_rate: 0.3, reg_lambda: 0, min_child_weight: 1,
+  max_step: 0}
 remedies:
   penalty:
     γ:

@@ -1,11 +1,12 @@
 seeds: 8
 datasets: [credit, cells, hpc_jobs]
 as_arrays: true
-model: {max_depth: 4, learning_rate: 0.1, reg_lambda: 0, min_child_weight: 0, min_samples_leaf: 10}
+model: {max_depth: 4, learning_rate: 0.1, reg_lambda: 0, min_child_weight: 0, max_step: 0,
+  min_samples_leaf: 10}
 rounds: 100
 losses: [squared, absolute, pseudo_huber, logistic]
 distances: [0.5, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0]
-leaf: {n_estimators: 1, learning_rate: 1}
+leaf: {n_estimators: 1, learning_rate: 1, max_depth: 1}
 tables: [concrete, diamonds, credit, cells, hpc_jobs]
 additions:
   classic:

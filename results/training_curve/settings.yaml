@@ -9,4 +9,5 @@ model:
   learning_rate: 0.1
   reg_lambda: 0
   min_child_weight: 0
+  max_step: 0
   n_estimators: 250

@@ -9,6 +9,7 @@ model:
   learning_rate: 0.1
   reg_lambda: 0
   min_child_weight: 0
+  max_step: 0
 tree: {n_estimators: 1, learning_rate: 1, max_depth: 10}
 ensemble: {n_estimators: 60}
 grid_step: 0.035
