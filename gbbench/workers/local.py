@@ -9,6 +9,7 @@ import os
 import pickle
 import re
 import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
@@ -59,6 +60,7 @@ class LocalProcesses(Executor):
         self._calls: SimpleQueue[tuple[Future[Any], bytes] | None] = SimpleQueue()
         self._lock = Lock()
         self._closed = False
+        self._latest: dict[object, Future[Any]] = {}  # by pool: the last call that it was given
         self._pools = [self._start(fork) for _ in range(count)]
         self._feeders = [Thread(target=self._feed, args=(n,), daemon=True) for n in range(count)]
         for feeder in self._feeders:
@@ -82,7 +84,7 @@ class LocalProcesses(Executor):
         with self._lock:
             self._closed = True
             for pool in self._pools:
-                pool.shutdown(kill_workers=True)
+                self._kill(pool)
                 self._calls.put(None)
         for feeder in self._feeders:
             feeder.join()
@@ -100,8 +102,15 @@ class LocalProcesses(Executor):
                 initargs=(os.getpid(), self._environment),
                 env=self._environment,
             )
-            pool.submit(serve.load, self._preload)
+            self._latest[pool] = pool.submit(serve.load, self._preload)
         return pool
+
+    def _kill(self, pool: Any) -> None:
+        """loky's manager thread would crash on a call that it had not yet passed on."""
+        latest = self._latest.pop(pool, None)
+        while latest and not (latest.running() or latest.done()):
+            time.sleep(0.001)
+        pool.shutdown(kill_workers=True)
 
     def _feed(self, slot: int) -> None:
         """Hand calls to one worker, and replace it if it dies."""
@@ -113,13 +122,16 @@ class LocalProcesses(Executor):
             for _ in range(ATTEMPTS):
                 parcels = self._luggage.parcels[delivered:]
                 try:
-                    reply = self._pools[slot].submit(serve.answer, parcels, packed).result()
+                    with self._lock:
+                        pool = self._pools[slot]
+                        self._latest[pool] = answer = pool.submit(serve.answer, parcels, packed)
+                    reply = answer.result()
                 except Exception as error:  # the call's own errors come as replies
                     with self._lock:
                         if self._closed:
                             future.set_exception(WorkerDied("The executor was closed."))
                             return
-                        self._pools[slot].shutdown(kill_workers=True)
+                        self._kill(self._pools[slot])
                         self._pools[slot], status, delivered = self._start(), _status(error), 0
                 else:
                     delivered += len(parcels)

@@ -135,13 +135,18 @@ def test_drive_interleaves_jobs_and_ends_them_all(pool):
     assert totals == {name: sum((name + n) ** 2 for n in range(3)) for name in range(6)}
 
 
-def test_closing_does_not_wait_for_a_running_call():
-    before = threading.active_count()
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+@pytest.mark.parametrize("pause", [0, 1e-5, 1e-4, 1e-3, 0.05])
+def test_closing_does_not_wait_for_a_running_call(pause):
+    before = set(threading.enumerate())
     with LocalProcesses(1, threads=1, preload="gbbench") as executor:
         worker = executor.submit(os.getpid).result()
         executor.submit(time.sleep, 600)
+        time.sleep(pause)
     assert not psutil.pid_exists(worker)
-    assert threading.active_count() <= before
+    for thread in set(threading.enumerate()) - before:
+        thread.join(30)  # loky tells its queue's thread to end, and does not wait for it
+        assert not thread.is_alive()
 
 
 DRIVER = """
