@@ -13,6 +13,7 @@ from typing import IO
 
 from gbbench.errors import InputError
 
+_DRAFT_DIGITS = 12
 # Whatever is behind these names, it is the shell's, and may be open for appending.
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
 
@@ -41,7 +42,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         return
     final = given.resolve()
     # It ends in the given name, from which some writers take the format.
-    draft = final.with_name(f".{uuid.uuid4().hex[:12]}.{given.name[-50:]}")
+    draft = final.with_name(f".{uuid.uuid4().hex[:_DRAFT_DIGITS]}.{given.name[-50:]}")
     with _naming(given, draft):
         try:
             if final.exists():
@@ -54,6 +55,12 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.replace(final)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those that `replacing` left when it was killed. Nothing else may be writing there."""
+    for draft in folder.glob(f".{'[0-9a-f]' * _DRAFT_DIGITS}.*"):
+        draft.unlink()
 
 
 @contextmanager

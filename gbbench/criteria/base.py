@@ -32,7 +32,3 @@ class Criterion(Component):
     def leaf_value(self, G: np.ndarray, H: np.ndarray) -> np.ndarray:
         """Optional: the Newton step that goes with `score`, in place of -T(G)/(H+λ)."""
         raise NotImplementedError
-
-    @property
-    def sets_leaves(self) -> bool:
-        return type(self).leaf_value is not Criterion.leaf_value

@@ -44,7 +44,7 @@ class DecisionTrees:
         totals = np.bincount(cells, sums, size * width).reshape(size, width)
         covers = np.bincount(leaves, weight, size)[:, None]
         tree.values = np.divide(totals, covers, out=np.zeros_like(totals), where=covers > 0)
-        if criterion.sets_leaves:
+        if criterion.defines("leaf_value"):
             used = covers[:, 0] > 0
             tree.values[used] = criterion.leaf_value(-totals[used], covers[used])
         if restore_order := setup.constraints.ordering(tree):

@@ -26,7 +26,7 @@ class GradientTrees:
                 "Use it with random_forest or adaboost."
             )
         self._rules, self._pairs = rules, list(objective.pairs)
-        self._newton = criterion.leaf_value if criterion.sets_leaves else None
+        self._newton = criterion.leaf_value if criterion.defines("leaf_value") else None
         self._fixed_point = objective.rows.weight is None or are_close(objective.rows.weight)
         self._threads = threads if setup.table.cost * n_outputs > _LEAST_WORK_FOR_THREADS else 1
         # Several outputs grow side by side, each on one thread and with its own room for leaves.

@@ -14,6 +14,7 @@ from gbbench.estimators.parameters import restored
 from gbbench.estimators.prepared import checked_rows
 from gbbench.estimators.validation import as_numbers, query_codes
 from gbbench.registry import checked, resolve
+from gbbench.settings import Settings
 from gbbench.training.loop import TrainingRecord
 
 
@@ -35,7 +36,7 @@ def _has_link(estimator: "GBClassifier") -> bool:
     """A forest's raw scores are already probabilities, so 0 does not part its classes."""
     if hasattr(estimator, "model_"):
         return estimator.model_.loss.task != "regression"
-    booster = resolve("booster", estimator.booster or "gbtree")
+    booster = resolve("booster", estimator.booster or Settings.booster)
     return resolve("loss", booster.default_loss("binary")).task != "regression"
 
 

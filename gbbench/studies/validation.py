@@ -12,6 +12,7 @@ from gbbench.data.dataset import Dataset
 from gbbench.data.splits import folds, held_out
 from gbbench.estimators import estimator_for
 from gbbench.registry import resolve
+from gbbench.settings import Settings
 from gbbench.studies.models import fitted, prepared
 from gbbench.studies.progress import Meter
 from gbbench.training.loop import Progress
@@ -52,7 +53,7 @@ class Validated:
 
 def leaves_rounds_open(settings: Parameters) -> bool:
     """Whether it is for `train` to choose how many rounds to run."""
-    booster = resolve("booster", settings.get("booster") or "gbtree")
+    booster = resolve("booster", settings.get("booster") or Settings.booster)
     return booster.stops_early and not {"n_estimators", "early_stopping_rounds"} & {*settings}
 
 

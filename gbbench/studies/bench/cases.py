@@ -14,6 +14,7 @@ from gbbench.data.generators import Generator
 from gbbench.data.splits import rotated_folds
 from gbbench.errors import unknown
 from gbbench.registry import resolve
+from gbbench.settings import Settings
 from gbbench.studies.config import Config, validated
 
 FORMAT_VERSION = 2
@@ -50,7 +51,7 @@ class Case(Config):
 
     def our_parameters(self) -> dict[str, Any]:
         given = self.model | self.ours
-        defaults = resolve("booster", given.get("booster") or "gbtree").defaults
+        defaults = resolve("booster", given.get("booster") or Settings.booster).defaults
         return {k: v for k, v in self.leaf_rules.items() if defaults.get(k) == "auto"} | given
 
     def draws(self) -> list[tuple[Dataset, Dataset]]:

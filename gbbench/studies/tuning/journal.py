@@ -17,7 +17,7 @@ from optuna.trial import FrozenTrial
 
 from gbbench.environment import code_version
 from gbbench.errors import InputError
-from gbbench.files import replacing
+from gbbench.files import remove_drafts, replacing
 from gbbench.studies.tuning.fitting import TrialResult
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.tracking.store import sqlite_uri
@@ -25,7 +25,6 @@ from gbbench.tracking.store import sqlite_uri
 FORMAT_VERSION = 2  # 1 lacks CPU seconds, threads and the note `version`
 STUDY_FILE = "study.db"
 LEAST_ROOM = 1_000_000  # bytes, for a small record and its report
-_DRAFTS = f".{'[0-9a-f]' * 12}.*"  # what `replacing` leaves if it is killed
 
 
 @contextmanager
@@ -46,8 +45,7 @@ def claimed(folder: Path | None, own_table: str) -> Iterator[Any]:
         except Timeout:
             raise InputError(f"Another process is already running {folder}.") from None
         with lock, _naming_failures(folder / STUDY_FILE):
-            for draft in folder.glob(_DRAFTS):
-                draft.unlink()
+            remove_drafts(folder)
             if not (folder / STUDY_FILE).exists():
                 with replacing(folder / STUDY_FILE) as draft:
                     optuna.storages.RDBStorage(sqlite_uri(draft.absolute())).engine.dispose()

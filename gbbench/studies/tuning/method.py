@@ -91,7 +91,7 @@ class Method:
 
     def with_shipped_space(self) -> "Method":
         """Search what the booster's shipped sweep does, less whatever is fixed or cannot be set."""
-        booster = _name(self.model.get("booster") or "gbtree")
+        booster = _name(self.model.get("booster") or _DEFAULT_PARTS["booster"])
         shipped = {file.stem: file for file in (bundled("configs") / "sweeps").glob("*.yaml")}
         config = read_yaml(shipped.get(booster, shipped["gbtree"]))
         config["model"].pop("booster")
@@ -148,7 +148,7 @@ class Method:
     def _usable(self, parameters: dict[str, Any]) -> dict[str, Any]:
         if self.library != OURS:
             return parameters
-        used = used_parameters(parameters.get("booster") or "gbtree") | {"booster"}
+        used = used_parameters(parameters.get("booster")) | {"booster"}
         return {
             key: value
             for key, value in parameters.items()
