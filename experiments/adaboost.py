@@ -14,20 +14,9 @@ from scipy.optimize import minimize_scalar
 
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import dots, scatter
-from gbbench.report.statistics import (
-    gap,
-    per_level,
-)
+from gbbench.report.statistics import gap, per_level
 from gbbench.report.style import Figures, Look, figure
-from gbbench.studies.claims import (
-    Finding,
-    Tables,
-    answer,
-    claim,
-    holds_if,
-    listed,
-    question,
-)
+from gbbench.studies.claims import Finding, Tables, answer, claim, holds_if, listed, question
 from gbbench.studies.lab import Lab, Setup, score
 
 

@@ -11,15 +11,7 @@ import numpy as np
 import polars as pl
 
 from gbbench.report.plots import dots, lines
-from gbbench.report.statistics import (
-    changes,
-    excess,
-    gap,
-    means,
-    over_seeds,
-    per_level,
-    per_seed,
-)
+from gbbench.report.statistics import changes, excess, gap, means, over_seeds, per_level, per_seed
 from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import (
     Finding,

@@ -9,13 +9,7 @@ class alone, which suits a linear model: real text may differ.
 import polars as pl
 
 from gbbench.report.plots import change_dots
-from gbbench.report.statistics import (
-    Interval,
-    against,
-    by_level,
-    changes,
-    with_mean,
-)
+from gbbench.report.statistics import Interval, against, by_level, changes, with_mean
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import (
     Finding,

@@ -7,14 +7,7 @@ rows. To see what moves the best depth, a generated problem is changed in one re
 import polars as pl
 
 from gbbench.report.plots import dots, lines
-from gbbench.report.statistics import (
-    Interval,
-    excess,
-    over_seeds,
-    per_level,
-    per_seed,
-    with_mean,
-)
+from gbbench.report.statistics import Interval, excess, over_seeds, per_level, per_seed, with_mean
 from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import (
     Finding,

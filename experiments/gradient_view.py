@@ -12,9 +12,7 @@ from scipy.special import expit
 from gbbench.registry import resolve
 from gbbench.report.diagrams import loop
 from gbbench.report.plots import lines
-from gbbench.report.statistics import (
-    by_level,
-)
+from gbbench.report.statistics import by_level
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, claim, compound, holds_if
 from gbbench.studies.lab import Lab, Setup

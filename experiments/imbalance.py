@@ -13,12 +13,7 @@ from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
 
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import change_dots, dots
-from gbbench.report.statistics import (
-    changes,
-    per_level,
-    relative,
-    with_mean,
-)
+from gbbench.report.statistics import changes, per_level, relative, with_mean
 from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, listed, question, ranked
 from gbbench.studies.lab import Lab, Setup

@@ -13,14 +13,7 @@ import polars as pl
 
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import change_dots, dots, heatmap
-from gbbench.report.statistics import (
-    against,
-    by_level,
-    changes,
-    means,
-    per_level,
-    per_seed,
-)
+from gbbench.report.statistics import against, by_level, changes, means, per_level, per_seed
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, answer, listed, question, ranked
 from gbbench.studies.lab import Lab, Parameters, Setup, score

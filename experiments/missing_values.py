@@ -14,13 +14,7 @@ from sklearn.impute import SimpleImputer
 
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import change_dots, dots, facets
-from gbbench.report.statistics import (
-    against,
-    over_seeds,
-    per_level,
-    relative,
-    with_mean,
-)
+from gbbench.report.statistics import against, over_seeds, per_level, relative, with_mean
 from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, below, claim, compound, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, score, transformed

@@ -13,11 +13,7 @@ import numpy as np
 
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import change_dots
-from gbbench.report.statistics import (
-    against,
-    changes,
-    with_mean,
-)
+from gbbench.report.statistics import against, changes, with_mean
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, answer, question
 from gbbench.studies.lab import Lab, Setup, score

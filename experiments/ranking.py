@@ -13,12 +13,7 @@ import numpy as np
 from gbbench.data.dataset import Dataset
 from gbbench.data.generators import INFORMATIVE_COLUMNS
 from gbbench.report.plots import dots, scatter
-from gbbench.report.statistics import (
-    by_level,
-    gap,
-    mean_interval,
-    per_level,
-)
+from gbbench.report.statistics import by_level, gap, mean_interval, per_level
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, answer, listed, question, ranked
 from gbbench.studies.lab import Lab, Parameters, Setup, score

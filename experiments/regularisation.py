@@ -8,14 +8,7 @@ strengths. Where one strength must stand for a remedy, held-out training rows ch
 import polars as pl
 
 from gbbench.report.plots import change_dots, dots
-from gbbench.report.statistics import (
-    against,
-    by_level,
-    changes,
-    means,
-    per_level,
-    relative,
-)
+from gbbench.report.statistics import against, by_level, changes, means, per_level, relative
 from gbbench.report.style import Figures, Panel, figure
 from gbbench.studies.claims import (
     Finding,

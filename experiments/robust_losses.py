@@ -12,14 +12,7 @@ import polars as pl
 from sklearn.metrics import brier_score_loss, log_loss
 
 from gbbench.report.plots import change_dots, facets, lines
-from gbbench.report.statistics import (
-    against,
-    changes,
-    gap,
-    per_level,
-    relative,
-    with_mean,
-)
+from gbbench.report.statistics import against, changes, gap, per_level, relative, with_mean
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import (
     Finding,

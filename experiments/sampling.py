@@ -10,13 +10,7 @@ import numpy as np
 import polars as pl
 
 from gbbench.report.plots import lines
-from gbbench.report.statistics import (
-    changes,
-    excess,
-    per_level,
-    relative,
-    with_mean,
-)
+from gbbench.report.statistics import changes, excess, per_level, relative, with_mean
 from gbbench.report.style import Figures, Look, Panel, figure
 from gbbench.studies.claims import Finding, Tables, answer, below, claim, compound, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, score

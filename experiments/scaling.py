@@ -17,13 +17,7 @@ import polars as pl
 
 from gbbench.data.loading import load_dataset
 from gbbench.report.plots import dots, lines
-from gbbench.report.statistics import (
-    Interval,
-    by_level,
-    exponents,
-    over_seeds,
-    per_level,
-)
+from gbbench.report.statistics import Interval, by_level, exponents, over_seeds, per_level
 from gbbench.report.style import Figures, Look, Panel, figure
 from gbbench.studies.claims import Finding, Tables, above, answer, claim, compound, listed, question
 from gbbench.studies.lab import Lab, Parameters, Setup, score

@@ -14,14 +14,7 @@ import polars as pl
 
 from gbbench.data.dataset import Dataset
 from gbbench.report.plots import lines
-from gbbench.report.statistics import (
-    by_level,
-    exponents,
-    gap,
-    means,
-    over_seeds,
-    per_level,
-)
+from gbbench.report.statistics import by_level, exponents, gap, means, over_seeds, per_level
 from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import (
     Finding,

@@ -7,10 +7,7 @@ likelier class is its label, and its pull on the next tree is the size of its gr
 import numpy as np
 
 from gbbench.report.plots import lines
-from gbbench.report.statistics import (
-    central_range,
-    over_seeds,
-)
+from gbbench.report.statistics import central_range, over_seeds
 from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, claim, holds_if, question
 from gbbench.studies.lab import Lab, Setup

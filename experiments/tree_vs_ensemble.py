@@ -11,10 +11,7 @@ import numpy as np
 
 from gbbench.report.diagrams import boundary
 from gbbench.report.plots import dots
-from gbbench.report.statistics import (
-    gap,
-    over_seeds,
-)
+from gbbench.report.statistics import gap, over_seeds
 from gbbench.report.style import Figures, figure
 from gbbench.studies.claims import Finding, Tables, above, below, claim, compound
 from gbbench.studies.lab import Lab, Parameters, Setup

@@ -10,10 +10,7 @@ from itertools import combinations
 import polars as pl
 
 from gbbench.report.plots import dots, heatmap
-from gbbench.report.statistics import (
-    per_level,
-    with_mean,
-)
+from gbbench.report.statistics import per_level, with_mean
 from gbbench.report.style import Figures, Look, figure
 from gbbench.studies.claims import Finding, Tables, answer, listed, question, ranked
 from gbbench.studies.lab import Lab, Parameters, Setup

@@ -37,9 +37,8 @@ class Splits:
     kind: str
     tuning: Positions
     test: Positions
-    folds: list[
-        tuple[Positions, Positions]
-    ]  # training and validation rows, all of them tuning rows
+    # Training and validation rows, all of them tuning rows.
+    folds: list[tuple[Positions, Positions]]
 
 
 def held_out(

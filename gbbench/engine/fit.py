@@ -59,14 +59,10 @@ class Fit:
         _keep_temporaries()
         self.model, self.rows, self.task = model, rows, model.task
         self.shared, self.given_weight = data.shared, data.train.weight
-        self.n_rows, self.n_classes = (
-            len(rows.y),
-            0 if model.classes is None else len(model.classes),
-        )
-        self.row_unit, self.threads = (
-            RowUnit.of(rows.weight, self.n_rows),
-            thread_count(settings.n_jobs),
-        )
+        self.n_rows = len(rows.y)
+        self.n_classes = 0 if model.classes is None else len(model.classes)
+        self.row_unit = RowUnit.of(rows.weight, self.n_rows)
+        self.threads = thread_count(settings.n_jobs)
         self.automatic = {key for key in AUTOMATIC if getattr(settings, key) == "auto"}
         # Boosters read numbers: for "auto", those of a tree on squared error.
         plain = {key: self.row_unit.weight * (key == "reg_lambda") for key in self.automatic}
@@ -182,15 +178,10 @@ class Fit:
     @cached_property
     def _setup(self) -> TreeSetup:
         settings, schema = self.settings, self.model.schema
-        splitter, criterion = (
-            resolve("splitter", settings.splitter),
-            resolve("criterion", settings.criterion),
-        )
+        splitter = resolve("splitter", settings.splitter)
+        criterion = resolve("criterion", settings.criterion)
         features = self.rows.X, schema.n_levels, self.given_weight, settings.max_bin, self.threads
         key = type(splitter), repr(splitter), settings.max_bin
         table = self.shared(key, lambda: table_for(splitter, *features))
-        arrays, threads = (
-            (self.row_unit.copies, self._cancelled),
-            1 if self._independent else self.threads,
-        )
-        return TreeSetup(table, schema, settings, criterion, *arrays, threads)
+        copies, threads = self.row_unit.copies, 1 if self._independent else self.threads
+        return TreeSetup(table, schema, settings, criterion, copies, self._cancelled, threads)

@@ -152,9 +152,8 @@ def _in_fixed_point(
     state: GrowerState, node: GrowingNode, parent: Parent, total: int
 ) -> _FixedPointNode:
     rules, h = state.rules, total & LOW
-    reg_lambda = min(
-        parent.reg_lambda * node.weight_scale, 2.0**60
-    )  # more hides the weights anyway
+    # A larger λ would hide the weights anyway.
+    reg_lambda = min(parent.reg_lambda * node.weight_scale, 2.0**60)
     value_unit = node.gradient_scale * (parent.h + parent.reg_lambda) / (h + reg_lambda)
     min_h = math.ceil(weight_floor(state, parent.h) * node.weight_scale)
     return _FixedPointNode(

@@ -105,11 +105,8 @@ def _least_loss(
 def _own_rule(objective: Objective, raw: Array, tree: Leaves, sampled: Array | None) -> Array:
     leaves = LeafLosses(objective.target, raw, tree.output, tree.leaf_of_row, sampled)
     leaves, steps = leaves.only(np.ones(tree.n_nodes, bool)), np.zeros(tree.n_nodes)
-    loss, rows, order = (
-        objective.loss,
-        leaves.target.rows,
-        leaves.leaf_of_row.argsort(kind="stable"),
-    )
+    loss, rows = objective.loss, leaves.target.rows
+    order = leaves.leaf_of_row.argsort(kind="stable")
     for mine in np.split(order, np.flatnonzero(np.diff(leaves.leaf_of_row[order])) + 1):
         if len(mine):
             scores, weight = as_seen(leaves.raw[:, mine]), rows.weight_or_ones[mine]

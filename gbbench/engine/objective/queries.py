@@ -16,11 +16,8 @@ BATCH_ROWS = 4096
 class QueryObjective(Objective):
     def __init__(self, target: LossOnRows, groups: Array, order: int, threads: int) -> None:
         super().__init__(target, Curvature(np.ones(1, bool), np.ones(1), np.ones(1)), order)
-        self._chunks, self._totals, self._query_threads = (
-            [slice(0, None)],
-            self._totals[:1],
-            threads,
-        )
+        self._chunks, self._totals = [slice(0, None)], self._totals[:1]
+        self._query_threads = threads
         rows, y = np.argsort(groups, kind="stable"), self.rows.y
         _, starts, codes = np.unique(groups[rows], return_index=True, return_inverse=True)
         cuts = [*np.unique(starts[codes[::BATCH_ROWS]]), len(y)]
