@@ -1,7 +1,7 @@
 """The rounds of a fit, and how they make a prediction."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -22,7 +22,7 @@ Combine = Literal["sum", "mean", "running_mean", "median"]
 _NONE_DROPPED = np.zeros(0, np.int64)
 
 
-@dataclass(slots=True)
+@dataclass
 class Round:
     """What one round adds to a model."""
 
@@ -37,6 +37,14 @@ class Round:
 
     def __post_init__(self) -> None:
         self.dropped = np.asarray(self.dropped, np.int64)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Trees as their fields, since skops, which `mlflow.sklearn` saves with, takes no slots."""
+        names = [each.name for each in fields(Tree)]
+        return vars(self) | {"trees": [[getattr(t, name) for name in names] for t in self.trees]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, trees=[Tree(*tree) for tree in state["trees"]])
 
 
 class Members:
