@@ -11,6 +11,7 @@ from gbbench.cli.options import given
 from gbbench.errors import InputError
 
 Command = Callable[..., None]
+FILES = "A text table, xlsx, Parquet (or a folder of it), Feather, ARFF or LibSVM, packed or not"
 
 
 def _column(help: str, kind: type = str) -> object:
@@ -19,7 +20,7 @@ def _column(help: str, kind: type = str) -> object:
 
 
 def _format(kind: type, help: str, *flags: str) -> object:
-    panel = "Text files (worked out when not given)"
+    panel = "Text files and workbooks (worked out when not given)"
     return Annotated[kind | None, typer.Option(*flags, help=help, rich_help_panel=panel)]
 
 
@@ -39,6 +40,7 @@ COLUMN_OPTIONS = {
     ],
 }
 FORMAT_OPTIONS = {
+    "sheet": _format(str, "A workbook's sheet, by name or by position (0 is the first)."),
     "header": _format(bool, "Whether the first row names the columns.", "--header/--no-header"),
     "separator": _format(str, "One character, or 'tab'."),
     "decimal": _format(str, "The decimal mark: . or ,"),

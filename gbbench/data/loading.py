@@ -3,14 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from gbbench.data.dataset import Dataset, DatasetSource
 from gbbench.data.encoding.columns import is_frame
 from gbbench.data.encoding.matrix import is_sparse
-from gbbench.data.readers.libsvm import query_ids, read_libsvm
-from gbbench.data.readers.outcomes import with_task
+from gbbench.data.readers.cells import has_value
+from gbbench.data.readers.outcomes import labelled_libsvm, with_task
 from gbbench.data.readers.sources import open_source
 from gbbench.data.readers.spec import DataSpec, Layout
 from gbbench.data.readers.table import Expected, FrameTable, is_position, position_name
@@ -32,7 +31,7 @@ def load_dataset(
 ) -> Dataset:
     """Load a name, a path, openml:ID or a `DataSpec`. The options are the fields of `DataSpec`.
 
-    With `stream=True` the features of a CSV or Parquet file stay on disk, as `Batches`. With
+    With `stream=True` the features of a table's file stay on disk, as `Batches`. With
     `stream=None` they do so if the file is large.
     """
     if isinstance(source, Dataset):
@@ -46,24 +45,21 @@ def load_dataset(
     if isinstance(opened, Dataset):
         return _adapt(opened, spec)
     if isinstance(opened, TextFile):
-        dataset, target_name = _load_libsvm(opened, spec), "label"
-        has_queries = dataset.groups is not None
+        _refuse_column_options(spec, f"the LibSVM file {opened.path}")
+        dataset = replace(labelled_libsvm(opened), layout=Layout(libsvm=True).model_dump())
+        target_name = "label"
     else:
         dataset = read_table(opened, spec, stream)
-        target_name, has_queries = dataset.layout["roles"]["target"], spec.query is not None
-    if dataset.groups is None:
-        ids = query_ids(Path(dataset.name), len(dataset.y))
-        dataset, has_queries = replace(dataset, groups=ids), ids is not None
+        target_name = dataset.layout["roles"]["target"]
+        if (
+            spec.task is None
+            and (dataset.groups is None or spec.group)
+            and target_name in opened.categorical
+        ):
+            spec = spec.model_copy(update={"task": "classification"})
+    has_queries = dataset.groups is not None and spec.group is None
     dataset = with_task(dataset, spec, target_name, has_queries)
-    return replace(dataset, name=Path(dataset.name).name.partition(".")[0] or "data")
-
-
-def _load_libsvm(file: TextFile, spec: DataSpec) -> Dataset:
-    _refuse_column_options(spec, f"the LibSVM file {file.path}")
-    dataset = read_libsvm(file)
-    for row in np.flatnonzero(~np.isfinite(dataset.y))[:1]:
-        raise InputError(f"{file.path}, row {row + 1}: the label is {dataset.y[row]}.")
-    return replace(dataset, layout=Layout(libsvm=True).model_dump())
+    return replace(dataset, name=Path(str(spec.path)).name.partition(".")[0] or "data")
 
 
 def _adapt(dataset: Dataset, spec: DataSpec) -> Dataset:
@@ -84,7 +80,11 @@ def _reread(dataset: Dataset, spec: DataSpec) -> Dataset:
     names = None if is_frame(X) else list(map(position_name, range(X.shape[1])))
     frame = pl.DataFrame(X, schema=names, orient=None if is_frame(X) else "row")
     frame = frame.with_columns(target=pl.Series(dataset.y.tolist()))
-    read = read_table(FrameTable(dataset.name, frame, "target"), spec, stream=False)
+    table = FrameTable(dataset.name, frame, "target")
+    read = read_table(table, spec, stream=False)
+    if len(read.y) < len(dataset.y):  # another column is the target, and has gaps
+        target = frame[read.layout["roles"]["target"]]
+        dataset = dataset.take(has_value(target, False, read.y.dtype == object).to_numpy())
     return replace(
         read,
         task=dataset.task,

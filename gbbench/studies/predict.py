@@ -16,6 +16,7 @@ import polars as pl
 
 from gbbench.data.encoding.matrix import AnyTable
 from gbbench.data.readers.later_file import LaterFile
+from gbbench.data.readers.sources import files_of
 from gbbench.data.readers.spec import DataSpec
 from gbbench.errors import InputError
 from gbbench.files import replacing_slowly
@@ -41,7 +42,8 @@ def predict_file(
     """
     if suffix := _OTHER_COMPRESSION.search(out.name):
         raise InputError(f"Cannot write {out} as {suffix[0]}. Use .csv, .csv.gz or .parquet.")
-    check_output(out, [model_file, data.path], "a file of predictions", _holds_predictions, force)
+    inputs = [model_file, *files_of(data.path)]
+    check_output(out, inputs, "a file of predictions", _holds_predictions, force)
     model, _ = load_model(model_file)  # an estimator would need scikit-learn, a slow import
     file = LaterFile(data, model.schema)
     tables = (_predictions(model, X) for X in file.batches() if X.shape[0])

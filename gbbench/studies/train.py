@@ -11,6 +11,7 @@ from zipfile import BadZipFile, ZipFile
 from gbbench.data.dataset import Dataset
 from gbbench.data.encoding.schema import Schema
 from gbbench.data.readers.later_file import LaterFile
+from gbbench.data.readers.sources import files_of
 from gbbench.data.readers.spec import DataSpec
 from gbbench.data.readers.summary import describe
 from gbbench.estimators import estimator_for
@@ -52,14 +53,20 @@ def train(
     data: DataSpec,
     out: Path,
     settings: Mapping[str, Any],
-    valid: str | None = None,
+    valid: DataSpec | None = None,
     holdout: float | None = None,
     stream: bool | None = None,
     force: bool = False,
 ) -> Trained:
     """Score on `valid` if it is given, and otherwise on held-out rows: a `holdout` share."""
     started = time.time()
-    check_output(out, [data.path, valid], "a model", _is_model, force)
+    check_output(
+        out,
+        [*files_of(data.path), *files_of(valid.path if valid else None)],
+        "a model",
+        _is_model,
+        force,
+    )
     if not resolve("splitter", settings.get("splitter") or Settings.splitter).can_stream:
         stream = bool(stream)
     dataset = load_for_loss(data, settings.get("loss"), stream)
@@ -69,7 +76,7 @@ def train(
     if valid is None:
         splits = splits_of(dataset, settings, holdout)
     else:
-        file = LaterFile(DataSpec.of(valid, **data.format_options), schema)
+        file = LaterFile(valid, schema)
         splits = [Split(dataset, file.labelled_like(dataset))]
 
     parameters, fitting = with_stopping(settings, splits), dataset

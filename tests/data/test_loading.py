@@ -109,8 +109,7 @@ def test_a_resaved_file_reads_like_the_clean_one(load, form):
         ("x,x,y\n1,2,3\n", {}, "2 columns named 'x'"),
         ("y\n1\n2\n", {}, "no columns to learn from"),
         ("x,y\n1,a\n2,a\n", {}, "'y' has only one value, 'a'"),
-        ("x,y\n1,a\n\n2,\n3,b\n", {}, "line 4: column 'y' is empty"),
-        ("x,y\n1,a\n2,?\n3,b\n", {}, r"line 3: column 'y' holds '\?'"),
+        ("x,y\n1,\n2,?\n", {}, "no rows with a target"),
         ("x,y\n1,0.5\n2,inf\n", {}, "line 3: column 'y' holds 'inf'"),
         ("x,y\n1,yes\n2,Yes\n3,no\n", {}, "labels 'Yes' and 'yes'"),
         ("x,y\n1,a\n2,b\n3,c\n", {"task": "binary"}, "3 different values"),
@@ -138,7 +137,7 @@ def test_a_resaved_file_reads_like_the_clean_one(load, form):
         ("d,y\n01/02/2024,0\n03/04/2024,1\n", {}, "line 2: .*'01/02/2024'.*--day-first"),
         ("d,y\n2024-02-30,0\n2024-03-01,1\n", {}, "'2024-02-30', which is not a date"),
         ("x;y\n1,234;0\n5;1\n", {}, "line 2: .*'1,234'.*--decimal"),
-        (b"PK\x03\x04 a workbook", {}, "workbook"),
+        (b"PK\x03\x04 a workbook", {}, "damaged zip"),
         (b"PAR1\x15 cut short", {}, "as Parquet"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-20], {}, "damaged gzip"),
     ],
@@ -272,8 +271,8 @@ def test_parquet_keeps_its_types(tmp_path):
     data = load_dataset(path, "y")
     assert (data.X.rows(), data.y.tolist()) == ([("1", 1), ("NA", 2)], [True, False])
     assert data.left_out == {"tags": "not single values"}
-    table.with_columns(y=pl.Series([1, np.nan], strict=False)).write_parquet(path)
-    with pytest.raises(InputError, match="row 2: column 'y' holds nan"):
+    table.with_columns(y=pl.Series([1, np.inf], strict=False)).write_parquet(path)
+    with pytest.raises(InputError, match="row 2: column 'y' holds inf"):
         load_dataset(path, "y")
 
 

@@ -61,7 +61,7 @@ def test_a_model_that_only_misleads_gives_way_to_the_constant(tmp_path, capsys, 
     rows, opposite = table(101, 3, 0, classes=False), table(50, -3, 1, classes=False)
     opposite.write_parquet(valid := tmp_path / "valid.parquet")
     with pytest.warns(UserWarning, match="beat a constant"):
-        result = trained(tmp_path, rows, asked, valid=str(valid))
+        result = trained(tmp_path, rows, asked, valid=DataSpec.of(valid))
     constant, y = best(rows["target"].to_numpy()), opposite["target"].to_numpy()
     assert_allclose(load(tmp_path / "m.gbb").predict(opposite), constant)
     error = np.mean((y - constant) ** 2)

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gbbench.cli.data_options import with_format_options
+from gbbench.cli.data_options import FILES, with_format_options
 from gbbench.cli.options import Plugins
 from gbbench.files import is_stream
 
@@ -12,7 +12,7 @@ from gbbench.files import is_stream
 def command(
     data_options: dict[str, Any],
     model: Annotated[Path, typer.Argument(help="A saved model.")],
-    data: Annotated[str, typer.Argument(help="CSV, TSV, Parquet, LibSVM or a built-in table.")],
+    data: Annotated[str, typer.Argument(help=f"{FILES}, or a built-in table.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .csv.gz or .parquet file.")],
     force: Annotated[
         bool, typer.Option("--force", help="Replace FILE even if it holds no predictions.")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gbbench.cli.data_options import with_data_options
+from gbbench.cli.data_options import FILES, with_data_options
 from gbbench.cli.options import Assignments, Plugins, parse_settings
 from gbbench.files import is_stream
 
@@ -14,13 +14,14 @@ from gbbench.files import is_stream
 @with_data_options
 def command(
     data_options: dict[str, Any],
-    data: Annotated[
-        str, typer.Argument(help="CSV, TSV, Parquet, LibSVM, a built-in table or openml:ID.")
-    ],
+    data: Annotated[str, typer.Argument(help=f"{FILES}, a built-in table or openml:ID.")],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the model.")],
     settings: Assignments = None,
     valid: Annotated[
         str | None, typer.Option(metavar="DATA", help="Validate on this, not on held-out rows.")
+    ] = None,
+    valid_sheet: Annotated[
+        str | None, typer.Option(metavar="SHEET", help="The sheet to validate on.")
     ] = None,
     holdout: Annotated[
         float | None,
@@ -47,7 +48,9 @@ def command(
     from gbbench.tracking import TrackingError
 
     spec = DataSpec.of(data, **data_options)
-    trained = train(spec, out, parse_settings(settings), valid, holdout, stream, force)
+    valid = valid or (data if valid_sheet else None)
+    held = DataSpec.of(valid, sheet=valid_sheet, **spec.format_options) if valid else None
+    trained = train(spec, out, parse_settings(settings), held, holdout, stream, force)
     typer.echo(f"Saved {out}: {trained.model.n_rounds_:,} rounds on {trained.rows:,} rows")
     if track:
         try:

@@ -27,7 +27,7 @@ class Cells:
 
     def __init__(self, table: Table, spec: DataSpec, usual: Layout | None = None) -> None:
         self.table = table
-        self.decimal, self.day_first = spec.decimal, spec.day_first
+        self.decimal, self.day_first = spec.decimal or table.decimal, spec.day_first
         # The training file's conventions break ties, but only for a file of the same make.
         self.usual = usual if usual and usual.separator == table.separator else Layout()
         self._in_percent = dict.fromkeys(usual.percent if usual else (), True)
@@ -147,6 +147,15 @@ def read_words(
 def _word_key(word: str) -> str:
     """The same for "Oslo" and "OSLO", and for "007" and the "7" that a spreadsheet makes of it."""
     return plain_name(word) or unicodedata.normalize("NFC", word).strip().casefold()
+
+
+def has_value(column: pl.Series, is_text: bool, is_words: bool) -> pl.Series:
+    """Where a column is not missing. Only in a table of text does a word mark a gap among words."""
+    if column.dtype == pl.String and not is_words:
+        return _is_present(column)
+    if column.dtype == pl.String and is_text:
+        return ~column.is_in(_GAPS | _GAPS_OR_CODES).fill_null(True)
+    return column.is_not_nan().fill_null(False) if column.dtype.is_float() else column.is_not_null()
 
 
 def _is_present(text: pl.Series) -> pl.Series:

@@ -1,100 +1,57 @@
-"""CSV and TSV as people save them. Every cell comes out as trimmed text, or null when empty."""
+"""CSV and TSV as people save them."""
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain, count, islice
+from collections.abc import Iterator
+from itertools import islice
 
 import polars as pl
 
-from gbbench.data.readers.header import TextRecord, locate_header
-from gbbench.data.readers.separator import SEPARATORS, detect_separator
-from gbbench.data.readers.table import MAX_COLUMNS, PLACE, Expected, Table, position_name
+from gbbench.data.readers.grid import HEAD_ROWS, GridTable, frame_of_records
+from gbbench.data.readers.header import TextRecord
+from gbbench.data.readers.separator import detect_separator
+from gbbench.data.readers.table import PLACE, Expected
 from gbbench.data.readers.text import TextFile
-from gbbench.errors import InputError
 
 _WORDS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
-_HEAD_LINES = 100
-_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
-class DelimitedTable(Table):
-    separator: str
+class DelimitedTable(GridTable):
     place = "line"
 
     def __init__(
         self, file: TextFile, separator: str | None, header: bool | None, expected: Expected
     ) -> None:
-        self.file, self.name = file, str(file.path)
+        self.file, self.path, self.name = file, file.path, str(file.path)
         self.code_page = file.code_page
         blocks = file.blocks()
         lines = next(blocks, [])
-        self.separator = separator or detect_separator(lines[:_HEAD_LINES], expected)
-        records = islice(self._records(lines, blocks, 1), _HEAD_LINES)
+        self.separator = separator or detect_separator(lines[:HEAD_ROWS], expected)
+        records = islice(self._records(lines, blocks, 1), HEAD_ROWS)
         head = [record._replace(cells=[c.strip() for c in record.cells]) for record in records]
-        head = [record for record in head if any(record.cells)]
-        if not head:
-            raise InputError(f"{self.name} is empty.")
-        top, self.has_header = locate_header(head, header, expected.names, expected.header)
-        if self.has_header and _has_row_names(top, head, lines):
-            top = top._replace(cells=["row.names", *top.cells])
-        self.columns = self._names(top, head)
-        self.ends_in_separator = not (
-            self.has_header or any(row.cells[-1] for row in head if row.line >= top.line)
+        self._quoted = {at for at, line in enumerate(lines[:10_000], 1) if line.startswith('"')}
+        self.start([record for record in head if any(record.cells)], header, expected)
+        mark = _WORDS.get(self.separator, repr(self.separator))
+        self.form = f"{mark}, {file.encoding}, {self.form}"
+
+    def has_row_names(self, top: TextRecord, head: list[TextRecord]) -> bool:
+        """R's write.table starts each row with its name, in quotes, under no heading."""
+        rows = [row for row in head if row.line > top.line]
+        return len({row.cells[0] for row in rows}) == len(rows) > 0 and all(
+            len(row.cells) == len(top.cells) + 1 and row.line in self._quoted for row in rows
         )
-        self._first_line = top.last_line + 1 if self.has_header else top.line
-        start = (
-            f"header on line {top.line}" if self.has_header else f"no header, from line {top.line}"
-        )
-        self.form = f"{_WORDS.get(self.separator, repr(self.separator))}, {file.encoding}, {start}"
 
-    def _names(self, top: TextRecord, head: list[TextRecord]) -> list[str]:
-        cells = top.cells
-        if len(cells) > MAX_COLUMNS:
-            raise InputError(f"{self.name} has more than {MAX_COLUMNS:,} columns.")
-        if len(cells) == 1 and sum(cells[0].count(mark) for mark in SEPARATORS) > 1:
-            raise self.fault(
-                top.line,
-                "the whole line is one cell, as when a spreadsheet opens a file with the wrong "
-                "separator and saves it again in quotes. Export it anew, with a value a cell.",
-            )
-        if not self.has_header:
-            return [position_name(position) for position in range(len(cells))]
-        width = max(at + 1 for record in head for at, cell in enumerate(record.cells) if cell)
-        taken = set(cells)
-        return [cell or _unused(f"Unnamed: {at}", taken) for at, cell in enumerate(cells[:width])]
-
-    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        positions = {name: position for position, name in enumerate(self.columns)}
-        cells = pl.col("cells").list.eval(pl.element().str.strip_chars())
-        for rows in self._rows():
-            rows = self._checked(rows.with_columns(cells))
-            if rows.is_empty():
-                continue
-            width = len(self.columns)
-            grid = rows["cells"].list.head(width).list.to_array(width)
-            yield pl.DataFrame(
-                [grid.arr.get(positions[name]).alias(name).replace("", None) for name in columns]
-                + [rows[PLACE]]
-            )
-
-    def _rows(self) -> Iterator[pl.DataFrame]:
-        """Frames of `cells`, a list a row, and PLACE."""
+    def rows(self) -> Iterator[pl.DataFrame]:
         blocks = self.file.blocks()
         first = 1
         for lines in blocks:
             # Without quotes a line is a row. Parsing these too makes a large file load 75% slower.
             if self.separator != " " and not any('"' in line for line in lines):
                 cells = pl.Series("cells", lines, pl.String).str.split(self.separator)
-                rows = cells.to_frame().with_row_index(PLACE, first)
+                yield cells.to_frame().with_row_index(PLACE, first)
             else:
-                # Polars is slow to take lists. No cell holds \r, which is read as a line end.
-                records = self._records(lines, blocks, first)
-                places, texts = zip(*((r.line, "\r".join(r.cells)) for r in records), strict=True)
-                cells = pl.Series("cells", texts, pl.String).str.split("\r")
-                rows = pl.DataFrame([pl.Series(PLACE, places, pl.UInt32), cells])
+                yield frame_of_records(self._records(lines, blocks, first))
             first += len(lines)
-            yield rows.filter(pl.col(PLACE) >= self._first_line)
 
     def _records(
         self, lines: list[str], blocks: Iterator[list[str]], first: int
@@ -121,46 +78,6 @@ class DelimitedTable(Table):
                 problem = f"a quote is left open or out of place, or a cell is too long ({error})."
                 raise self.fault(first + done, problem) from None
             yield TextRecord(first + done, first + reader.line_num - 1, cells)
-
-    def _checked(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows without blank lines or repeated headers. Ragged rows and totals are refused."""
-        width = len(self.columns)
-        cells = pl.col("cells")
-        odd = rows.filter(cells.list.len() != width)
-        if len(odd):
-            is_blank = cells.list.join("") == ""
-            is_padded = (cells.list.len() > width) & (cells.list.slice(width).list.join("") == "")
-            for place, ragged in (
-                odd.filter(~is_blank & ~is_padded).select(PLACE, cells).iter_rows()
-            ):
-                raise self.fault(
-                    place,
-                    f"the row has {len(ragged)} cells where the table has {width} columns. "
-                    f"It starts with {ragged[0]!r:.40}.",
-                )
-            rows = rows.filter(cells.list.len() >= width)
-        if self.has_header and width > 1 and not "".join(self.columns).isdecimal():
-            rows = rows.filter(cells != self.columns)  # files that were joined repeat the header
-        filled = rows.filter(cells.list.join("").str.contains("[^-]"))  # dashes alone are a rule
-        if len(filled) > 2:
-            leading = filled["cells"].list.first()
-            if _TOTAL.fullmatch(leading[-1]) and (leading == leading[-1]).sum() == 1:
-                raise self.fault(filled[PLACE][-1], "this looks like a row of totals. Delete it.")
-        return rows if self.keeps_empty_rows else filled
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    """A file that pandas has read and saved again already has the name that it made up."""
-    names = chain([name], (f"{name}.{number}" for number in count(1)))
-    return next(free for free in names if free not in taken)
-
-
-def _has_row_names(top: TextRecord, head: list[TextRecord], lines: list[str]) -> bool:
-    """R's write.table starts each row with its name, in quotes, and has no heading for those."""
-    rows = [row for row in head if row.line > top.line]
-    return len({row.cells[0] for row in rows}) == len(rows) > 0 and all(
-        len(row.cells) == len(top.cells) + 1 and lines[row.line - 1].startswith('"') for row in rows
-    )
 
 
 def _well_quoted(separator: str) -> re.Pattern[str]:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,10 +12,10 @@ from gbbench.data.dataset import Dataset
 from gbbench.data.encoding.features import Feature
 from gbbench.data.encoding.matrix import AnyTable, Batches
 from gbbench.data.encoding.schema import Schema, missing_columns
-from gbbench.data.encoding.values import Kind, sorted_labels
+from gbbench.data.encoding.values import sorted_labels
 from gbbench.data.readers.cells import Cells, read_words
-from gbbench.data.readers.libsvm import libsvm_batches, query_ids, read_libsvm
-from gbbench.data.readers.outcomes import RoleColumns
+from gbbench.data.readers.libsvm import libsvm_batches, read_libsvm
+from gbbench.data.readers.outcomes import RoleColumns, labelled_libsvm
 from gbbench.data.readers.sources import open_source
 from gbbench.data.readers.spec import DataSpec, Layout, Role
 from gbbench.data.readers.spool import spooled
@@ -53,7 +52,7 @@ class LaterFile:
         elif isinstance(self.source, TextFile):
             yield self._widened(read_libsvm(self.source).X)
         else:
-            yield from (X for X, _ in self._read(self.source, {}))
+            yield from self._read(self.source)
 
     def labelled_like(self, training: Dataset) -> Dataset:
         """The rows with their target, weights and queries, to validate a fit on `training`."""
@@ -61,14 +60,12 @@ class LaterFile:
         if isinstance(source, Dataset):
             valid = source
         elif isinstance(source, TextFile):
-            valid = read_libsvm(source)
+            valid = labelled_libsvm(source)
             valid = replace(valid, X=self._widened(valid.X), task=training.task)
         else:
             valid = self._labelled_table(source, training)
         if training.task == "ranking" and valid.groups is None:
-            valid = replace(valid, groups=query_ids(Path(valid.name), len(valid.y)))
-            if valid.groups is None:
-                raise InputError(f"{valid.name} has no queries: no qid, and no .query file.")
+            raise InputError(f"{valid.name} has no queries: no qid, and no .query file.")
         return replace(valid, y=_known_labels(valid, training)) if training.has_classes else valid
 
     def _labelled_table(self, table: Table, training: Dataset) -> Dataset:
@@ -79,22 +76,16 @@ class LaterFile:
         has_labels = training.y.dtype == object
         labels = sorted_labels(training.y).tolist() if has_labels else []
         outcomes = RoleColumns(self.cells, roles, has_labels, labels)
-
-        def frames() -> Iterator[pl.DataFrame]:
-            for X, batch in self._read(table, outcomes.kinds):
-                outcomes.add(batch)
-                yield X
-
-        held = spooled(frames()) if isinstance(training.X, Batches) else list(frames())
+        frames = self._read(table, outcomes)
+        held = spooled(frames) if isinstance(training.X, Batches) else list(frames)
         if not (held.shape[0] if isinstance(held, Batches) else held):
-            raise InputError(f"{table.name} has column names but no rows.")
+            raise InputError(f"{table.name} has no rows with a target.")
         X = held if isinstance(held, Batches) else pl.concat(held, how="vertical_relaxed")
         return outcomes.dataset(X, training.task)
 
-    def _read(
-        self, table: Table, others: dict[str, Kind | None]
-    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        """Each batch's features, and the batch itself with `others` (name: kind) as text."""
+    def _read(self, table: Table, outcomes: RoleColumns | None = None) -> Iterator[pl.DataFrame]:
+        """Each batch's features. With `outcomes`, of the rows that have a target."""
+        others = outcomes.kinds if outcomes else {}
         features = {
             name: feature
             for position, name in enumerate(self.names)
@@ -103,9 +94,13 @@ class LaterFile:
         found = self._locate(table, [*features, *others])
         # In a file of features alone, bare separators may be a row whose values are all missing.
         table.keeps_empty_rows = not others and len(table.columns) == len(features)
-        kinds = {name: feature.kind for name, feature in features.items()} | others
+        kinds = {name: feature.kind for name, feature in features.items()}
+        if outcomes:
+            outcomes.feature_kinds = dict(kinds)
         for batch in table.batches(list(found.values())):
             batch = batch.rename({theirs: ours for ours, theirs in found.items()})
+            if outcomes and not len(batch := outcomes.add(batch)):
+                continue
             self.cells.settle(batch, kinds)
             blank = pl.repeat(None, len(batch), eager=True)
             columns = [
@@ -114,7 +109,7 @@ class LaterFile:
                 else blank.alias(name)
                 for name in self.names
             ]
-            yield pl.DataFrame(columns), batch
+            yield pl.DataFrame(columns)
 
     def _feature(self, batch: pl.DataFrame, name: str, feature: Feature) -> pl.Series:
         column = batch[name]

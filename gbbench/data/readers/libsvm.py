@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gbbench.data.dataset import Dataset
+from gbbench.data.readers.archives import DataFile
 from gbbench.data.readers.text import TextFile
 from gbbench.data.rows import Rows
 from gbbench.errors import InputError
@@ -50,17 +51,24 @@ def read_libsvm(file: TextFile) -> Dataset:
     y, qid = np.concatenate(labels), np.concatenate(queries)
     if 0 < len(qid) < len(y):
         raise InputError(f"{file.path} has a qid on {len(qid):,} of its {len(y):,} rows.")
-    X, groups = csr_array(vstack(matrices)), qid if len(qid) else None
+    X, groups = csr_array(vstack(matrices)), qid if len(qid) else query_ids(file.path, len(y))
     return Dataset(X, y, "regression", groups=groups, name=str(file.path), form="LibSVM")
 
 
-def query_ids(data: Path, n_rows: int) -> np.ndarray | None:
+def query_ids(data: Path | None, n_rows: int) -> np.ndarray | None:
     """Ids from the file DATA.query, which has the size of each query in turn, if it exists."""
-    names = (f"{data.name}.query", f"{data.name.removesuffix('.gz')}.query")
-    path = next((data.with_name(name) for name in names if data.with_name(name).is_file()), None)
+    if data is None:
+        return None
+    names = (data, re.sub(r"\.(gz|bz2|xz|zip)$", "", str(data)))
+    path = next(filter(Path.is_file, (Path(f"{name}.query") for name in names)), None)
     if path is None:
         return None
-    words = [word for lines in TextFile(path).blocks() for line in lines for word in line.split()]
+    words = [
+        word
+        for lines in TextFile(DataFile(path)).blocks()
+        for line in lines
+        for word in line.split()
+    ]
     for word in words:
         if not re.fullmatch(r"[0-9]{1,12}", word):
             raise InputError(f"{path} should hold the size of each query, but holds {word!r:.40}.")

@@ -1,5 +1,6 @@
 """The columns that are not features: the target, the weights, and the queries or groups."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import get_args
@@ -11,9 +12,11 @@ from gbbench.data.dataset import CLASSIFICATION, Dataset, Task, task_of
 from gbbench.data.encoding.matrix import Batches
 from gbbench.data.encoding.values import Kind, sorted_labels
 from gbbench.data.encoding.words import MAX_ONE_OFFS
-from gbbench.data.readers.cells import Cells, read_words
+from gbbench.data.readers.cells import Cells, has_value, read_words
+from gbbench.data.readers.libsvm import query_ids, read_libsvm
 from gbbench.data.readers.spec import DataSpec, Role
 from gbbench.data.readers.table import Table
+from gbbench.data.readers.text import TextFile
 from gbbench.errors import InputError
 
 MAX_CLASSES = 1_000
@@ -45,10 +48,21 @@ class RoleColumns:
         self.kinds: dict[str, Kind | None] = {
             name: "number" if role in numeric else None for role, name in roles.items()
         }
+        self.feature_kinds: dict[str, Kind | None] = {}  # they help to settle the conventions
         self._parts: list[pl.DataFrame] = []
+        self._kept: list[pl.Series] = []
 
-    def add(self, batch: pl.DataFrame) -> None:
+    def has_target(self, batch: pl.DataFrame) -> pl.Series:
+        name = self.roles["target"]
+        return has_value(batch[name], bool(self.cells.table.separator), not self.kinds[name])
+
+    def add(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """Take the batch's rows that have a target, and return them."""
+        self._kept.append(kept := self.has_target(batch))
+        batch = batch if kept.all() else batch.filter(kept)
+        self.cells.settle(batch, self.feature_kinds | self.kinds)
         self._parts.append(pl.DataFrame({role: self._read(batch, role) for role in self.roles}))
+        return batch
 
     def _read(self, batch: pl.DataFrame, role: Role) -> pl.Series:
         table, name = self.cells.table, self.roles[role]
@@ -74,6 +88,8 @@ class RoleColumns:
     def dataset(self, X: pl.DataFrame | Batches, task: Task = "regression") -> Dataset:
         """`X` with the target, weights and group codes of all the batches, which are let go."""
         table, parts, self._parts = self.cells.table, self._parts, []
+        kept = pl.concat(self._kept).to_numpy()
+        left_out = count_unlabelled(table.name, kept)
         whole = {part.name: part for part in pl.concat(parts, how="vertical_relaxed")}
         if (target := whole["target"]).dtype == pl.Categorical:
             # Rows share one Python string a label, where `to_numpy` would make one a row.
@@ -85,7 +101,28 @@ class RoleColumns:
         weight = whole["weight"].to_numpy() if "weight" in whole else None
         ids = whole.get("query", whole.get("group"))
         groups = None if ids is None else ids.cast(pl.String).rank("dense").to_numpy().astype(int)
-        return Dataset(X, y, task, weight, groups, table.name, form=table.form)
+        if groups is None and (queries := query_ids(table.path, len(kept))) is not None:
+            groups = queries[kept]
+        return Dataset(X, y, task, weight, groups, table.name, form=table.form, left_out=left_out)
+
+
+def count_unlabelled(name: str, has_target: np.ndarray) -> dict[str, str]:
+    """An entry for `Dataset.left_out`, and a warning, if some rows have no target."""
+    if not has_target.any():
+        raise InputError(f"{name} has no rows with a target.")
+    if not (count := int((~has_target).sum())):
+        return {}
+    rows = f"{count:,} row{'s' * (count > 1)}"
+    warnings.warn(f"{name}: left out {rows} with no target.", stacklevel=2)
+    return {rows: "no target"}
+
+
+def labelled_libsvm(file: TextFile) -> Dataset:
+    dataset = read_libsvm(file)
+    for row in np.flatnonzero(np.isinf(dataset.y))[:1]:
+        raise InputError(f"{file.path}, row {row + 1}: the label is {dataset.y[row]}.")
+    left_out = count_unlabelled(dataset.name, kept := ~np.isnan(dataset.y))
+    return replace(dataset.take(kept), left_out=left_out) if left_out else dataset
 
 
 def with_task(dataset: Dataset, spec: DataSpec, target: str, has_queries: bool) -> Dataset:

@@ -49,9 +49,9 @@ def _is_spaced(rows: list[str], found: str) -> bool:
         cells = [c for row in rows for c in row.split(found) if not re.search(r"[^\W\d]", c)]
     else:
         is_possible, cells = _shape(rows, found)[0] == 1, rows
-    return is_possible and 2 * sum(map(_holds_numbers, cells)) > len(rows)
+    return is_possible and 2 * sum(map(holds_numbers, cells)) > len(rows)
 
 
-def _holds_numbers(cell: str) -> bool:
+def holds_numbers(cell: str) -> bool:
     count = sum(bool(NUMBER.fullmatch(word)) for word in cell.split())
     return count > 1 and not _THOUSANDS.fullmatch(cell.strip())

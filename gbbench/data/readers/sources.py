@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gbbench.data.dataset import Dataset
+from gbbench.data.readers.archives import ZIP, DataFile
 from gbbench.data.readers.libsvm import is_libsvm
 from gbbench.data.readers.spec import OPENML, DataSpec
 from gbbench.data.readers.table import Expected, Table
@@ -14,17 +15,20 @@ from gbbench.errors import InputError
 from gbbench.registry import resolve
 
 _UNREADABLE = {
-    b"PK\x03\x04": "a workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x93NUMPY": "a NumPy array",
-    b"ARROW1": "an Arrow file",
-    b"\xfd7zXZ": "an xz archive",
-    b"\x28\xb5\x2f\xfd": "a zstd archive",
+    rb"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"FEA1|\xff{4}": "in Feather's first version or an Arrow stream",
+    rb"\x28\xb5\x2f\xfd": "a zstd archive",
+    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or rar archive",
+    rb"(?s).{257}ustar[ \0]": "a tar archive",
+    rb"\x1f\x8b|\xfd7zXZ|BZh\d1AY&SY": "an archive within an archive",
 }
 
 
 def open_source(spec: DataSpec, expected: Expected) -> Table | TextFile | Dataset:
     """A table, a LibSVM file or a finished dataset. Files are known by content, not by suffix."""
+    if spec.sheet is not None and (spec.path or OPENML).startswith(OPENML):
+        raise InputError(f"{spec.name or spec.path} is not a workbook, so it has no sheets.")
     if spec.path is None:
         dataset = resolve("dataset", {"name": spec.name, **spec.parameters}).load()
         if not isinstance(dataset, Dataset):
@@ -43,26 +47,55 @@ def open_source(spec: DataSpec, expected: Expected) -> Table | TextFile | Datase
     return source
 
 
+def files_of(source: str | None) -> list[str | Path | None]:
+    """What an output must not replace: the source and, if it is a folder, its parts."""
+    if not (source and Path(source).expanduser().is_dir()):
+        return [source]
+    from gbbench.data.readers.parquet_folder import parquet_files
+
+    return [*parquet_files(Path(source).expanduser())]
+
+
 def _open_file(path: Path, spec: DataSpec, expected: Expected) -> Table | TextFile:
+    # Each reader is imported when it is needed, since its library costs a tenth of a second.
+    if path.is_dir() and spec.sheet is None:
+        from gbbench.data.readers.parquet_folder import FolderTable
+
+        return FolderTable(path)
     if not path.is_file():
         raise InputError(
             f"{path} {'is not a regular file' if path.exists() else 'does not exist'}."
         )
-    with path.open("rb") as file:
-        start = file.read(8)
+    with (file := DataFile(path)).open() as content:
+        start = content.read(512)
     if not start:
         raise InputError(f"{path} is empty.")
     for signature, what in _UNREADABLE.items():
-        if start.startswith(signature):
-            raise InputError(f"{path} is {what}. Save the table as CSV or Parquet.")
-    # Imported here because each costs a tenth of a second that the other format need not pay.
-    if start.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
-        from gbbench.data.readers.parquet import ParquetTable
+        if re.match(signature, start):
+            raise InputError(f"{path} is {what}. Save the table as CSV, xlsx or Parquet.")
+    if start.startswith(ZIP):
+        from gbbench.data.readers.workbook import SheetTable
 
-        return ParquetTable(path)
-    text = TextFile(path, spec.encoding, expected.code_page)
+        return SheetTable(file, spec, expected)
+    if spec.sheet is not None:
+        raise InputError(f"{path} is not a workbook, so it has no sheets.")
+    if start.startswith((b"PAR1\x15", b"ARROW1\0")) or path.suffix.lower() == ".parquet":
+        from gbbench.data.readers.parquet import FeatherTable, ParquetTable
+
+        return FeatherTable(file) if start.startswith(b"ARROW1") else ParquetTable(file)
+    return _open_text(TextFile(file, spec.encoding, expected.code_page), spec, expected)
+
+
+def _open_text(text: TextFile, spec: DataSpec, expected: Expected) -> Table | TextFile:
+    head = "\n".join(next(text.blocks(2**18), []))
+    if re.search(r"(?im)^[ \t]*@relation\s.*\n(?:[ \t]*(?:%.*)?\n)*[ \t]*@attribute\s", head):
+        from gbbench.data.readers.arff import ArffTable
+
+        return ArffTable(text)
     if spec.separator is None and is_libsvm(text):
         return text
+    from gbbench.data.readers.aligned import AlignedTable
     from gbbench.data.readers.delimited import DelimitedTable
 
-    return DelimitedTable(text, spec.separator, spec.header, expected)
+    aligned = spec.separator in (None, " ") and AlignedTable.of(text, spec.header, expected)
+    return aligned or DelimitedTable(text, spec.separator, spec.header, expected)

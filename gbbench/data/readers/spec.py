@@ -34,7 +34,8 @@ class DataSpec(BaseModel):
 
     name: str | None = None  # a registered dataset...
     parameters: dict[str, Any] = {}  # ...and its parameters, which may also stand beside the name
-    path: str | None = None  # a file, or openml:ID
+    path: str | None = None  # a file, a folder of Parquet files, or openml:ID
+    sheet: ColumnKey | None = None  # of a workbook
 
     target: ColumnKey | None = None
     weight: ColumnKey | None = None
@@ -119,5 +120,5 @@ def _locate(source: str | os.PathLike[str]) -> dict[str, str]:
     text = os.fspath(source)
     if not isinstance(source, str) or text.startswith(OPENML) or Path(text).is_file():
         return {"path": text}
-    is_name = text.isidentifier() or text in components("dataset")
+    is_name = (text.isidentifier() and not Path(text).is_dir()) or text in components("dataset")
     return {"name" if is_name else "path": text}

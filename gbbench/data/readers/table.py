@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
+from gbbench.data.readers.spec import DecimalMark
 from gbbench.errors import InputError, unknown
 
 BATCH_CELLS = 2**21
@@ -27,10 +29,13 @@ class Expected(NamedTuple):
 
 class Table:
     name: str
+    path: Path | None = None
     columns: list[str]
     form = ""  # how it is stored, in words
     place = "row"  # what PLACE counts
-    separator: str | None = None  # only text files have one, and their cells are all text
+    separator: str | None = None  # only tables whose cells are all text have one
+    decimal: DecimalMark | None = None  # if the format settles it
+    is_parsed = False  # and so slow to read a second time
     code_page: str | None = None  # a text file's encoding, if it is not Unicode
     has_header = True
     ends_in_separator = False  # without a header, an empty last column may be no column at all

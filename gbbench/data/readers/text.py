@@ -1,15 +1,13 @@
-"""A text file, gzipped or not, as lines."""
+"""A text file as lines."""
 
-import gzip
 import io
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO
 
 import chardet
 
+from gbbench.data.readers.archives import DataFile
 from gbbench.errors import InputError
 
 BLOCK_CHARACTERS = 2**23
@@ -24,9 +22,9 @@ class TextFile:
     """Text that is not Unicode is taken to be in `code_page`, or else in Windows-1252."""
 
     def __init__(
-        self, path: Path, encoding: str | None = None, code_page: str | None = None
+        self, source: DataFile, encoding: str | None = None, code_page: str | None = None
     ) -> None:
-        self.path = path
+        self.source, self.path = source, source.path
         with self._bytes() as file:
             head = file.read(_HEAD_BYTES)
         guess = chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)
@@ -58,12 +56,10 @@ class TextFile:
                 block = following
 
     @contextmanager
-    def _bytes(self) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    def _bytes(self) -> Iterator[IO[bytes]]:
         try:
-            with self.path.open("rb") as file:
-                yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise InputError(f"{self.path} is a damaged gzip file: {error}.") from None
+            with self.source.open() as file:
+                yield file
         except UnicodeError:
             raise InputError(
                 f"{self.path} is not {self.encoding} text throughout. Set --encoding."

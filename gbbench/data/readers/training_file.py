@@ -12,7 +12,7 @@ from gbbench.data.dataset import Dataset
 from gbbench.data.encoding.matrix import Batches
 from gbbench.data.encoding.values import Kind
 from gbbench.data.encoding.words import MAX_ONE_OFFS, MOSTLY, NEVER_REPEATS
-from gbbench.data.readers.cells import Cells, codes_of, kind_of, read_words
+from gbbench.data.readers.cells import Cells, codes_of, has_value, kind_of, read_words
 from gbbench.data.readers.outcomes import RoleColumns, find_roles
 from gbbench.data.readers.spec import DataSpec, Layout, Role
 from gbbench.data.readers.spool import spooled
@@ -39,17 +39,18 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
     dropped = _unwanted(table, spec, {*roles.values()}, declared)
     declared.update(table.categorical)
     batches = table.batches([name for name in table.columns if name not in dropped])
-    sample, is_whole = _sample(table, batches, math.inf if stream is False else STREAM_CELLS)
-    kinds, left_out = _choose_features(table, sample.drop(PLACE), roles, declared, is_whole)
-    has_labels = _has_labels(sample[roles["target"]], spec, roles["target"] in declared)
+    target = roles["target"]
+    first, is_whole = _sample(table, batches, target, math.inf if stream is False else STREAM_CELLS)
+    labels = first[target].filter(has_value(first[target], bool(table.separator), True))
+    has_labels = _has_labels(labels, spec, target in declared)
     outcomes = RoleColumns(cells := Cells(table, spec), roles, has_labels)
+    if not (kept := outcomes.has_target(first)).any():
+        raise InputError(f"{table.name} has no rows with a target: {target!r} is always missing.")
+    sample = first if kept.all() else first.filter(kept)
+    kinds, left_out = _choose_features(table, sample.drop(PLACE), roles, declared, is_whole)
+    outcomes.feature_kinds = kinds
     words = (name for name, kind in kinds.items() if kind == "category" and table.separator)
     codes = {name: codes_of(sample[name]) for name in words}
-
-    def noted(batch: pl.DataFrame) -> pl.DataFrame:
-        cells.settle(batch, kinds | outcomes.kinds)
-        outcomes.add(batch)
-        return batch
 
     def feature(batch: pl.DataFrame, name: str, kind: Kind | None) -> pl.Series:
         if kind != "category":
@@ -60,14 +61,21 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
     def features(batch: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame([feature(batch, name, kind) for name, kind in kinds.items()])
 
+    def read_again() -> Iterator[pl.DataFrame]:
+        for batch in table.batches([*kinds, target]):
+            if len(batch := batch.filter(outcomes.has_target(batch))):
+                cells.settle(batch, kinds)
+                yield features(batch)
+
     X: pl.DataFrame | Batches
     if is_whole and not stream:
-        X = features(noted(sample))
-    elif table.separator:  # parsing is slow, so text is parsed only once
-        X = spooled(features(noted(batch)) for batch in chain([sample], batches))
+        X = features(outcomes.add(first))
+    elif table.is_parsed:
+        X = spooled(map(features, filter(len, map(outcomes.add, chain([first], batches)))))
     else:
-        n_rows = sum(len(noted(batch)) for batch in table.batches(list(roles.values())))
-        X = Batches((n_rows, len(kinds)), lambda: map(features, table.batches(list(kinds))))
+        cells.settle(sample, kinds)
+        n_rows = sum(len(outcomes.add(batch)) for batch in table.batches(list(roles.values())))
+        X = Batches((n_rows, len(kinds)), read_again)
     has_spare = table.ends_in_separator and table.columns[-1] not in kinds
     layout = Layout(
         header=table.has_header,
@@ -79,7 +87,8 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
         day_first=cells.day_first,
         percent=cells.percent,
     ).model_dump()
-    return replace(outcomes.dataset(X), layout=layout, left_out=dropped | left_out)
+    dataset = outcomes.dataset(X)
+    return replace(dataset, layout=layout, left_out=dataset.left_out | dropped | left_out)
 
 
 def _unwanted(table: Table, spec: DataSpec, roles: set[str], declared: set[str]) -> dict[str, str]:
@@ -91,13 +100,13 @@ def _unwanted(table: Table, spec: DataSpec, roles: set[str], declared: set[str])
 
 
 def _sample(
-    table: Table, batches: Iterator[pl.DataFrame], cells: float
+    table: Table, batches: Iterator[pl.DataFrame], target: str, cells: float
 ) -> tuple[pl.DataFrame, bool]:
-    """The first batches, up to about `cells` cells, and whether they are the whole table."""
+    """The first batches, up to about `cells` cells with a target, and whether they are all."""
     taken = []
     for batch in batches:
         taken.append(batch)
-        if (cells := cells - batch.height * batch.width) < 0:
+        if (cells := cells - batch[target].count() * batch.width) < 0:
             break
     if not any(map(len, taken)):
         raise InputError(f"{table.name} has column names but no rows.")

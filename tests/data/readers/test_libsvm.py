@@ -43,7 +43,7 @@ def test_queries_come_from_qid_or_a_query_file(path):
     [
         (ROWS + "1 2:x\n", None, {}, "line 4: not a LibSVM row"),
         (ROWS + "1 99999999999:1\n", None, {}, "line 4: not a LibSVM row"),
-        (ROWS + "nan 1:1\n", None, {}, "row 4: the label is nan"),
+        (ROWS + "inf 1:1\n", None, {}, "row 4: the label is inf"),
         (ROWS + "1 qid:1 1:1\n", None, {}, "a qid on 1 of its 4 rows"),
         (ROWS, "2\n2\n", {}, "have 4 rows.* has 3"),
         (ROWS, "4\n-1\n", {}, "holds '-1'"),
