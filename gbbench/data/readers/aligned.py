@@ -8,6 +8,7 @@ from operator import or_
 
 import polars as pl
 
+from gbbench.data.encoding.words import NUMBER
 from gbbench.data.readers.grid import HEAD_ROWS, GridTable
 from gbbench.data.readers.header import TextRecord
 from gbbench.data.readers.separator import holds_numbers
@@ -40,10 +41,11 @@ class AlignedTable(GridTable):
             return None
         below, widths = 0, {len(lines[0].split())}
         for block in _numbered(file, numbers[0] + 1):
-            shapes = block["line"].str.replace_all("[^ ]", "x").unique()
+            shapes = block["line"].str.replace_all(r"\S", "x").unique()
             below |= _ink(shapes)
             widths.update(shapes.str.count_matches("x+").unique())
-        spans = _columns(_ink(lines[:1]), below)
+        has_index = all(re.match(r"\d+ ", line) for line in lines[1:])  # under no heading
+        spans = _columns(_ink(lines[:1]) | (has_index and below & 1), below)
         rows = [[line[a:b].strip() for a, b in spans] for line in lines]
         is_merged = any("  " in cell or holds_numbers(cell) for row in rows[1:] for cell in row)
         if len(spans) < 2 or is_merged or (len(widths) == 1 and len(spans) not in widths):
@@ -76,6 +78,7 @@ def _table_start(lines: list[str], expected: Expected) -> int:
     for line, rest in zip(lines[:_TITLE_LINES], below[1:], strict=False):
         cells = [cell for a, b in _columns(_ink([line]), rest) if (cell := line[a:b].strip())]
         fills = len(cells) > 1 and 3 * len(cells) >= 2 * len(_runs(rest))
+        fills |= sum(bool(NUMBER.fullmatch(cell)) for cell in cells) * 2 > len(cells)  # no title
         names = len(match_names(expected.names, cells)) if len(cells) > 1 else 0
         merits.append((names, len(cells) if names else fills))
     return merits.index(max(merits))
@@ -83,7 +86,7 @@ def _table_start(lines: list[str], expected: Expected) -> int:
 
 def _ink(lines: Iterable[str]) -> int:
     """A bit for each position at which any of the lines has a character."""
-    bits = (re.sub("[^ ]", "1", line[::-1]).replace(" ", "0") for line in lines)
+    bits = (re.sub(r"\s", "0", re.sub(r"\S", "1", line[::-1])) for line in lines)
     return reduce(or_, (int(each, 2) for each in bits), 0)
 
 

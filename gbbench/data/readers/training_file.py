@@ -130,6 +130,8 @@ def _choose_features(
             left_out[name] = "not single values"
         elif is_whole and column.null_count() == len(column):
             left_out[name] = "empty"
+        elif name.startswith("Unnamed: ") and name not in declared and _is_seldom_filled(column):
+            left_out[name] = "notes beside the table"
         elif _ID_NAME.fullmatch(name) and _is_distinct(column) and _has_no_fractions(column):
             left_out[name] = "an identifier"
         elif _COUNTER_NAME.fullmatch(name) and _counts_rows(column):
@@ -152,6 +154,10 @@ def _kind(table: Table, column: pl.Series, declared: set[str]) -> Kind | None:
     kind = kind_of(column)
     # Where a format has types, digits were stored as text on purpose. The schema judges those.
     return None if kind == "number" and not table.separator else kind
+
+
+def _is_seldom_filled(column: pl.Series) -> bool:
+    return column.count() <= MAX_ONE_OFFS and column.null_count() > len(column) / 2
 
 
 def _is_distinct(column: pl.Series) -> bool:

@@ -84,12 +84,14 @@ FILES = {
         notes=[["About"]],
         shops=[[None, *row] for row in [["Shops"], [], NAMES, *ROWS[:3], [], *ROWS[3:]]],
     ),
+    "xlsx with a note": lambda: workbook(s=[NAMES, [*ROWS[0], None, "check"], *ROWS[1:]]),
     "zipped xlsx": lambda: zipped({"t.xlsx": workbook(shops=[NAMES, *ROWS])}),
     "arff": ARFF.encode,
     "gzipped arff": lambda: gzip.compress(ARFF.encode()),
     "feather": lambda: FRAME.write_ipc(None, compression="zstd").getvalue(),
     "flush left": lambda: aligned(str.ljust, "  "),
     "flush right": lambda: aligned(str.rjust, " "),
+    "printed by pandas": lambda: pd.DataFrame(CELLS[1:], columns=NAMES).to_string(),
     "aligned with a title": lambda: aligned(str.ljust, "  ", "Shops by town, for 2024\n\n"),
 }
 
@@ -117,6 +119,11 @@ def assert_reads_like(path, clean):
 @pytest.mark.parametrize("kind", FILES)
 def test_each_kind_of_file_reads_like_the_clean_csv(saved, kind):
     assert_reads_like(saved(FILES[kind]()), saved(CSV, "clean"))
+
+
+def test_a_first_aligned_row_with_gaps_is_no_title(saved):
+    X = load_dataset(saved("1            0\n2  3  4  5   1\n6  7  8  9   0\n"), -1).X
+    assert X.rows() == [(1, None, None, None), (2, 3, 4, 5), (6, 7, 8, 9)]
 
 
 def test_an_archive_too_large_to_keep_is_unpacked_again(saved, monkeypatch):
