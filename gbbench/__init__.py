@@ -21,6 +21,7 @@ _HOMES = {
     "sweep": "studies.sweeps",
     "replay": "studies.sweeps.replay",
     "compare": "studies.comparisons",
+    "log_model": "tracking.own_run",
     "Dataset": "data.dataset",
     "load_dataset": "data.loading",
 } | {name: home for base, _ in KINDS.values() for home, _, name in [base.rpartition(".")]}

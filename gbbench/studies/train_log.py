@@ -12,14 +12,17 @@ from gbbench.report.style import figure, save_figure
 from gbbench.report.tables import write_table
 from gbbench.studies.train import Trained
 from gbbench.tracking import Run, Tracker, View, literal
+from gbbench.tracking.packing import pack
 
 EXPERIMENT = "train"
 _FEATURES_DRAWN = 15
 _LABEL_LENGTH = 30
 
 
-def log_training(trained: Trained, model_file: Path, plugins: Sequence[Path]) -> str:
-    dataset = trained.dataset
+def log_training(
+    trained: Trained, model_file: Path, plugins: Sequence[Path], data_file: str | None = None
+) -> str:
+    dataset, data_hash = trained.dataset, trained.dataset.fingerprint()
     metric = next(iter(trained.scores), None)  # the one that early stopping watches
     metrics = {
         "score": trained.scores[metric] if metric else None,
@@ -38,11 +41,10 @@ def log_training(trained: Trained, model_file: Path, plugins: Sequence[Path]) ->
                 "metric": metric,
                 "task": dataset.task,
                 "rows": trained.rows,
-                "data_hash": dataset.fingerprint(),
+                "data_hash": data_hash,
             },
             artifacts=_artifacts(trained, Path(scratch)),
-            model=model_file,
-            plugins=plugins,
+            model=pack(model_file, plugins, dataset, data_hash, data_file),
             started=trained.started,
             view=View(list(metrics), ["booster", "loss"], tags=["metric"], curves=list(curves)),
             description=_description(trained),

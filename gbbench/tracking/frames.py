@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 import polars as pl
 
@@ -11,6 +13,33 @@ from gbbench.data.readers.later_file import LaterFile
 from gbbench.data.readers.spec import DataSpec, Layout
 from gbbench.data.readers.table import PLACE, Table, position_name
 from gbbench.errors import InputError
+
+
+def requested_table(X: object, schema: Schema) -> object:
+    """What MLflow makes of a request, as a table. JSON has no durations, so they come as text."""
+    if isinstance(X, pd.DataFrame) and len(X) == 1 and all(type(c) is list for c in X.iloc[0]):
+        X = X.iloc[0].to_dict()  # MLflow takes columns that are all lists of text for one row
+    if isinstance(X, dict):
+        X = pd.DataFrame(
+            {name: np.atleast_1d(np.array(cells, object)) for name, cells in X.items()}
+        )
+    elif isinstance(X, list) and X and isinstance(X[0], dict):
+        X = pd.DataFrame(X).map(lambda cell: np.asarray(cell).item())
+    if not isinstance(X, pd.DataFrame) or schema.layout.get("columns"):
+        return X
+    names = [name for at, name in enumerate(schema.names or ()) if _is_duration(schema, at)]
+    return X.assign(**{name: X[name].map(_duration) for name in names if name in X})
+
+
+def _is_duration(schema: Schema, position: int) -> bool:
+    return schema.feature(position).kind == "duration"
+
+
+def _duration(cell: object) -> object:
+    """Text that is no duration stays, for the model to name."""
+    with suppress(ValueError):
+        return pd.Timedelta(str(cell)) if isinstance(cell, str) and not cell.isdecimal() else cell
+    return cell
 
 
 def read_like_training(X: object, schema: Schema) -> object:

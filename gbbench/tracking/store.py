@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 from gbbench.environment import environment_defaults
 from gbbench.errors import InputError
@@ -61,6 +61,15 @@ class Store:
     def artifacts(self) -> str | None:
         """Beside the database. A server chooses for itself."""
         return self.file.with_name(ARTIFACTS).as_uri() if self.file else None
+
+    @property
+    def account(self) -> str:
+        """The user's name on the server, or else on this machine."""
+        from mlflow.tracking.context.default_context import DefaultRunContext
+        from mlflow.utils.credentials import read_mlflow_creds
+
+        named = unquote(urlsplit(self.uri).username or "") if self.is_server else ""
+        return named or read_mlflow_creds().username or DefaultRunContext().tags()["mlflow.user"]
 
     @mlflow_defaults()
     def connect(self) -> "MlflowClient":

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from gbbench.environment import code_version
 from gbbench.tracking import links, logged_model
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from mlflow.entities import Metric
     from mlflow.entities import Run as LoggedRun
 
-LAYOUT_VERSION = 1
+    from gbbench.tracking.packing import PackedModel
+
+LAYOUT_VERSION = 2
 _KEY, _PARENT, _DESCRIBED = "gbbench.key", "mlflow.parentRunId", "gbbench.described"
 
 
@@ -34,11 +36,12 @@ class Tracker:
         self.study = study
         self.store = store or Store.current()
         self.page = ""  # of the interface, with these runs
+        self._experiment = study  # its name, unless the user chose one
         self._parents: dict[str, Run] = {}  # to log again, should one be deleted meanwhile
 
     @cached_property
     def _session(self) -> "_Session":
-        return _Session(self.store, self.study)
+        return _Session(self.store, self._experiment)
 
     @mlflow_defaults()
     def log(self, run: Run) -> str:
@@ -50,6 +53,9 @@ class Tracker:
             run_id = session.write(run)
         except Exception as error:  # HTTP, SQL and cloud storage each have errors of their own
             vars(self).pop("_session", None)  # a request that failed here may have succeeded there
+            if _is_denied(error) and not self.store.experiment and self._experiment == self.study:
+                self._experiment = f"{self.study} ({self.store.account})"  # another's has the name
+                return self.log(run)
             raise TrackingError(_refusal(run, error)) from error
         if not run.parent:
             self._parents[run.key] = run
@@ -63,7 +69,7 @@ class _Session:
     """A connection, and what it has learnt of the experiment's runs."""
 
     def __init__(self, store: Store, study: str) -> None:
-        self.client = store.connect()
+        self.client, self._account = store.connect(), store.account
         self.experiment_id = open_experiment(self.client, store, study)
         # In an experiment of the user's choice, each study has a view of its own.
         self.view_name = legal_key(f"{VIEW_NAME} {study}") if store.experiment else VIEW_NAME
@@ -91,11 +97,10 @@ class _Session:
         known = family.get(run.key)
         if known and run.parent and known.info.status != "RUNNING":
             return known.info.run_id
-        model = run.model
-        if known and model and logged_model.is_registered(self.client, known.info.run_id):
-            if logged_model.holds(self.client, known.info.run_id, model):
-                model = None
-            else:
+        model = cast("PackedModel | None", run.model)
+        if known and model:
+            earlier = logged_model.RunModels(self.client, known.info)
+            if not earlier.holds(model) and earlier.is_registered():
                 self._set_aside(known)
                 known = None
         logged = family[run.key] = known or self._create(run)
@@ -109,7 +114,7 @@ class _Session:
         for path in run.artifacts:
             self.client.log_artifact(run_id, str(path))
         if model:
-            logged_model.log(self.client, run_id, model, run.plugins)
+            logged_model.RunModels(self.client, logged.info).log(model, _scores(run, ended))
         if run.status == "RUNNING":
             self.client.update_run(run_id, run.status)
         else:
@@ -119,6 +124,7 @@ class _Session:
     def _create(self, run: Run) -> "LoggedRun":
         tags = {_KEY: run.key, FAMILY_TAG: run.parent or run.key}
         tags |= {"gbbench.layout": str(LAYOUT_VERSION), "mlflow.source.name": "gbbench"}
+        tags["mlflow.user"] = self._account
         if run.parent:
             tags[_PARENT] = self.family(run.parent)[run.parent].info.run_id
         return self.client.create_run(self.experiment_id, milliseconds(run.started), tags, run.name)
@@ -133,7 +139,7 @@ class _Session:
         tags = {"code_version": code_version(), **tags, **_description(run, run_id, had.tags)}
         self.client.log_batch(
             run_id,
-            list(_points(run, ended)),
+            [*_scores(run, ended), *_points(run)],
             [Param(*pair) for pair in fitted(self.client, run_id, "params", params).items()],
             [RunTag(*pair) for pair in fitted(self.client, run_id, "tags", tags).items()],
         )
@@ -145,7 +151,7 @@ class _Session:
                 self.client.set_tag(member.info.run_id, _PARENT, parent.info.run_id)
 
     def _set_aside(self, run: "LoggedRun") -> None:
-        """A registered version is only a path into its run, so that run must keep its model."""
+        """A registered version may be only a path into its run, so that must keep its model."""
         self.client.update_run(run.info.run_id, "FINISHED", f"{run.info.run_name} (registered)")
         self.client.delete_tag(run.info.run_id, FAMILY_TAG)
 
@@ -164,13 +170,18 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text[:MAX_VALUE].encode()).hexdigest()[:8]
 
 
-def _points(run: Run, ended: int) -> Iterator["Metric"]:
+def _scores(run: Run, ended: int) -> Iterator["Metric"]:
     """MLflow would store infinity as 1.8e308, so values that are not finite are left out."""
     from mlflow.entities import Metric
 
     for key, value in run.metrics.items():
         if value is not None and math.isfinite(value):
             yield Metric(legal_key(key), float(value), ended, 0)
+
+
+def _points(run: Run) -> Iterator["Metric"]:
+    from mlflow.entities import Metric
+
     for key, curve in run.curves.items():
         name = legal_key(key)
         for step, value in curve.items() if isinstance(curve, Mapping) else enumerate(curve):
@@ -178,8 +189,12 @@ def _points(run: Run, ended: int) -> Iterator["Metric"]:
                 yield Metric(name, float(value), milliseconds(run.started), int(step))
 
 
+def _is_denied(error: Exception) -> bool:
+    return getattr(error, "error_code", None) == "PERMISSION_DENIED"
+
+
 def _refusal(run: Run, error: Exception) -> str:
     message = f"MLflow did not take the run {run.name!r}: {first_line(error)}"
-    if getattr(error, "error_code", None) == "PERMISSION_DENIED":
+    if _is_denied(error):
         message += "\nSet MLFLOW_EXPERIMENT_NAME to an experiment that you may write to."
     return message

@@ -61,3 +61,21 @@ def linked():
         return state, client.search_runs([experiment.experiment_id], query, order_by=[order])
 
     return linked
+
+
+@pytest.fixture
+def as_requests():
+    """A frame in each of the JSON formats of MLflow's scoring server."""
+
+    def as_requests(frame):
+        rows = json.loads(frame.to_json(orient="records", date_format="iso", double_precision=15))
+        split = {"columns": list(rows[0]), "data": [list(row.values()) for row in rows]}
+        return [
+            {"dataframe_split": split},
+            {"dataframe_records": rows},
+            {"instances": rows},
+            {"inputs": rows},
+            {"inputs": {name: [row[name] for row in rows] for name in rows[0]}},
+        ]
+
+    return as_requests

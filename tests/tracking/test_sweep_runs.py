@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import gbbench
 from gbbench.studies.sweeps.replay import Replay
 from gbbench.studies.tuning.fitting import TrialResult
+from gbbench.tracking import Run, Tracker
 from gbbench.tracking.store import MLFLOW_DEFAULTS
 
 NOTE, PARENT = "mlflow.note.content", "mlflow.parentRunId"
@@ -81,6 +82,20 @@ def test_a_registered_model_outlasts_an_extension_and_a_move(client, enter, link
     assert f"`test_score`, {extended.test_score:.5g}" in successor.data.tags[NOTE]
 
 
+def test_each_best_model_is_listed_once_and_the_run_names_the_latest(client, linked):
+    import mlflow
+
+    X = write_table()
+    *_, last = (sweep(trials=trials) for trials in (1, 1, 6))
+    parent, _ = split(linked(client, "sweep tune")[1])
+    latest, _ = client.search_logged_models([parent.info.experiment_id])
+    assert {metric.key: metric.value for metric in latest.metrics}["test_score"] == last.test_score
+    uri, best = f"runs:/{parent.info.run_id}/model", gbbench.load(last.folder / "model.gbb")
+    assert latest.params["n_estimators"] == str(best.n_rounds_)
+    np.testing.assert_array_equal(predictions(uri, X), best.predict(X))
+    assert mlflow.register_model(uri, "tuned").source == latest.model_uri
+
+
 def test_the_link_shows_only_the_latest_sweep_of_a_name_and_charts_it(client, linked):
     write_table()
     shutil.rmtree(sweep().folder)
@@ -132,6 +147,8 @@ def test_a_replay_matches_within_rounding_and_no_further(scores, last_bits):
 
 def test_a_store_of_the_first_release_opens_whole(enter, linked, tmp_path):
     """The archive is a folder, less its figures, after a `train`, two sweeps and a registration."""
+    import mlflow
+
     with tarfile.open(Path(__file__).with_name("store_1.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     client = enter(tmp_path)
@@ -159,3 +176,8 @@ def test_a_store_of_the_first_release_opens_whole(enter, linked, tmp_path):
     ]
     assert "test_score" in resumed.data.tags[NOTE]
     np.testing.assert_array_equal(predictions("models:/tuned/1", X), tuned)
+
+    better = Path("results/sweeps/tune/model.gbb")
+    Tracker("train").log(Run("again", key=trained.data.tags["gbbench.key"], model=better))
+    version = mlflow.register_model(f"runs:/{trained.info.run_id}/model", "retrained")
+    np.testing.assert_array_equal(predictions(version.source, X), tuned)
