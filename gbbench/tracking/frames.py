@@ -1,8 +1,10 @@
 """The frame that a logged model is given, read as `gbbench predict` reads a file."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -25,20 +27,18 @@ def requested_table(X: object, schema: Schema) -> object:
         )
     elif isinstance(X, list) and X and isinstance(X[0], dict):
         X = pd.DataFrame(X).map(lambda cell: np.asarray(cell).item())
-    if not isinstance(X, pd.DataFrame) or schema.layout.get("columns"):
+    if not isinstance(X, pd.DataFrame):
         return X
-    names = [name for at, name in enumerate(schema.names or ()) if _is_duration(schema, at)]
-    return X.assign(**{name: X[name].map(_duration) for name in names if name in X})
+    # A file's reader knows the other spellings.
+    read = partial(_duration, "-?P" if schema.layout.get("columns") else r".*\D")
+    names = [n for at, n in enumerate(schema.names or ()) if schema.feature(at).kind == "duration"]
+    return X.assign(**{name: X[name].map(read) for name in names if name in X})
 
 
-def _is_duration(schema: Schema, position: int) -> bool:
-    return schema.feature(position).kind == "duration"
-
-
-def _duration(cell: object) -> object:
+def _duration(pattern: str, cell: object) -> object:
     """Text that is no duration stays, for the model to name."""
     with suppress(ValueError):
-        return pd.Timedelta(str(cell)) if isinstance(cell, str) and not cell.isdecimal() else cell
+        return pd.Timedelta(cell) if isinstance(cell, str) and re.match(pattern, cell) else cell
     return cell
 
 

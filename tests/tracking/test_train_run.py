@@ -83,6 +83,22 @@ def test_the_logged_model_reads_a_frame_as_predict_reads_its_file(
     np.testing.assert_array_equal(alone, expected[:6])
 
 
+def test_a_model_of_a_typed_file_takes_every_format_of_request(client, as_requests):
+    import mlflow
+    from mlflow.pyfunc.scoring_server import infer_and_parse_data
+
+    hours = np.tile([-0.5, 2, 30, np.nan], 30)
+    X = pd.DataFrame({"wait": pd.to_timedelta(hours, "h"), "n": pd.array([1, 2, None] * 40)})
+    X.assign(y=np.nan_to_num(hours) + np.arange(120) % 3 / 7).to_parquet("t.parquet")
+    gbbench("train t.parquet --target y --set n_estimators=5 --holdout 0 --out m.gbb")
+    served = mlflow.pyfunc.load_model(
+        mlflow.search_logged_models(["1"], output_format="list")[0].model_uri
+    )
+    for request in as_requests(X):
+        asked = infer_and_parse_data(request, served.metadata.get_input_schema())
+        np.testing.assert_array_equal(served.predict(asked), load("m.gbb").predict(X))
+
+
 def test_the_logged_model_takes_typed_frames_and_names_a_bad_cell(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_table("%d/%m/%Y")
