@@ -9,7 +9,8 @@ import numpy as np
 from gbbench.data.encoding.columns import Numbers, as_table, named_columns, read_column
 from gbbench.data.encoding.matrix import Batches, is_sparse
 from gbbench.data.encoding.values import level_name
-from gbbench.data.rows import Rows
+from gbbench.data.offsets import Offset
+from gbbench.data.rows import BY_ROW, Rows
 from gbbench.errors import InputError, unknown
 from gbbench.registry import Component
 
@@ -17,6 +18,7 @@ Task = Literal["regression", "binary", "multiclass", "ranking"]
 CLASSIFICATION = ("binary", "multiclass")
 # More consecutive whole numbers than this are taken for counts, not for the codes of classes.
 MAX_CODES = 10
+_MAY_BE_WIDE = ("y", "base_margin")
 
 
 @dataclass(frozen=True)
@@ -30,26 +32,32 @@ class _Leading:
 
 @dataclass(frozen=True)
 class Dataset(Rows, _Leading):
-    margin: None = field(default=None, init=False)  # studies take none
     name: str = ""
     layout: dict[str, Any] = field(default_factory=dict)  # of its file, for `Schema.layout`
     form: str = ""  # how that file is stored, in words
     left_out: dict[str, str] = field(default_factory=dict)  # the file's other columns, and why
+    offset: Offset | None = None  # the file's column that `base_margin` was read from
 
     def __post_init__(self) -> None:
         if self.task not in get_args(Task):
             raise unknown("task", self.task, get_args(Task))
         object.__setattr__(self, "X", as_table(self.X))
-        for part in ("y", "weight", "groups"):
-            if (given := getattr(self, part)) is None:
-                continue
-            # A pandas Series would be indexed by its labels, not by position.
-            values = np.asarray(given)
-            values = values[:, 0] if values.shape[1:] == (1,) else values
-            if values.shape != self.X.shape[:1]:
-                rows = self.X.shape[0]
-                raise InputError(f"X has {rows:,} rows, but {part} has shape {values.shape}.")
-            object.__setattr__(self, part, values)
+        for part in BY_ROW:
+            if (given := getattr(self, part)) is not None:
+                object.__setattr__(self, part, self._by_row(part, given, part in _MAY_BE_WIDE))
+        columns = {
+            name: self._by_row(f"the column {name!r}", values, True)
+            for name, values in (self.columns or {}).items()
+        }
+        object.__setattr__(self, "columns", columns)
+
+    def _by_row(self, part: str, given: Any, may_be_wide: bool) -> np.ndarray:
+        # A pandas Series would be indexed by its labels, not by position.
+        values, rows = np.asarray(given), self.X.shape[0]
+        values = values[:, 0] if values.shape[1:] == (1,) else values
+        if values.shape[:1] != (rows,) or values.ndim > 1 + may_be_wide:
+            raise InputError(f"X has {rows:,} rows, but {part} has shape {values.shape}.")
+        return values
 
     @property
     def has_classes(self) -> bool:
@@ -64,8 +72,10 @@ class Dataset(Rows, _Leading):
         """A hash of every value, name and order of levels. Its source does not count."""
         parts = [self.task, *_table_digests(self.X)]
         for vector in (self.y, self.weight, self.groups):
-            parts += [] if vector is None else _table_digests(vector[:, None])
+            parts += [] if vector is None else _table_digests(np.column_stack([vector]))
             parts.append("")
+        for name, values in [("", self.base_margin), *sorted(self.columns.items())]:
+            parts += [] if values is None else [name, *_table_digests(np.column_stack([values]))]
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
@@ -77,7 +87,12 @@ class DatasetSource(Component):
 
 
 def task_of(y: np.ndarray) -> Task:
-    """Classes for text, two values, or codes that count from -1, 0 or 1 or centre on 0."""
+    """Classes for text, two values, or codes that count from -1, 0 or 1 or centre on 0.
+
+    Several targets are labels if all are 0 or 1.
+    """
+    if y.ndim == 2 and y.shape[1] > 1:
+        return "binary" if np.isin(y, (0, 1)).all() else "regression"
     is_numeric = y.dtype.kind in "iuf"
     values = np.unique(y) if is_numeric else set(y.tolist())
     if len(values) <= 2:

@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from tempfile import TemporaryFile
 from typing import Any, Self
@@ -16,6 +16,7 @@ from gbbench.errors import InputError
 from gbbench.files import filling_temporary_folder
 
 Selection = slice | np.ndarray  # of rows: a slice, positions or a mask
+BY_ROW = ("y", "weight", "groups", "base_margin")
 
 
 @dataclass(frozen=True)
@@ -23,22 +24,29 @@ class Rows:
     """Features, a target of any width, and the named columns that follow their rows."""
 
     X: Any  # a user's table, an encoded Matrix, or None where only the rest matters
-    y: np.ndarray  # numbers or labels; once encoded, float64, with classes coded from 0
+    y: np.ndarray  # rows [x targets]; once encoded, float64, with classes coded from 0
     weight: np.ndarray | None = None  # in a fit, positive
     groups: np.ndarray | None = None  # query or group ids in any order; once encoded, from 0
-    margin: np.ndarray | None = None  # outputs x rows
-
-    @property
-    def columns(self) -> dict[str, np.ndarray]:
-        """Those that it has, by name. Rows are the last axis of each."""
-        named = {"weight": self.weight, "groups": self.groups, "margin": self.margin}
-        return {name: column for name, column in named.items() if column is not None}
+    _: KW_ONLY
+    base_margin: np.ndarray | None = None  # rows [x outputs], added to the raw scores
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # for losses and metrics
 
     def take(self, rows: Selection) -> Self:
         """The rows at some positions, in a slice or under a mask."""
+        taken: dict[str, Any] = {
+            part: np.ascontiguousarray(values[rows])
+            for part in BY_ROW
+            if (values := getattr(self, part)) is not None
+        }
+        columns = {name: np.ascontiguousarray(c[rows]) for name, c in self.columns.items()}
         X = None if self.X is None else take_rows(self.X, rows)
-        taken = {name: np.ascontiguousarray(c[..., rows]) for name, c in self.columns.items()}
-        return replace(self, X=X, y=np.ascontiguousarray(self.y[rows]), **taken)
+        return replace(self, X=X, columns=columns, **taken)
+
+    @cached_property
+    def margin(self) -> np.ndarray | None:
+        """`base_margin` in the layout of raw scores: outputs x rows."""
+        given = self.base_margin
+        return None if given is None else np.ascontiguousarray(np.atleast_2d(given.T))
 
     @cached_property
     def weight_or_ones(self) -> np.ndarray:

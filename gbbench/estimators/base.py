@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from gbbench.data.dataset import Task
 from gbbench.data.encoding.schema import Schema
+from gbbench.data.offsets import Offset
 from gbbench.engine.fit import Fit
 from gbbench.errors import InputError, unknown
 from gbbench.estimators.parameters import (
@@ -21,7 +22,7 @@ from gbbench.estimators.parameters import (
     with_parameter,
 )
 from gbbench.estimators.prepared import Family, Prepared, prepare
-from gbbench.estimators.validation import as_margin
+from gbbench.estimators.validation import as_margin, as_offset
 from gbbench.losses.base import by_row
 from gbbench.model import insight
 from gbbench.model.ensemble import Model
@@ -68,8 +69,14 @@ class GBEstimator(_Parameters, BaseEstimator):
         *,
         eval_set: Sequence[Any] | None = None,
         base_margin: Any = None,
+        columns: Any = None,
+        offset: str | Offset | None = None,
+        exposure: str | None = None,
     ) -> Self:
-        return self.fit_prepared(self.prepare(X, y, sample_weight, None, base_margin, eval_set))
+        """`columns` holds named arrays for the loss and the metrics. `offset` or `exposure` names
+        a column of X that is no feature: it, or its logarithm, is the `base_margin`."""
+        more = base_margin, eval_set, columns, offset, exposure
+        return self.fit_prepared(self.prepare(X, y, sample_weight, None, *more))
 
     def prepare(
         self,
@@ -79,6 +86,9 @@ class GBEstimator(_Parameters, BaseEstimator):
         qid: Any = None,
         base_margin: Any = None,
         eval_set: Sequence[Any] | None = None,
+        columns: Any = None,
+        offset: str | Offset | None = None,
+        exposure: str | None = None,
     ) -> Prepared:
         """Encode data once, for `fit_prepared` calls by any estimators of this type."""
         booster, given = checked_parameters(self._parameters())
@@ -88,8 +98,10 @@ class GBEstimator(_Parameters, BaseEstimator):
             share = given.get("validation_fraction", Settings.validation_fraction)
             hold_out = share, given.get("random_state", Settings.random_state)
         known = (self.model_.schema, self.model_.classes) if self._continues else None
-        data = {"sample_weight": sample_weight, "qid": qid, "base_margin": base_margin}
-        return prepare(self._family, {"X": X, "y": y, **data}, eval_set, hold_out, known)
+        data = {"X": X, "y": y, "sample_weight": sample_weight, "qid": qid}
+        data |= {"base_margin": base_margin, "columns": columns}
+        source = as_offset(offset, exposure) or (self.model_.offset if known else None)
+        return prepare(self._family, data, eval_set, hold_out, known, source)
 
     def fit_prepared(self, data: Prepared, every: int = 1) -> Self:
         """With `every`, `history_` holds only every so many rounds and the last; NaN between."""
@@ -105,6 +117,7 @@ class GBEstimator(_Parameters, BaseEstimator):
         if self._continues:
             model = self._resumed(model, made.settings.n_estimators)
         model.needs_margin |= data.train.margin is not None
+        model.offset = data.offset
         rows, evaluations = data.weighted(made.settings.class_weight)
         traits = booster.independent, booster.derivative_order()
         fit = Fit(model, rows, made.settings, data, *traits)
@@ -179,10 +192,14 @@ class GBEstimator(_Parameters, BaseEstimator):
             raise NotFittedError(f"This {name} is not fitted yet. Call fit first.") from None
 
     def _inputs(self, X: Any, base_margin: Any) -> tuple[Any, np.ndarray | None, int]:
-        matrix = self._fitted.encode(X)
+        if offset := self._fitted.offset:
+            X, read = offset.split(X)
+            base_margin = read if base_margin is None else base_margin
+        matrix = self.model_.encode(X)
         if np.isscalar(base_margin):
             base_margin = np.full((matrix.shape[0], len(self.model_.start)), base_margin)
-        margin = None if base_margin is None else as_margin(base_margin, matrix.shape[0])
+        given = as_margin(base_margin, matrix.shape[0])
+        margin = None if given is None else np.atleast_2d(given.T)
         return matrix, margin, thread_count(self.n_jobs)
 
     def _raw(self, X: Any, base_margin: Any) -> np.ndarray:

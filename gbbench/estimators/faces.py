@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from gbbench.data.offsets import Offset
 from gbbench.errors import InputError
 from gbbench.estimators.base import GBEstimator
 from gbbench.estimators.parameters import restored
@@ -78,9 +79,13 @@ class GBRanker(GBEstimator):
         qid: Any = None,
         eval_set: Sequence[Any] | None = None,
         base_margin: Any = None,
+        columns: Any = None,
+        offset: str | Offset | None = None,
+        exposure: str | None = None,
     ) -> Self:
         """`qid` names each row's query, in any order. `eval_set` holds (X, y, qid)."""
-        return self.fit_prepared(self.prepare(X, y, sample_weight, qid, base_margin, eval_set))
+        more = base_margin, eval_set, columns, offset, exposure
+        return self.fit_prepared(self.prepare(X, y, sample_weight, qid, *more))
 
     def score(self, X: Any, y: Any, qid: Any, *, base_margin: Any = None) -> float:
         """NDCG@10."""

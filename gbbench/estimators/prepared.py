@@ -11,13 +11,14 @@ from gbbench.data.dataset import Task
 from gbbench.data.encoding.columns import as_table
 from gbbench.data.encoding.matrix import Matrix
 from gbbench.data.encoding.schema import Schema, check_size
+from gbbench.data.offsets import Offset
 from gbbench.data.rows import Rows
 from gbbench.data.splits import held_out
 from gbbench.errors import InputError, unknown
 from gbbench.estimators import validation
 
 Family = Literal["regression", "classification", "ranking"]
-_KEYS = ("X", "y", "sample_weight", "qid", "base_margin")
+_KEYS = ("X", "y", "sample_weight", "qid", "base_margin", "columns")
 _MOST_SHARED = 12  # so that a sweep over max_bin does not keep every binning
 
 
@@ -32,19 +33,25 @@ def checked_rows(
     sample_weight: Any = None,
     qid: Any = None,
     base_margin: Any = None,
+    columns: Any = None,
+    offset: Offset | None = None,
 ) -> Rows:
     """One set of rows as the user gave them, without those of zero weight."""
-    table = as_table(X)
+    table, read = offset.split(X) if offset else (as_table(X), None)
+    base_margin = read if base_margin is None else base_margin
+    if offset and base_margin is None:
+        raise InputError(f"X must be a frame with {offset}.")
     check_size(table)
     n_rows = table.shape[0]
     if (qid is None) == (family == "ranking"):
         raise InputError("GBRanker needs qid, the query of each row; the others take none.")
     rows = Rows(
         table,
-        validation.as_vector("y", y, n_rows),
+        validation.as_target(y, n_rows),
         weight=validation.as_weights(sample_weight, n_rows),
         groups=None if qid is None else validation.as_vector("qid", qid, n_rows),
-        margin=validation.as_margin(base_margin, n_rows),
+        base_margin=validation.as_margin(base_margin, n_rows),
+        columns=validation.as_columns(columns, n_rows),
     )
     return rows if rows.weight is None or rows.weight.all() else rows.take(rows.weight > 0)
 
@@ -68,12 +75,13 @@ class Prepared:
     train: Rows
     evaluations: dict[str, Rows]
     held_out: bool  # "valid" was cut from the training rows
+    offset: Offset | None = None  # where the margin came from
     _shared: dict[Any, Any] = field(default_factory=dict, init=False)
     _lock: Any = field(default_factory=threading.RLock, init=False)
 
     def __reduce__(self) -> Any:
         data = self.family, self.schema, self.classes, self.train, self.evaluations, self.held_out
-        return Prepared, data
+        return Prepared, (*data, self.offset)
 
     def shared(self, key: Any, make: Callable[[], Any]) -> Any:
         with self._lock:
@@ -116,9 +124,10 @@ def prepare(
     eval_set: Sequence[Any],
     hold_out: tuple[float, int] | None,
     known: tuple[Schema, np.ndarray | None] | None,
+    offset: Offset | None = None,
 ) -> Prepared:
     """`hold_out` is (share, seed); `known` is the schema and classes of a model to continue."""
-    train, others = checked_rows(family, **data), {}
+    train, others = checked_rows(family, **data, offset=offset), {}
     if known:
         classes = known[1]
     else:
@@ -131,7 +140,7 @@ def prepare(
         is_training = named["X"] is data["X"] and "train" not in others
         n_valid = len(others) - ("train" in others)
         name = "train" if is_training else f"valid_{n_valid}" if n_valid else "valid"
-        others[name] = checked_rows(family, **named)
+        others[name] = checked_rows(family, **named, offset=offset)
         if (others[name].margin is None) != (train.margin is None):
             raise InputError(
                 "Give base_margin for the training rows and every eval_set, or for none. "
@@ -147,7 +156,7 @@ def prepare(
     }
     rows = encoded(train, matrix, classes)
     validation.check_scale(rows.y, rows.weight)
-    return Prepared(family, schema, classes, rows, evaluations, bool(hold_out))
+    return Prepared(family, schema, classes, rows, evaluations, bool(hold_out), offset)
 
 
 def _named(family: Family, item: Any) -> Mapping[str, Any]:

@@ -1,5 +1,6 @@
 """Checking what comes with X: targets, weights, query ids and margins."""
 
+from collections.abc import Mapping
 from itertools import repeat
 from typing import Any
 
@@ -8,6 +9,7 @@ from sklearn.utils.validation import column_or_1d
 
 from gbbench.data.encoding.columns import factorize
 from gbbench.data.encoding.values import sorted_labels
+from gbbench.data.offsets import Offset
 from gbbench.errors import InputError
 
 MAX_CLASSES = 4096
@@ -57,13 +59,13 @@ def _missing(vector: np.ndarray) -> np.ndarray:
     return factorize(values).codes < 0
 
 
-def as_numbers(name: str, values: np.ndarray) -> np.ndarray:
+def as_numbers(name: str, values: np.ndarray, limit: float = LARGEST_NUMBER) -> np.ndarray:
     try:
         numbers = np.require(values, np.float64, ["C", "W", "A"])
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}.") from None
-    if numbers.size and not max(numbers.max(), -numbers.min()) <= LARGEST_NUMBER:
-        bad = numbers[~(np.abs(numbers) <= LARGEST_NUMBER)][0]
+    if numbers.size and not max(numbers.max(), -numbers.min()) <= limit:
+        bad = numbers[~(np.abs(numbers) <= limit)][0]
         raise InputError(f"{name} contains NaN, infinity or a value too large: {bad:g}.")
     return numbers
 
@@ -92,14 +94,59 @@ def check_scale(y: np.ndarray, weights: np.ndarray | None) -> None:
         )
 
 
+def as_target(values: Any, n_rows: int) -> np.ndarray:
+    """One value a row, or a column for each of several targets."""
+    if len(shape := _as_array("y", values).shape) != 2 or shape[1] < 2:
+        return as_vector("y", values, n_rows)
+    targets = _as_array("y", values).T
+    return np.column_stack([as_vector("y", target, n_rows) for target in targets])
+
+
+def as_row_numbers(name: str, values: Any, n_rows: int) -> np.ndarray:
+    """Rows [x columns] of finite numbers."""
+    array = _as_array(name, values)
+    if array.ndim not in (1, 2) or len(array) != n_rows:
+        raise InputError(f"{name} has shape {array.shape}, but X has {n_rows} rows.")
+    return as_numbers(name, array[:, 0] if array.shape[1:] == (1,) else array)
+
+
 def as_margin(values: Any, n_rows: int) -> np.ndarray | None:
-    """Outputs x rows."""
-    if values is None:
-        return None
-    margin = _as_array("base_margin", values)
-    if margin.ndim not in (1, 2) or len(margin) != n_rows:
-        raise InputError(f"base_margin has shape {margin.shape}, but X has {n_rows} rows.")
-    return as_numbers("base_margin", np.atleast_2d(margin.T))
+    return None if values is None else as_row_numbers("base_margin", values, n_rows)
+
+
+def as_offset(offset: str | Offset | None, exposure: str | None) -> Offset | None:
+    if offset is not None and exposure is not None:
+        raise InputError("Give an offset or an exposure, not both.")
+    if (name := exposure if offset is None else offset) is None or isinstance(name, Offset):
+        return name
+    if not isinstance(name, str):
+        raise InputError(
+            "offset and exposure name a column of X. Pass an array as base_margin: "
+            "for an exposure, its logarithm."
+        )
+    return Offset(name, is_exposure=offset is None)
+
+
+def as_columns(given: Any, n_rows: int) -> dict[str, np.ndarray]:
+    """Named columns, from a mapping or a frame. Numbers become float64, and text stays text."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) and not hasattr(given, "columns"):
+        raise InputError("columns is a dict of names and arrays, such as {'event': event}.")
+    columns = {}
+    for name in given if isinstance(given, Mapping) else given.columns:
+        label = f"The column {name!r}"
+        array = _as_array(label, given[name])
+        if array.ndim != 2:
+            array = as_vector(label, array, n_rows)
+        if array.dtype.kind in "UT" or (array.dtype == object and isinstance(array.flat[0], str)):
+            columns[str(name)] = as_vector(label, array, n_rows)
+        elif array.ndim == 2 and len(array) != n_rows:
+            raise InputError(f"{label} has shape {array.shape}, but X has {n_rows} rows.")
+        else:  # infinity is allowed: it is the upper bound of a time that was censored
+            numbers = as_numbers(label, array, limit=np.inf)
+            columns[str(name)] = numbers[:, 0] if numbers.shape[1:] == (1,) else numbers
+    return columns
 
 
 def distinct(name: str, values: np.ndarray) -> np.ndarray:

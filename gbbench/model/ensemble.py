@@ -9,6 +9,7 @@ import numpy as np
 from gbbench.data.dataset import Task
 from gbbench.data.encoding.matrix import Matrix
 from gbbench.data.encoding.schema import Schema
+from gbbench.data.offsets import Offset
 from gbbench.errors import InputError
 from gbbench.losses.base import Loss, by_row
 from gbbench.model.linear import add_linear, widened
@@ -86,6 +87,7 @@ class Model:
     start: np.ndarray
     means: np.ndarray  # by feature: what a linear member takes for a missing number
     needs_margin: bool = False  # it was fitted on top of one
+    offset: Offset | None = None  # the column of a table that holds that margin
     rounds: list[Round] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)  # as they stand after the last round
     _members: Members | None = field(default=None, repr=False, compare=False)
@@ -140,6 +142,11 @@ class Model:
 
     def check_margin(self, margin: np.ndarray | None) -> None:
         if margin is None:
+            if self.offset:
+                raise InputError(
+                    f"This model needs {self.offset}, which these rows lack. For its own part "
+                    "of the score, pass base_margin=0."
+                )
             if self.needs_margin:
                 raise InputError(
                     "This model was fitted on top of a base_margin, so it needs one for these "

@@ -18,6 +18,7 @@ from gbbench.data.dataset import Task
 from gbbench.data.encoding.features import MAX_LEVELS, Feature
 from gbbench.data.encoding.schema import MAX_FEATURES, Schema
 from gbbench.data.encoding.values import Kind
+from gbbench.data.offsets import Offset
 from gbbench.errors import InputError
 from gbbench.files import replacing
 from gbbench.losses.base import Loss
@@ -79,6 +80,7 @@ class _Header(_Stored):
     combine: Combine
     start: list[float] = Field(min_length=1)
     needs_margin: bool = False
+    offset: Offset | None = None
     leaf_width: int = Field(ge=1)
     rounds: list[_StoredRound] = Field(min_length=1)
     about: dict[str, Any]
@@ -102,6 +104,7 @@ def save_model(path: str | os.PathLike[str], model: Model, about: dict[str, Any]
         combine=model.combine,
         start=model.start.tolist(),
         needs_margin=model.needs_margin,
+        offset=model.offset,
         leaf_width=trees[0].values.shape[1] if trees else 1,
         rounds=[_describe_round(round_) for round_ in model.rounds],
         about=about,
@@ -224,6 +227,7 @@ def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
     model = Model(
         schema, header.task, classes, link, header.combine, start, means, header.needs_margin
     )
+    model.offset = header.offset
     trees = iter(_trees(header, arrays, schema.n_levels))
     shape = (sum(r.linear for r in header.rounds), n_outputs, len(owners(schema.n_levels)) + 1)
     _require(np.isfinite(arrays["coefficients"]), "coefficients")

@@ -33,7 +33,9 @@ def objective_for(
         refuse_coupled_rows(loss, y, n_outputs, queries)
     weight = None if rows.weight is None else np.ascontiguousarray(rows.weight, dtype=float)
     sharing = threads if len(y) * n_outputs > ROWS_TO_SHARE else 1
-    target = LossOnRows(loss, Rows(None, y, weight, margin=rows.margin), n_outputs, sharing)
+    target = LossOnRows(
+        loss, Rows(None, y, weight, base_margin=rows.base_margin), n_outputs, sharing
+    )
     if queries is not None:
         return QueryObjective(target, queries, order, threads)
     sample = target.condensed()
