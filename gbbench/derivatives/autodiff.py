@@ -13,13 +13,21 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from scipy import special
 
+from gbbench.derivatives.stand_ins import with_stand_ins
 from gbbench.jit import kernel
 
 Array = np.ndarray
 
 
-def by_jets(value: Callable[[Array, Any], Any], y: Array, raw: Array) -> tuple[Array, Array] | None:
+def by_jets(
+    value: Callable[..., Any], y: Array, raw: Array, /, **columns: Array
+) -> tuple[Array, Array] | None:
     """The gradient and diagonal Hessian of `value`, or None if it does something unknown."""
+    found = _run(partial(value, **columns), y, raw)
+    return found or _run(partial(with_stand_ins(value, _STAND_INS), **columns), y, raw)
+
+
+def _run(value: Callable[[Array, Any], Any], y: Array, raw: Array) -> tuple[Array, Array] | None:
     seeds: Any = [1.0]
     if raw.ndim == 2:  # laid out like raw, or NumPy's inner loops would run across the few outputs
         seeds = (np.full(raw.shape, unit, order="F") for unit in np.eye(raw.shape[1]))
@@ -28,9 +36,9 @@ def by_jets(value: Callable[[Array, Any], Any], y: Array, raw: Array) -> tuple[A
             jets = [value(y, Jet(raw, seed, 0.0)) for seed in seeds]
     except Exception:  # a mistake in `value` itself is raised again by the fallback
         return None
-    if not all(isinstance(jet, Jet) and jet.shape == y.shape for jet in jets):
+    if not all(isinstance(jet, Jet) and jet.shape == y.shape[:1] for jet in jets):
         return None
-    slopes, bends = ([_full(jet.parts[order], y.shape) for jet in jets] for order in (1, 2))
+    slopes, bends = ([_full(jet.parts[order], jet.shape) for jet in jets] for order in (1, 2))
     return (slopes[0], bends[0]) if raw.ndim == 1 else (np.array(slopes).T, np.array(bends).T)
 
 
@@ -54,7 +62,8 @@ class Jet(NDArrayOperatorsMixin):
             x = self.parts[0]
             result = ufunc(x)
             return _chain(self, result, *_SMOOTH[ufunc](x, result))
-        return _RULES[ufunc](*inputs)
+        # A mask or a column of integers may become a slope as it is, and True + True is not 2.
+        return _RULES[ufunc](*(x if isinstance(x, Jet | float) else _floats(x) for x in inputs))
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
         return _RULES[function](*arguments, **options)
@@ -81,12 +90,17 @@ class Jet(NDArrayOperatorsMixin):
 
     def max(self, axis: int, keepdims: bool = False) -> "Jet":
         self._within_rows(axis)
-        largest: Any = reduce(np.maximum, list[Any](self[:, k] for k in range(self.shape[1])))
-        return largest[:, None] if keepdims else largest
+        across = self.linear(lambda part: np.moveaxis(part, axis, 0))
+        largest: Any = reduce(np.maximum, list[Any](across[k] for k in range(len(across))))
+        return largest.linear(lambda part: np.expand_dims(part, axis)) if keepdims else largest
 
-    def _within_rows(self, axis: int) -> None:
-        if self.ndim != 2 or axis not in (1, -1):
-            raise TypeError("A jet is reduced only across a row's outputs.")
+    def _within_rows(self, axis: int | None) -> None:
+        if self.ndim < 2 or axis is None:
+            raise TypeError("A jet is reduced only across a row's terms.")
+
+
+def _floats(x: Any) -> Any:
+    return np.asarray(x, dtype=float) if np.ndim(x) else float(x)
 
 
 def _full(part: Any, shape: tuple[int, ...]) -> Array:
@@ -206,6 +220,40 @@ def _logaddexp(a: Any, b: Any) -> Jet:
     )
 
 
+def _joined(join: Callable[..., Array], pieces: Any, *arguments: Any, **options: Any) -> Jet:
+    parts = [[_full(part, np.shape(piece)) for part in _parts(piece)] for piece in pieces]
+    return Jet(*(join(list(same), *arguments, **options) for same in zip(*parts, strict=True)))
+
+
+def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
+    a, b = (np.stack(x) if isinstance(x, list | tuple) else x for x in (a, b))
+    if not isinstance(a, Jet) and not isinstance(b, Jet):
+        return special.logsumexp(a, axis, b, keepdims)
+    values = _parts(a)[0] if b is None else np.where(_parts(b)[0] == 0, -np.inf, _parts(a)[0])
+    top = np.max(values, axis, keepdims=True)  # any constant serves, so it has no derivative
+    terms = np.exp(a - top) if b is None else b * np.exp(a - top)
+    return np.log(terms.sum(axis, keepdims=keepdims)) + (top if keepdims else top.squeeze(axis))
+
+
+def _log_softmax(x: Any, axis: Any = None) -> Any:
+    return x - _logsumexp(x, axis, keepdims=True)
+
+
+def _betaln(a: Any, b: Any) -> Jet:
+    _, slope, bend = (special.gammaln(a) + special.gammaln(b) - special.gammaln(a + b)).parts
+    return Jet(special.betaln(_parts(a)[0], _parts(b)[0]), slope, bend)
+
+
+def _log_ndtr(x: Array) -> tuple[Array, Array]:
+    hazard = np.sqrt(2 / np.pi) / special.erfcx(-np.sqrt(0.5) * x)
+    # Far in the tail the hazard is nearly -x, and their difference is taken from its series.
+    return hazard, -hazard * np.where(x < -1e3, (2 / (x * x) - 1) / x, x + hazard)
+
+
+def _trigamma(x: Array) -> Array:
+    return special.zeta(2, x)
+
+
 def _bell(x: Array, height: float, rate: float) -> tuple[Array, Array]:
     density = height * np.exp(-rate * x * x)
     return density, -2 * rate * x * density
@@ -230,8 +278,16 @@ _SMOOTH: dict[Any, Callable[[Any, Any], tuple[Any, Any]]] = {
     special.erf: lambda x, f: _bell(x, 2 / np.sqrt(np.pi), 1.0),
     special.ndtr: lambda x, f: _bell(x, 1 / np.sqrt(2 * np.pi), 0.5),
     special.expit: lambda x, f: (d := f * (1.0 - f), d * (1.0 - 2.0 * f)),
-    special.gammaln: lambda x, f: (special.digamma(x), special.polygamma(1, x)),
+    special.gammaln: lambda x, f: (special.digamma(x), _trigamma(x)),
+    special.digamma: lambda x, f: (_trigamma(x), -2.0 * special.zeta(3, x)),
+    special.log_ndtr: lambda x, f: _log_ndtr(x),
 }
+_STAND_INS: dict[Any, Callable[..., Any]] = {
+    special.logsumexp: _logsumexp,
+    special.log_softmax: _log_softmax,
+    special.softmax: lambda x, axis=None: np.exp(_log_softmax(x, axis)),
+}
+_JOINS = (np.stack, np.column_stack, np.vstack, np.hstack, np.concatenate)
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 _RULES: dict[Any, Callable[..., Any]] = {
     np.add: _add,
@@ -247,6 +303,7 @@ _RULES: dict[Any, Callable[..., Any]] = {
     np.logaddexp: _logaddexp,
     special.log_expit: lambda x: -_softplus(-x),
     special.xlogy: lambda a, b: np.where(a == 0, 0.0, a * np.log(b)),
+    special.betaln: _betaln,
     np.ndim: lambda x: x.ndim,
     np.shape: lambda x: x.shape,
     np.zeros_like: lambda x: np.zeros(x.shape),
@@ -257,6 +314,7 @@ _RULES: dict[Any, Callable[..., Any]] = {
     np.mean: Jet.mean,
     np.max: Jet.max,
     np.take_along_axis: lambda x, at, axis: x.linear(lambda p: np.take_along_axis(p, at, axis)),
+    **{join: partial(_joined, join) for join in _JOINS},
     **{ufunc: partial(_compare, ufunc) for ufunc in _COMPARISONS},
 }
 

@@ -21,7 +21,7 @@ def typical_size(values: Array) -> float:
 
 
 def by_differences(
-    value: Callable[[Array, Array], Any], y: Array, raw: Array, in_target_units: bool
+    value: Callable[..., Any], y: Array, raw: Array, in_target_units: bool, /, **columns: Array
 ) -> tuple[Array, Array]:
     """The gradient and diagonal Hessian of `value`."""
     gradient, hessian = np.empty_like(raw, dtype=float), np.empty_like(raw, dtype=float)
@@ -29,16 +29,18 @@ def by_differences(
         column = (slice(None), *output)
 
         def moved(rows: Any, scores: Array, column: Any = column) -> Array:
-            if raw.ndim == 1:
-                return value(y[rows], scores)
-            point = np.array(raw[rows], dtype=float, order="F")
-            point[column] = scores
-            return value(y[rows], point)
+            point = scores
+            if raw.ndim == 2:
+                point = np.array(raw[rows], dtype=float, order="F")
+                point[column] = scores
+            return value(y[rows], point, **{name: c[rows] for name, c in columns.items()})
 
         x = raw[column]
         length = np.ones(len(y))
-        if in_target_units and not any(output):
-            length = np.abs(y - x) + _felt_length(moved, x, typical_size(y - y[0]))
+        # Each of several targets has its own output. Otherwise the first predicts the (first) one.
+        if in_target_units and (y.shape == raw.shape or not any(output)):
+            target = y[column] if y.shape == raw.shape else y.reshape(len(y), -1)[:, 0]
+            length = np.abs(target - x) + _felt_length(moved, x, typical_size(target - target[0]))
         with np.errstate(all="ignore"):
             gradient[column], hessian[column] = _differentiate(moved, x, length * FIRST_STEP)
     return gradient, hessian

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+import scipy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
+from scipy.special import logsumexp
 
 from gbbench import Loss
 from gbbench.derivatives.autodiff import by_jets
@@ -20,11 +22,11 @@ WITH_DERIVATIVES = [
 UNARY = [
     *(np.negative, np.square, np.sqrt, np.reciprocal, np.exp, np.expm1, np.log, np.log1p, np.sin),
     *(np.cos, np.arctan, np.sinh, np.cosh, np.tanh, special.erf, special.ndtr, special.expit),
-    *(special.gammaln, special.log_expit),
+    *(special.gammaln, special.log_expit, special.digamma, special.log_ndtr),
 ]
 BINARY = [
     *(np.add, np.subtract, np.multiply, np.divide, np.power, np.maximum, np.minimum, np.hypot),
-    *(np.logaddexp, special.xlogy),
+    *(np.logaddexp, special.xlogy, special.betaln),
 ]
 
 
@@ -56,6 +58,74 @@ def test_branches_and_rows_of_outputs():
         lambda y, raw: np.mean(raw**3, axis=1) * np.max(raw, axis=1) + raw.T[1] * y,
         raw=rng.normal(size=(200, 3)),
     )
+
+
+def _imports_it_itself(y, raw):
+    from scipy.special import logsumexp as total
+
+    return total(raw, axis=1) * y
+
+
+def _closes_over(total):
+    return lambda y, raw: total(raw * y[:, None], -1)
+
+
+class _WithHelper:
+    def value(self, y, raw):
+        return self.helper(raw) * y
+
+    def helper(self, raw):
+        return _imports_it_itself(2.0, raw)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda y, raw: logsumexp(raw, axis=1) - raw[:, 0] * y,
+        lambda y, raw: (raw - special.logsumexp(raw, axis=1, keepdims=True))[:, 1],
+        lambda y, raw: scipy.special.logsumexp([raw[:, 0] * y, y, raw[:, 2] ** 2], axis=0),
+        lambda y, raw: logsumexp(np.column_stack([raw[:, 0] + 900, y + 900]), 1, b=[0.3, 0.7]),
+        lambda y, raw: logsumexp(np.stack([y, -y, y * y], axis=1), axis=1, b=np.exp(raw)),
+        lambda y, raw: special.log_softmax(raw, axis=1)[:, 0] * special.softmax(raw, axis=1)[:, 2],
+        _imports_it_itself,
+        _closes_over(logsumexp),
+        _WithHelper().value,
+    ],
+)
+def test_logsumexp_however_it_is_imported(formula):
+    assert_jets_match_differences(formula, raw=np.random.default_rng(1).normal(size=(200, 3)))
+    assert logsumexp is special.logsumexp and logsumexp.__module__.startswith("scipy")
+
+
+def test_log_ndtr_far_in_its_tails():
+    x = np.array([-1e9, -2e3, -500, 50])
+    slope, bend = by_jets(lambda y, raw: special.log_ndtr(raw), x, x)
+    np.testing.assert_allclose(slope, [*(-x - 1 / x)[:3], 0], rtol=1e-9)
+    np.testing.assert_allclose(bend, [*(1 / x**2 - 1)[:3], 0], rtol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, float])
+def test_columns_follow_their_rows(dtype):
+    def value(y, raw, event):
+        return event * raw + event * raw - raw * event + np.where(event, np.cos(9 * raw), y * raw)
+
+    event = Y > 2
+    expected = np.where(event, 1 - 9 * np.sin(9 * RAW), Y), -81 * np.cos(9 * RAW) * event
+    np.testing.assert_allclose(by_jets(value, Y, RAW, event=event.astype(dtype)), expected)
+    found = by_differences(value, Y, RAW, True, event=event.astype(dtype))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_several_targets_each_in_its_own_units():
+    units = np.array([1e-6, 1e6])
+    y, raw = np.column_stack([Y, Y]) * units, np.column_stack([RAW, RAW]) * units
+
+    def value(y, raw):
+        return np.cosh((raw - y) / units).sum(axis=1)
+
+    for slope, bend in by_jets(value, y, raw), by_differences(value, y, raw, True):
+        np.testing.assert_allclose((slope * units).T, [np.sinh(RAW - Y)] * 2, atol=1e-6)
+        np.testing.assert_allclose((bend * units**2).T, [np.cosh(RAW - Y)] * 2, rtol=1e-4)
 
 
 @pytest.mark.parametrize("loss", WITH_DERIVATIVES, ids=repr)
