@@ -226,8 +226,9 @@ def test_a_link_that_cannot_be_copied_is_refused(logged):
 def test_the_scikit_learn_flavour_stores_an_estimator_without_pickle(client):
     import mlflow
     import skops.io
+    from sklearn.pipeline import make_pipeline
 
-    model = GBClassifier(n_estimators=4).fit(FRAME, LABELS)
+    model = make_pipeline("passthrough", GBClassifier(n_estimators=4)).fit(FRAME, LABELS)
     types = skops.io.get_untrusted_types(data=skops.io.dumps(model))
     info = mlflow.sklearn.log_model(model, name="m", skops_trusted_types=types, pip_requirements=[])
     again = mlflow.sklearn.load_model(info.model_uri)

@@ -1,6 +1,7 @@
 """A real `mlflow server` with accounts and proxied artifacts, and a real `mlflow models serve`."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -31,8 +32,8 @@ admin_password = {PASSWORD}
 auth_cache_ttl_seconds = 600
 """
 PLUGIN = """
-import numpy as np
 from gbbench import Loss, register
+from served_margins import exponential
 
 @register("loss", "served_exponential")
 class Exponential(Loss):
@@ -40,8 +41,9 @@ class Exponential(Loss):
     link_name = "half_logit"
 
     def value(self, y, raw):
-        return np.exp(-(2 * y - 1) * raw)
+        return exponential((2 * y - 1) * raw)
 """
+BESIDE_IT = "import numpy as np\ndef exponential(margin): return np.exp(-margin)"
 
 
 @contextmanager
@@ -50,7 +52,7 @@ def running(python, arguments, folder, environment):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [python, "-m", "mlflow", *arguments, "--host", "127.0.0.1", "--port", str(port)]
-    environment = MLFLOW_DEFAULTS | os.environ | environment
+    environment = MLFLOW_DEFAULTS | os.environ | environment | {"TMPDIR": str(folder)}
     with (
         (log := folder / "server.log").open("w") as file,
         subprocess.Popen(
@@ -124,8 +126,11 @@ def test_a_model_is_logged_registered_loaded_and_served(sign_in, as_requests, tm
     client = sign_in("ada")
     credit = gbbench.load_dataset("credit")
     credit.X.with_columns(risk=np.where(credit.y == credit.y[0], "good", "bad")).write_csv("t.csv")
-    Path("loss.py").write_text(PLUGIN)
-    line = "train t.csv --target risk --out m.gbb --plugin loss.py"
+    (plugins := tmp_path / "plugins").mkdir()
+    (plugins / "loss.py").write_text(PLUGIN)
+    (plugins / "served_margins.py").write_text(BESIDE_IT)
+    sys.path.append(str(plugins))
+    line = "train t.csv --target risk --out m.gbb --plugin plugins/loss.py"
     line += " --set loss=served_exponential --set n_estimators=5"
     CliRunner().invoke(build_app(), line.split(), catch_exceptions=False)
 
@@ -142,6 +147,7 @@ def test_a_model_is_logged_registered_loaded_and_served(sign_in, as_requests, tm
     loaded = mlflow.pyfunc.load_model("models:/risk/1")
     np.testing.assert_array_equal(loaded.predict(X), estimator.predict(X))
 
+    shutil.rmtree(plugins)
     X = X[X.isna().any(axis=1)][:20]
     python, environment = without_gbbench(tmp_path / "bare")
     arguments = ["models", "serve", "--model-uri", "models:/risk/1", "--env-manager", "local"]
