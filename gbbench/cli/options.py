@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from gbbench.errors import InputError
-from gbbench.registry import load_plugin
+from gbbench.workers.plugins import load_plugin
 
 
 def _load_plugins(paths: list[Path] | None) -> list[Path] | None:
@@ -40,6 +40,12 @@ Scheduler = Annotated[
 ]
 StudyName = Annotated[str | None, typer.Option(help="In place of the config's name.")]
 Trials = Annotated[int | None, typer.Option(help="In place of the config's number of trials.")]
+SamplerName = Annotated[
+    str | None, typer.Option(help="One of Optuna's samplers, such as tpe, random or cmaes.")
+]
+PrunerName = Annotated[
+    str | None, typer.Option(help="One of Optuna's pruners, such as hyperband or median.")
+]
 MetricName = Annotated[str | None, typer.Option(help="In place of the config's metric.")]
 
 

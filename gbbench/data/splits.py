@@ -20,6 +20,7 @@ from gbbench.errors import InputError, unknown
 
 Positions = np.ndarray
 VALIDATION_SHARE = 0.2  # of the tuning rows, when there is a single fold
+BLOCKS = 20  # of a jackknife
 
 
 class Scheme(Protocol):
@@ -28,8 +29,10 @@ class Scheme(Protocol):
     split: Literal["auto", "random", "stratified", "grouped", "time"]
     time_column: str | None
     test_size: float
-    folds: int
     seed: int
+
+    @property
+    def n_folds(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,8 @@ def folds(
     return [held for held in masks if held.any()]
 
 
-def split_rows(data: Dataset, config: Scheme, repeat: int = 0) -> Splits:
+def split_rows(data: Dataset, config: Scheme, repeat: int = 0, tested: bool = True) -> Splits:
+    """Unless `tested`, the test rows are elsewhere, and all of these are for tuning."""
     kind = _kind(data, config.split)
     labels = _numbered(data.y) if data.has_classes else None
     unit = _units_in_time(data, config.time_column) if kind == "time" else units(data)
@@ -90,15 +94,17 @@ def split_rows(data: Dataset, config: Scheme, repeat: int = 0) -> Splits:
             kept, held = _keep_every_class(kept, held, unit, labels)
         if not len(kept) or not len(held):
             what = "rows" if len(order) == len(unit) else "groups or moments"
-            plan = f"test_size {config.test_size} and {config.folds} folds"
+            plan = f"test_size {config.test_size} and {config.n_folds} folds"
             raise InputError(f"{len(order)} {what} are too few for {plan}.")
         return kept, held
 
     def rows(chosen: np.ndarray) -> Positions:
         return np.flatnonzero(np.isin(unit, chosen)).astype(np.min_scalar_type(-len(unit)))
 
-    tuning, test = divide(*_hold_out(order, config.test_size, kind))
-    folds = [tuple(map(rows, divide(*fold))) for fold in _folds(tuning, config.folds, kind)]
+    tuning, test = (
+        divide(*_hold_out(order, config.test_size, kind)) if tested else (order, order[:0])
+    )
+    folds = [tuple(map(rows, divide(*fold))) for fold in _folds(tuning, config.n_folds, kind)]
     if labels is not None and len(lacking := np.setdiff1d(labels, labels[folds[0][0]])):
         label = data.y[labels == lacking[0]][0]
         raise InputError(f"The class {label} is not in the earliest fold's rows. Use fewer folds.")
@@ -137,6 +143,14 @@ def capped(data: Dataset, most: int | None, seed: int) -> Dataset:
     order = np.random.default_rng(seed).permutation(len(sizes))
     kept = order[: max(1, np.searchsorted(np.cumsum(sizes[order]), most, side="right"))]
     return data.take(np.flatnonzero(np.isin(unit, kept)))
+
+
+def blocks(data: Dataset, kind: str) -> list[np.ndarray]:
+    """Masks for a jackknife. Rows of a group, or close in time, are not independent: they stay
+    together."""
+    unit = units(data)
+    block = unit * BLOCKS // (unit.max() + 1) if kind == "time" else unit % BLOCKS
+    return [block == each for each in np.unique(block)]
 
 
 def units(data: Dataset) -> np.ndarray:

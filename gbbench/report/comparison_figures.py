@@ -28,7 +28,7 @@ def rank_diagram(standing: Standing, title: str) -> Panel:
     return draw
 
 
-def error_against(curves: pl.DataFrame, x: str) -> Panel:
+def error_against(curves: pl.DataFrame, x: str, unit: str = "tuning trials") -> Panel:
     """A line a method through its budgets, and a hollow mark for its defaults."""
     y = "gap" if curves["gap"].count() else "error"
 
@@ -43,9 +43,9 @@ def error_against(curves: pl.DataFrame, x: str) -> Panel:
             axes.plot(default[x], default[y], marker, color=colour, fillstyle="none", markersize=7)
         if x == "budget":
             budgets = curves["budget"].unique().sort().to_list()
-            axes.set_xscale("symlog", linthresh=1, linscale=0.5)
-            axes.set_xticks(budgets, [str(budget or "defaults") for budget in budgets], minor=False)
-            axes.set(xlabel="tuning trials", xlim=(-0.4, 1.3 * budgets[-1]))
+            axes.set_xscale("symlog", linthresh=budgets[1], linscale=0.5)
+            axes.set_xticks(budgets, ["defaults", *(f"{each:g}" for each in budgets[1:])])
+            axes.set(xlabel=unit, xlim=(-0.4 * budgets[1], 1.3 * budgets[-1]))
             axes.minorticks_off()
         else:
             axes.set(xscale="log", xlabel="CPU seconds for one split of every dataset")

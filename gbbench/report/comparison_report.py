@@ -1,6 +1,7 @@
 """A comparison's tables and its page."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,15 @@ import polars as pl
 
 from gbbench.files import replacing
 from gbbench.report.comparison_figures import error_against, rank_diagram
-from gbbench.report.comparison_statistics import ALPHA, INAPPLICABLE, Standing, budget_curves
+from gbbench.report.comparison_statistics import (
+    ALPHA,
+    BOUNDS,
+    INAPPLICABLE,
+    SELECTS,
+    Standing,
+    budget_curves,
+    by_metric,
+)
 from gbbench.report.comparison_table import RULE, STAGES, latex_table, score_cells
 from gbbench.report.pages import Page, bold, link
 from gbbench.report.statistics import Interval, rounded
@@ -18,6 +27,7 @@ from gbbench.report.style import Panel, figure, save_figure
 from gbbench.report.tables import write_table
 
 Rows = list[dict[str, Any]]
+Standings = dict[str, Standing]  # by stage
 
 SCORES_FILE = "scores.csv"
 
@@ -28,50 +38,93 @@ class ComparisonSummary:
     method: str  # in words
     datasets: Rows
     methods: Rows
+    by_time: bool = False  # the budgets are CPU seconds, and not trials
 
 
 def write_comparison_report(
     summary: ComparisonSummary,
     scores: pl.DataFrame,
     budget: pl.DataFrame,
-    standings: dict[str, Standing],
+    standings: Standings,
+    in_each_metric: dict[str, Standings],
     paired: pl.DataFrame,
     folder: Path,
 ) -> None:
+    """`standings` are in each dataset's first metric. Any other gets a section of its own."""
+    main = scores.filter(SELECTS)
+    title = ", ".join(main["metric"].unique(maintain_order=True))
+    views = {title: (main, standings)}
+    if len(main) < len(scores):
+        views |= {name: (part, in_each_metric[name]) for name, part in by_metric(scores).items()}
     tables = {SCORES_FILE: scores, "budget.csv": budget, "per_dataset.csv": paired}
     for name in ("leaderboard", "pairs"):
         parts = [
-            getattr(s, name).select(pl.lit(stage).alias("stage"), pl.all())
-            for stage, s in standings.items()
+            getattr(standing, name).select(
+                pl.lit(stage).alias("stage"), pl.all(), metric=pl.lit(metric)
+            )
+            for metric, (_, stages) in views.items()
+            for stage, standing in stages.items()
+            if len(getattr(standing, name))
         ]
-        tables[f"{name}.csv"] = pl.concat(parts, how="diagonal_relaxed")
+        empty = pl.DataFrame(schema=["stage"])
+        tables[f"{name}.csv"] = pl.concat(parts, how="diagonal_relaxed") if parts else empty
     for name, table in tables.items():
         write_table(table, folder / name)
-    with replacing(folder / "table.tex") as draft:
-        draft.write_text(latex_table(scores, standings), encoding="utf-8")
+    files = [*list(tables)[1:], *_write_latex(views, folder)]
 
     page = Page(f"Comparison: {summary.name}")
     page.text(summary.method)
-    _inapplicable(page, scores.filter(INAPPLICABLE))
-    _failures(page, scores.filter(~INAPPLICABLE))
-    for stage, standing in standings.items():
-        page.heading(STAGES[stage])
-        page.text(bold(standing.verdict))
-        page.table(leaderboard_rows(standing))
-        page.text("Each pair, over the datasets that both can take:" if len(standing.pairs) else "")
-        page.table(_pair_rows(standing))
-    _how_to_read(page, scores)
-    _figures(page, standings, budget_curves(budget, scores), folder)
-    for stage in standings:
-        _datasets(page, stage, scores, change_rows(paired, stage, bold))
+    _inapplicable(page, main.filter(INAPPLICABLE))
+    _failures(page, main.filter(~INAPPLICABLE))
+    if len(views) > 1:
+        page.text(
+            f"Settings are chosen by {title}, which comes first.",
+            "The same fits follow in each metric.",
+        )
+    _leaderboards(page, standings)
+    _how_to_read(page, main)
+    page.heading("Figures")
+    _ranks(page, standings, folder / "critical_difference")
+    if len(curves := budget_curves(budget, main)):
+        _curves(page, curves, summary.by_time, folder)
+    _datasets(page, main, paired)
+    for metric, (part, stages) in list(views.items())[1:]:
+        _leaderboards(page, stages, f", in {metric}")
+        _ranks(page, stages, folder / f"critical_difference_{_stem(metric)}")
+        _datasets(page, part, paired, f", in {metric}")
     page.heading("What was run")
     page.heading("Datasets", level=3)
     page.table(summary.datasets)
     page.heading("Methods", level=3)
     page.table(summary.methods)
     page.text("Every split's score and settings are in", link(SCORES_FILE, SCORES_FILE))
-    page.text("Also:", *(link(name, name) for name in [*list(tables)[1:], "table.tex"]))
+    page.text("Also:", *(link(name, name) for name in files))
     page.write(folder)
+
+
+def _write_latex(views: dict[str, tuple[pl.DataFrame, Standings]], folder: Path) -> list[str]:
+    """table.tex has every table, and each of several is also in a file of its own."""
+    texts = {f"table_{_stem(metric)}.tex": latex_table(*view) for metric, view in views.items()}
+    files = {"table.tex": "\n\\bigskip\n\n".join(texts.values())} | (
+        texts if len(texts) > 1 else {}
+    )
+    for name, text in files.items():
+        with replacing(folder / name) as draft:
+            draft.write_text(text, encoding="utf-8")
+    return list(files)
+
+
+def _stem(metric: str) -> str:
+    return re.sub(r"\W+", "_", metric)
+
+
+def _leaderboards(page: Page, standings: Standings, qualifier: str = "") -> None:
+    for stage, standing in standings.items():
+        page.heading(STAGES[stage] + qualifier)
+        page.text(bold(standing.verdict))
+        page.table(leaderboard_rows(standing))
+        page.text("Each pair, over the datasets that both can take:" if len(standing.pairs) else "")
+        page.table(_pair_rows(standing))
 
 
 def leaderboard_rows(standing: Standing) -> Rows:
@@ -82,6 +135,7 @@ def leaderboard_rows(standing: Standing) -> Rows:
             "method": row["method"],
             "mean rank": _interval(row, "rank", ".2f"),
             "gap to the best": _interval(row, "gap", ".1%"),
+            "median gap": _share(row["gap_median"], "z.1%"),
             "CPU seconds": rounded(row["seconds"]),
             **({"datasets taken": row["datasets"]} if any_absent else {}),
             **({"datasets failed": row["failed_on"]} if any_failed else {}),
@@ -90,9 +144,15 @@ def leaderboard_rows(standing: Standing) -> Rows:
     ]
 
 
-def change_rows(paired: pl.DataFrame, stage: str, significant: Callable[[str], str]) -> Rows:
-    """A row for each dataset, and a column for each method but the first."""
-    paired = paired.filter(stage=stage)
+def change_rows(
+    paired: pl.DataFrame, scores: pl.DataFrame, stage: str, significant: Callable[[str], str]
+) -> Rows:
+    """In the metrics of `scores`: a row a dataset, and a column for each method but the first."""
+    if paired.is_empty():
+        return []
+    paired = paired.join(scores, ["dataset", "metric"], how="semi", maintain_order="left").filter(
+        stage=stage
+    )
     blank = dict.fromkeys(paired["method"], "")
     rows: dict[str, dict[str, str]] = {}
     for row in paired.to_dicts():
@@ -112,11 +172,16 @@ def _pair_rows(standing: Standing) -> Rows:
             "against": row["against"],
             "wins-ties-losses": f"{row['wins']}-{row['ties']}-{row['losses']}",
             "error": _interval(row, "change", "+.1%"),
+            "median": _share(row["change_median"], "+z.1%"),
             "CPU time": row["time_ratio"] and f"{rounded(row['time_ratio'])}×",
             "p": f"{row['p']:.2g}, {'significant' if row['better'] else 'not significant'}",
         }
         for row in standing.pairs.to_dicts()
     ]
+
+
+def _share(value: float | None, spec: str) -> str:
+    return "" if value is None else format(value, spec)
 
 
 def _interval(row: dict[str, Any], name: str, spec: str) -> str:
@@ -138,7 +203,9 @@ def _how_to_read(page: Page, scores: pl.DataFrame) -> None:
         bold("Gap."),
         "In every table and figure the best is the lowest mean error on a dataset, of any method,",
         "at the defaults or tuned. Gaps, and a pair's change in error, are geometric means over",
-        "the datasets. They leave out errors of 0, and the metric loss, which has no natural 0.",
+        f"the datasets, with each ratio held between {BOUNDS[0]:.2f} and {BOUNDS[1]:g}, so that no",
+        "one dataset decides them. Their medians have no such bounds. Both leave out errors of 0,",
+        "and the metric loss, which has no natural 0.",
     )
     page.text(
         bold("Test."),
@@ -182,28 +249,36 @@ def _failures(page: Page, scores: pl.DataFrame) -> None:
     page.table(groups.agg(**counts, cause=pl.col("failure").drop_nulls().first()))
 
 
-def _figures(
-    page: Page, standings: dict[str, Standing], curves: pl.DataFrame, folder: Path
+def _show(
+    page: Page, stem: Path, title: str, caption: str, *panels: Panel, height: float = 3.4
 ) -> None:
-    def show(name: str, title: str, caption: str, panels: list[Panel], height: float = 3.4) -> None:
-        drawing = figure(*panels, columns=1, size=(6.4, height))
-        page.figure(save_figure(drawing, folder / name).name, title, caption)
+    drawing = figure(*panels, columns=1, size=(6.4, height))
+    page.figure(save_figure(drawing, stem).name, title, caption)
 
-    page.heading("Figures")
+
+def _ranks(page: Page, standings: Standings, stem: Path) -> None:
     if (count := len(standings["default"].leaderboard)) > 1:
         caption = "Two methods differ significantly unless one bar has a square for each of them."
         panels = [rank_diagram(standing, STAGES[stage]) for stage, standing in standings.items()]
-        show("critical_difference", "Ranks", caption, panels, 1.0 + 0.22 * count)
-    if len(curves) and "tuned" in standings:
-        caption = "The test error of the best setting found within a number of trials."
-        show("budget", "Budget", caption, [error_against(curves, "budget")])
-    if len(curves):
-        caption = "The test error against the time spent. Hollow marks are the defaults."
-        show("time", "Time", caption, [error_against(curves, "seconds")])
+        _show(page, stem, "Ranks", caption, *panels, height=1.0 + 0.22 * count)
 
 
-def _datasets(page: Page, stage: str, scores: pl.DataFrame, changes: Rows) -> None:
-    page.heading(f"{STAGES[stage]}, by dataset")
+def _curves(page: Page, curves: pl.DataFrame, by_time: bool, folder: Path) -> None:
+    if curves["budget"].max() and not curves["budget"].min():
+        unit = "CPU seconds for each search" if by_time else "tuning trials"
+        caption = "The test error of the best setting found within a budget."
+        _show(page, folder / "budget", "Budget", caption, error_against(curves, "budget", unit))
+    caption = "The test error against the time spent. Hollow marks are the defaults."
+    _show(page, folder / "time", "Time", caption, error_against(curves, "seconds"))
+
+
+def _datasets(page: Page, scores: pl.DataFrame, paired: pl.DataFrame, qualifier: str = "") -> None:
+    for stage in scores["stage"].unique(maintain_order=True):
+        page.heading(f"{STAGES[stage]}{qualifier}, by dataset")
+        _stage_by_dataset(page, stage, scores, change_rows(paired, scores, stage, bold))
+
+
+def _stage_by_dataset(page: Page, stage: str, scores: pl.DataFrame, changes: Rows) -> None:
     page.text(RULE)
     page.table(
         {"": label} | {method: bold(text) if best else text for method, (text, best) in row.items()}

@@ -15,12 +15,22 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
-from gbbench.report.statistics import LEVEL, Interval, bootstrap_interval, resampled_interval
+from gbbench.report.statistics import (
+    LEVEL,
+    Interval,
+    bootstrap_interval,
+    by_level,
+    resampled_interval,
+)
 
 ALPHA = round(1 - LEVEL, 10)
+# Of a dataset's ratio in a mean: near an error of 0, one dataset could outweigh all the others.
+BOUNDS = (2 / 3, 3 / 2)
 
 # A method that cannot take a task is never given settings, nor a trial.
 INAPPLICABLE = (pl.col("parameters") == "{}") & (pl.col("trials") == 0) & pl.col("score").is_null()
+# The rows of each dataset's first metric.
+SELECTS = pl.col("metric") == pl.first("metric").over("dataset")
 # Ratios need errors that count from 0. A loss may be a log-likelihood, whose 0 is arbitrary.
 _HAS_RATIOS = (pl.col("metric") != "loss") & (pl.min("error").over("dataset") >= 0)
 
@@ -66,6 +76,11 @@ class Standing:
                 split = {g - {end} if ends <= g else g for g in groups for end in ends}
                 groups = {group for group in split if not any(group < other for other in split)}
         return sorted(sorted(group) for group in groups if len(group) > 1)
+
+
+def by_metric(scores: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """The functions below take one metric a dataset: one of these, or the rows that `SELECTS`."""
+    return by_level(scores, "metric")
 
 
 def dataset_means(table: pl.DataFrame, *by: str) -> pl.DataFrame:
@@ -146,9 +161,12 @@ def _columns(
 
 
 def _ratio(name: str, errors: np.ndarray, others: np.ndarray) -> dict[str, Any]:
-    """The geometric mean of the ratios, less 1, over the datasets where both are above 0."""
+    """The geometric mean of the bounded ratios and the median of the ratios, each less 1, over
+    the datasets where both are above 0."""
     defined = (errors > 0) & (others > 0)
-    return _columns(name, np.log(errors[defined] / others[defined]), math.expm1)
+    ratios = errors[defined] / others[defined]
+    median = math.expm1(np.median(np.log(ratios))) if len(ratios) else None
+    return _columns(name, np.log(ratios.clip(*BOUNDS)), math.expm1) | {f"{name}_median": median}
 
 
 def _time_ratio(seconds: np.ndarray, others: np.ndarray) -> float | None:
@@ -198,9 +216,11 @@ def against_first(scores: pl.DataFrame, test_size: float) -> pl.DataFrame:
             change = _relative_change(errors, bases, test_size)
         shares = astuple(change) if change else (None, None, None)
         wins, significant = int((errors < bases).sum()), 0 not in (change or difference)
-        rows.append((*keys, wins, len(part), *shares, significant, *astuple(difference)))
+        rows.append(
+            (*keys, wins, len(part), *shares, significant, *astuple(difference), part["metric"][0])
+        )
     names = ["stage", "dataset", "method", "wins", "splits", "change", "low", "high", "significant"]
-    names += ["difference", "difference_low", "difference_high"]
+    names += ["difference", "difference_low", "difference_high", "metric"]
     return pl.DataFrame(rows, names, orient="row", infer_schema_length=None)
 
 
@@ -221,7 +241,10 @@ def budget_curves(budget: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
     means = _with_best(dataset_means(budget, "budget").drop_nulls("error"), scores)
     ratio = (pl.col("error") / pl.col("best")).filter(pl.col("best") > 0, pl.col("error") > 0)
     curves = means.group_by("method", "budget", maintain_order=True).agg(
-        pl.mean("error"), pl.sum("seconds"), gap=ratio.log().mean().exp() - 1, datasets=pl.len()
+        pl.mean("error"),
+        pl.sum("seconds"),
+        gap=ratio.clip(*BOUNDS).log().mean().exp() - 1,
+        datasets=pl.len(),
     )
     whole = pl.col("datasets").get(pl.col("budget").arg_max()).over("method")
     return curves.filter((pl.col("budget") == 0) | (pl.col("datasets") == whole))

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from gbbench.report.style import COLOURS, GREY, Panel, figure, save_png
 
 _PAIRS = (("max_depth", "learning_rate"), ("subsample", "colsample_bytree"))
 _CAPTIONS = {
+    "pareto": "Each trial's objectives in the folds, and by number the trials that no other beats.",
     "history": "Each trial's score, and the best so far.",
     "importance": (
         "Each parameter's share of the gain of small trees that predict a trial's score. This "
@@ -45,6 +47,7 @@ class SweepSummary:
     default_error: str | None
     difference: Interval | None  # the tuned test score less the defaults'
     tied: Sequence[int] | None  # the trials that tie with the best; unknown with one fold
+    objectives: Mapping[str, bool] = field(default_factory=dict)  # by column: is higher better?
 
     @property
     def direction(self) -> str:
@@ -68,19 +71,30 @@ def write_sweep_report(summary: SweepSummary, folder: Path) -> None:
     page, best = Page(f"Sweep: {summary.name}"), summary.best
     page.text(summary.method, f"The score is {summary.metric}: {summary.direction}.")
     page.text(*_against_defaults(summary))
+    constant, sign = best["constant_test_score"], -1 if summary.maximise else 1
+    if constant is not None and sign * best["test_score"] >= sign * constant:
+        page.text(bold("On the test rows the tuned model is no better than a constant prediction."))
     page.table(
         {"model": model, f"{summary.metric} in the folds": folds, "on the test rows": test}
         for model, folds, test in (
             (f"tuned (trial {best['trial']})", best["score"], best["test_score"]),
             ("untuned defaults", None, best["default_test_score"]),
+            ("a constant prediction", None, best["constant_test_score"]),
         )
     )
     page.text(
         "The folds' score was used to choose the trial, so it flatters it. Quote the test score."
     )
+    if len(summary.objectives) > 1:
+        page.heading("The Pareto front")
+        page.text(
+            "No other trial matches one of these in every objective and beats it in one. The saved",
+            f"model is that with the best {summary.metric}.",
+        )
+        page.table(summary.scored.filter("pareto").drop("state", "error", "pareto"))
     page.heading("Best trials")
     page.text(*_ties(summary))
-    leaders = summary.scored.drop("state", "error").head(10)
+    leaders = summary.scored.drop("state", "error", "pareto", strict=False).head(10)
     if summary.tied is not None:
         marks = dict.fromkeys(summary.tied, "ties") | {best["trial"]: "best"}
         standing = pl.col("trial").replace_strict(marks, default="worse")
@@ -119,8 +133,8 @@ def _against_defaults(summary: SweepSummary) -> list[str]:
     if not math.isfinite(difference.high):
         return [
             bold(f"The tuned model scored {side} than the defaults."),
-            f"{told}. There is no interval: the test rows are too few for this metric, or the two",
-            "fits no longer give their stored scores.",
+            f"{told}. There is no interval: the test rows are too few for this metric, or an",
+            "earlier gbbench scored them.",
         ]
     doubt = ", but chance could explain it" if 0 in difference else ", by more than chance"
     return [
@@ -149,6 +163,9 @@ def _figures(summary: SweepSummary) -> dict[str, list[Panel]]:
     pairs = [pair for pair in _PAIRS if set(pair) <= set(numeric)]
     pairs = pairs or [(leading[0], leading[1])] if len(leading) > 1 else []
     return {
+        "pareto": [
+            partial(_pareto, summary, *pair) for pair in combinations(summary.objectives, 2)
+        ],
         "history": [partial(_history, summary)],
         "importance": [partial(_importance, summary.importance)] if summary.importance else [],
         "slices": [partial(_slice, summary, key) for key in keys],
@@ -170,6 +187,24 @@ def _frontier(summary: SweepSummary, axes: Axes, x: str, label: str) -> None:
             axes.plot(part[x], part["score"], "o", color=COLOURS[0], fillstyle=fill, label=name)
     running = score.cum_max() if summary.maximise else score.cum_min()
     axes.step(ordered[x], running, where="post", color=COLOURS[1], label=label)
+    axes.legend()
+
+
+def _pareto(summary: SweepSummary, y: str, x: str, axes: Axes) -> None:
+    trials = summary.scored.sort(x, descending=summary.objectives[x])
+    front, rest = trials.filter("pareto"), trials.filter(~pl.col("pareto"))
+    axes.plot(rest[x], rest[y], "o", color=COLOURS[0], fillstyle="none", label="beaten")
+    axes.plot(front[x], front[y], "o", color=COLOURS[1], label="Pareto front")
+    if len(summary.objectives) == 2:  # with more, the front is no line in this plane
+        axes.step(front[x], front[y], where="post", color=COLOURS[1], linewidth=1)
+    for number, *place in front.select("trial", x, y).gather_every(1 + len(front) // 12).rows():
+        axes.annotate(str(number), tuple(place), (4, 4), textcoords="offset points", size=7)
+    for column, axis in ((x, "x"), (y, "y")):
+        name = summary.metric if column == "score" else column
+        side = "higher" if summary.objectives[column] else "lower"
+        values = trials[column].to_numpy()
+        scale = "log" if 0 < 20 * values.min() < values.max() else "linear"
+        axes.set(**{f"{axis}label": f"{name} ({side} is better)", f"{axis}scale": scale})
     axes.legend()
 
 

@@ -1,22 +1,29 @@
 """How every study builds a model, gives it a `Dataset` and scores it."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from gbbench.data.dataset import Dataset
 from gbbench.data.loading import load_dataset
 from gbbench.data.readers.spec import DataSpec
+from gbbench.data.rows import Selection
 from gbbench.estimators import estimator_for
 from gbbench.metrics.base import default_metric
 from gbbench.metrics.loss import MeanLoss
 from gbbench.registry import resolve
 
+if TYPE_CHECKING:
+    from gbbench.peers.estimator import Prototype
+
 OURS = "gbbench"
+Library: TypeAlias = "str | Prototype"  # ours, a peer's name, or a user's scikit-learn estimator
 
 
-def build_model(library: str, task: Any, parameters: Mapping[str, Any]) -> Any:
+def build_model(library: Library, task: Any, parameters: Mapping[str, Any]) -> Any:
     if library == OURS:
         return estimator_for(task, **parameters)
     from gbbench.peers import make_peer
@@ -61,10 +68,38 @@ def refit_parameters(parameters: Mapping[str, Any], rounds: int | None) -> dict[
 
 def score(model: Any, data: Dataset, metric: Any = None, **options: Any) -> float:
     """By default RMSE, log loss or NDCG. The options go to the model's `predict`."""
-    rule = resolve("metric", metric or default_metric(data.task))
-    y = np.searchsorted(model.classes_, data.y) if data.has_classes else np.asarray(data.y, float)
-    if isinstance(rule, MeanLoss):
-        return model.model_.loss.mean_value(y, model.predict_raw(data.X, **options), data.weight)
-    prediction = (model.predict_proba if data.has_classes else model.predict)(data.X, **options)
-    prediction = prediction[:, 1] if data.task == "binary" else prediction
-    return float(rule(y, np.asarray(prediction, float), data.weight, data.queries))
+    return Predictions(model, data, **options).score(metric or default_metric(data.task))
+
+
+def without_features(data: Dataset) -> Dataset:
+    """With one blank column, where only the rest matters."""
+    return replace(data, X=np.zeros((len(data.y), 1)))
+
+
+class Predictions:
+    """A model's predictions for some rows, made once for any metrics and any part of the rows."""
+
+    def __init__(self, model: Any, data: Dataset, **options: Any) -> None:
+        self._model, self._X, self._options = model, data.X, options
+        y = np.searchsorted(model.classes_, data.y) if data.has_classes else data.y.astype(float)
+        self._rows = replace(without_features(data), y=y)
+
+    def score(self, metric: Any, part: Selection = slice(None)) -> float:
+        rule, rows = resolve("metric", metric), self._rows.take(part)
+        if isinstance(rule, MeanLoss):
+            return self._model.model_.loss.mean_value(rows.y, self._raw[part], rows.weight)
+        return float(rule(rows.y, self._response[part], rows.weight, rows.queries))
+
+    @cached_property
+    def _raw(self) -> np.ndarray:
+        return self._model.predict_raw(self._X, **self._options)
+
+    @cached_property
+    def _response(self) -> np.ndarray:
+        predict = self._model.predict_proba if self._rows.has_classes else self._model.predict
+        response = np.asarray(predict(self._X, **self._options), float)
+        return response[:, 1] if self._rows.task == "binary" else response
+
+
+def count_leaves(model: Any) -> int:
+    return sum((len(tree.nodes) + 1) // 2 for each in model.model_.rounds for tree in each.trees)

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from gbbench.data.splits import folds, held_out
 from gbbench.estimators import estimator_for
 from gbbench.registry import resolve
 from gbbench.settings import Settings
-from gbbench.studies.models import fitted, prepared
+from gbbench.studies.models import fitted, prepared, without_features
 from gbbench.studies.progress import Meter
 from gbbench.training.loop import Progress
 
@@ -149,8 +149,9 @@ def _less_chance(metric: str, score: float, rows: int) -> float:
 
 def _constant_fit(split: Split, parameters: Parameters) -> Any:
     """Fitted to a blank column, so that the features need not be read."""
-    fitting, validation = (replace(part, X=np.zeros((len(part.y), 1))) for part in split)
-    return fit_constant(fitting, validation, parameters)
+    return fit_constant(
+        without_features(split.fitting), without_features(split.validation), parameters
+    )
 
 
 def _stopped_together(splits: Sequence[Split], parameters: Parameters) -> tuple[Curves, int]:

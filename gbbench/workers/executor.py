@@ -5,7 +5,8 @@ unset takes only its worker's share of the cores.
 """
 
 from collections.abc import Callable, Collection, Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
+from contextlib import suppress
 from itertools import islice
 from typing import Any, Self, TypeVar
 
@@ -23,6 +24,19 @@ def first_done(futures: Collection[Future[Any]]) -> set[Future[Any]]:
     while not (done := wait(futures, 0.2, FIRST_COMPLETED).done):
         pass
     return done
+
+
+def any_of(futures: Collection[Future[Any]]) -> Future[None]:
+    """Done as soon as one of them is, for a job that waits for several."""
+    first: Future[None] = Future()
+
+    def settle(_: Future[Any]) -> None:
+        with suppress(InvalidStateError):
+            first.set_result(None)
+
+    for future in futures:
+        future.add_done_callback(settle)
+    return first
 
 
 class Call(Future[Result]):

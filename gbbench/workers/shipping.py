@@ -3,6 +3,7 @@
 These pickles pass between a driver and its own workers, and are never stored.
 """
 
+import hashlib
 import inspect
 import io
 import pickle
@@ -19,6 +20,7 @@ from typing import Any
 import cloudpickle
 
 from gbbench import registry
+from gbbench.workers.plugins import Files, is_neighbour, load_plugin, neighbours
 from gbbench.workers.scratch import ScratchFolder
 
 _values: dict[str, Any] = {}  # in a worker: what has been shared with it
@@ -66,8 +68,9 @@ class _Pickler(cloudpickle.Pickler):
             if source := _plugin_source(module):
                 name = value.__qualname__
                 if getattr(sys.modules[module], name, None) is value:
-                    return _from_plugin, (sys.modules[module].__file__, source, name)
-            elif _is_loose(module):
+                    path = sys.modules[module].__file__
+                    return _from_plugin, (path, source, neighbours(module), name)
+            elif _is_loose(module) or (is_neighbour(module) and module in sys.modules):
                 cloudpickle.register_pickle_by_value(sys.modules[module])
                 if inspect.isclass(value) and issubclass(value, registry.Component):
                     # Annotations kept as text mean nothing away from their module.
@@ -84,14 +87,21 @@ def _plugin_source(module: str) -> bytes | None:
     return None
 
 
-def _from_plugin(path: str, source: bytes, attribute: str) -> Any:
+def _from_plugin(path: str, source: bytes, beside: Files, attribute: str) -> Any:
     name, file = registry.plugin_name(source), Path(path)
-    if name not in sys.modules and not (file.is_file() and file.read_bytes() == source):
-        file = _scratch().path / f"{name}.py"
-        file.write_bytes(source)
-    if name not in sys.modules:
-        registry.load_plugin(file)
+    if name not in sys.modules or neighbours(name) != beside:
+        files = {file.name: source, **beside}
+        if not all(_holds(file.parent / each, text) for each, text in files.items()):
+            file = _scratch().path / hashlib.sha256(repr(files).encode()).hexdigest() / file.name
+            for each, text in files.items():
+                (file.parent / each).parent.mkdir(parents=True, exist_ok=True)
+                (file.parent / each).write_bytes(text)
+        load_plugin(file)
     return getattr(sys.modules[name], attribute)
+
+
+def _holds(file: Path, text: bytes) -> bool:
+    return file.is_file() and file.read_bytes() == text
 
 
 @cache

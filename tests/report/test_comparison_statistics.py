@@ -40,9 +40,16 @@ def drawn(seed, datasets=10):
 def test_ranks_and_gaps_by_hand():
     standing = standings(scores(a=[[1.0], [10.0], [4.0]], b=[[2.0], [40.0], [4.0]]))["default"]
     assert standing.leaderboard["rank"].to_list() == pytest.approx([3.5 / 3, 5.5 / 3])
-    assert standing.leaderboard["gap"].to_list() == pytest.approx([0, 1])
+    assert standing.leaderboard["gap"].to_list() == pytest.approx([0, 1.5 ** (2 / 3) - 1])
     assert standing.pairs.select("wins", "ties", "losses").row(0) == (2, 1, 0)
-    assert standing.pairs["change"][0] == pytest.approx(-0.5)
+
+
+def test_one_dataset_moves_a_mean_by_a_bounded_ratio_and_the_median_not_at_all():
+    standing = standings(scores(a=[[1.0], [1.0], [1e3]], b=[[1.4], [1.3], [1.0]]))["default"]
+    pair = standing.pairs.row(0, named=True)
+    assert pair["change"] == pytest.approx((1.5 / 1.4 / 1.3) ** (1 / 3) - 1)
+    assert pair["change_median"] == pytest.approx(1 / 1.3 - 1)
+    assert standing.leaderboard["gap_median"].to_list() == pytest.approx([0, 0.3])
 
 
 def test_many_splits_of_few_datasets_are_not_significant():
@@ -70,7 +77,7 @@ def test_a_failure_ranks_last_however_good_the_other_splits_were():
 
 def test_an_error_of_zero_is_ranked_but_gives_no_gap():
     board = standings(scores(a=[[0.0], [1.0]], b=[[0.5], [2.0]]))["default"].leaderboard
-    assert board.select("rank", "gap").rows() == [(1, 0), (2, pytest.approx(1))]
+    assert board.select("rank", "gap").rows() == [(1, 0), (2, pytest.approx(0.5))]
 
 
 @quickly

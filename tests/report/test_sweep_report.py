@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,11 +10,10 @@ from scipy import stats
 
 from gbbench import GBRegressor, load, sweep
 from gbbench.data.loading import load_dataset
-from gbbench.data.splits import split_rows
+from gbbench.data.splits import BLOCKS, split_rows
 from gbbench.report import sweep_report
 from gbbench.report.statistics import jackknife_interval
 from gbbench.report.style import figure
-from gbbench.studies.sweeps import uncertainty
 from gbbench.studies.sweeps.config import SweepConfig
 
 DATA = load_dataset({"name": "friedman", "rows": 500, "columns": 5})
@@ -44,7 +44,7 @@ def test_the_report_says_that_tuning_lost_and_which_trials_tie(report, metric, d
     assert f"By number: {twin}." in page
 
 
-def test_the_interval_is_paired_and_is_not_computed_twice(report, monkeypatch):
+def test_the_interval_is_paired_and_is_kept(report):
     result, page = report(metric="mae")
     splits = split_rows(DATA, SweepConfig(**CONFIG))
     default = GBRegressor().fit(DATA.X[splits.tuning], DATA.y[splits.tuning])
@@ -52,18 +52,33 @@ def test_the_interval_is_paired_and_is_not_computed_twice(report, monkeypatch):
         np.abs(model.predict(DATA.X[splits.test]) - DATA.y[splits.test])
         for model in (load(result.folder / "model.gbb"), default)
     ]
-    by_block = [each.reshape(-1, uncertainty.BLOCKS).mean(axis=0) for each in errors]
+    by_block = [each.reshape(-1, BLOCKS).mean(axis=0) for each in errors]
     told = re.search(r"tuned less default is \S+ \[(\S+), (\S+)\]", page).groups()
     expected = stats.ttest_rel(*by_block).confidence_interval()
     assert tuple(map(float, told)) == pytest.approx(expected, rel=0.01)
-    monkeypatch.setattr(uncertainty, "_test_scores", None)
     assert report(metric="mae")[1] == page
 
 
-def test_fits_that_miss_their_stored_scores_give_no_interval(report, monkeypatch):
-    monkeypatch.setattr(uncertainty, "model_for", lambda *_: GBRegressor(n_estimators=1))
-    page = report(folds=1)[1]
-    assert "There is no interval" in page and "One fold cannot tell" in page
+def test_no_model_is_fitted_twice_on_the_tuning_rows(report, monkeypatch):
+    fits, fit = [], GBRegressor.fit
+
+    def counted(self, X, *rest, **more):
+        fits.append(X.shape)
+        return fit(self, X, *rest, **more)
+
+    monkeypatch.setattr(GBRegressor, "fit", counted)
+    assert "One fold cannot tell" in report(folds=1)[1]
+    assert fits.count((400, 5)) == 2
+
+
+def test_a_constant_is_shown_and_a_model_that_is_no_better_is_called_so(report):
+    result, page = report(metric="mae", model={"n_estimators": 3, "loss": "absolute"})
+    splits = split_rows(DATA, SweepConfig(**CONFIG))
+    expected = np.abs(DATA.y[splits.test] - np.median(DATA.y[splits.tuning])).mean()
+    assert result.constant_score == pytest.approx(expected, rel=1e-3)
+    assert f"| a constant prediction |  | {result.constant_score:.4g} |" in page
+    assert "no better than a constant" not in page
+    assert "no better than a constant" in report(name="t", test=replace(DATA, y=-DATA.y))[1]
 
 
 @settings(max_examples=20, derandomize=True, deadline=None)

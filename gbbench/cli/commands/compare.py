@@ -4,7 +4,16 @@ from typing import Annotated, Any
 import typer
 
 from gbbench.cli.data_options import data_sources, with_data_options
-from gbbench.cli.options import MetricName, Plugins, Scheduler, StudyName, Trials, Workers, given
+from gbbench.cli.options import (
+    Plugins,
+    PrunerName,
+    SamplerName,
+    Scheduler,
+    StudyName,
+    Trials,
+    Workers,
+    given,
+)
 
 
 @with_data_options
@@ -18,11 +27,20 @@ def command(
         list[str] | None, typer.Option(help="Compare these losses. Repeat for each.")
     ] = None,
     data: Annotated[
-        list[str] | None, typer.Option(help="On these files or built-in tables. Repeat for each.")
+        list[str] | None,
+        typer.Option(help="On these files, folders or built-in tables. Repeat for each."),
     ] = None,
     name: StudyName = None,
-    metric: MetricName = None,
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(help="In place of the config's. Repeat for several: the first selects."),
+    ] = None,
     trials: Trials = None,
+    cpu_seconds: Annotated[
+        float | None, typer.Option(help="Tune each method for so long on each split.")
+    ] = None,
+    sampler: SamplerName = None,
+    pruner: PrunerName = None,
     workers: Workers = None,
     threads: Annotated[int, typer.Option(min=1, help="Threads for each fit.")] = 1,
     scheduler: Scheduler = None,
@@ -42,20 +60,29 @@ def command(
         subjects = list(methods) or [name_from(str(config))]
         name = name or name_from("-".join([*subjects, *map(dataset_name, datasets)]))
     changes = given(name=name, methods=methods, datasets=datasets, metric=metric, trials=trials)
-    changes |= given(plugins=plugin)
+    changes |= given(plugins=plugin, cpu_seconds=cpu_seconds, sampler=sampler, pruner=pruner)
+    if cpu_seconds and trials is None:
+        changes["trials"] = None  # the time replaces the config's number
     result = compare(
         config, out=out, workers=workers, threads=threads, scheduler=scheduler, **changes
     )
 
     from gbbench.report.comparison_report import STAGES, change_rows, leaderboard_rows
+    from gbbench.report.comparison_statistics import SELECTS
 
+    main = result.scores.filter(SELECTS)
     for stage, standing in result.standings.items():
         _print_table(STAGES[stage], leaderboard_rows(standing))
         print(standing.verdict)
-    if changed := change_rows(result.per_dataset, stage, "{} significant".format):
+    for other in result.scores.filter(~SELECTS)["metric"].unique(maintain_order=True):
+        _print_table(
+            f"{STAGES[stage]}, in {other}", leaderboard_rows(result.by_metric[other][stage])
+        )
+        print(result.by_metric[other][stage].verdict)
+    if changed := change_rows(result.per_dataset, main, stage, "{} significant".format):
         _print_table(f"{STAGES[stage]}: error against {result.scores['method'][0]}", changed)
-    if failures := result.scores["failure"].count():
-        print(f"\n{failures} of {len(result.scores)} results are failures; the report lists them.")
+    if failures := main["failure"].count():
+        print(f"\n{failures} of {len(main)} results are failures; the report lists them.")
     print(f"\nReport: {out / result.name / 'index.html'}")
 
 

@@ -25,10 +25,14 @@ def command(
     if outcome.error:
         raise InputError(f"The trial fails:\n{outcome.trace}")
     print(f"{again.metric}: {outcome.score!r}")
+    if again.when_pruned and not again.matches:
+        then, now = again.when_pruned
+        raise InputError(f"At the round where it was pruned it scores {now}, but scored {then}.")
     if again.recorded_scores and not again.matches:
         raise InputError(
             f"The folds score {outcome.scores} under gbbench {outcome.code_version}, but scored "
             f"{again.recorded_scores} under {again.recorded_version}."
         )
-    same = "Every recorded fold has the same score, to within rounding."
+    subject = "The round where it was pruned" if again.when_pruned else "Every recorded fold"
+    same = f"{subject} has the same score, to within rounding."
     print(same if again.matches else "It had failed before.")

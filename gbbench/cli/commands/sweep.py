@@ -9,6 +9,8 @@ from gbbench.cli.options import (
     Assignments,
     MetricName,
     Plugins,
+    PrunerName,
+    SamplerName,
     Scheduler,
     StudyName,
     Threads,
@@ -33,6 +35,18 @@ def command(
     settings: Assignments = None,
     name: StudyName = None,
     metric: MetricName = None,
+    objective: Annotated[
+        list[str] | None,
+        typer.Option(help="A metric, n_leaves or seconds. Repeat it for a Pareto front."),
+    ] = None,
+    sampler: SamplerName = None,
+    pruner: PrunerName = None,
+    test: Annotated[
+        str | None, typer.Option(help="A file of test rows, in place of a share of the data.")
+    ] = None,
+    fold_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="It names each row's fold.")
+    ] = None,
     trials: Trials = None,
     timeout: Annotated[
         float | None, typer.Option(help="Seconds after which no trial starts.")
@@ -51,7 +65,10 @@ def command(
     dataset, model = data_source(data, data_options), parse_settings(settings)
     config = config or (None if dataset else Path("default"))
     changes = given(dataset=dataset, model=model, name=name, metric=metric, plugins=plugin)
-    changes |= given(trials=trials, timeout=timeout)
+    changes |= given(trials=trials, timeout=timeout, sampler=sampler, pruner=pruner)
+    changes |= given(objectives=objective, test=test, fold_column=fold_column)
+    if objective and not metric:
+        changes["metric"] = None  # the first of them, and not the config's
     result = sweep(
         config, out=out, workers=workers, threads=threads, scheduler=scheduler, **changes
     )
@@ -59,9 +76,16 @@ def command(
 
     failed = result.trials["error"].count()
     untuned = "failed" if result.default_score is None else f"{result.default_score:.5g}"
-    print(f"\nBest of {len(result.trials)} trials ({failed} failed): trial {result.best_trial}")
+    pruned = len(result.trials.filter(state="PRUNED"))
+    ended = f"{pruned} pruned, " * bool(pruned) + f"{failed} failed"
+    constant = "" if result.constant_score is None else f", a constant: {result.constant_score:.5g}"
+    print(f"\nBest of {len(result.trials)} trials ({ended}): trial {result.best_trial}")
     for key, value in result.best_params.items():
         print(f"  {key}: {f'{value:.4g}' if isinstance(value, float) else value}")
     print(f"{result.metric} in the folds: {result.best_score:.5g}")
-    print(f"{result.metric} on the test rows: {result.test_score:.5g} (untuned: {untuned})")
+    print(
+        f"{result.metric} on the test rows: {result.test_score:.5g} (untuned: {untuned}{constant})"
+    )
+    if "pareto" in result.trials.columns:
+        print(f"On the Pareto front: trials {', '.join(map(str, result.pareto['trial']))}")
     print(f"Model, tables and report: {result.folder}")

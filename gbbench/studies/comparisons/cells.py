@@ -5,19 +5,25 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from gbbench.data.dataset import Dataset, Task
-from gbbench.data.loading import load_dataset
+from gbbench.data.folders import tables_in
+from gbbench.data.loading import DataSpec, load_dataset
 from gbbench.data.splits import capped, split_rows
 from gbbench.errors import InputError
 from gbbench.metrics.base import Metric
+from gbbench.registry import components, resolve
 from gbbench.studies.comparisons.config import ComparisonConfig, MethodConfig
-from gbbench.studies.models import OURS
+from gbbench.studies.models import OURS, Library
 from gbbench.studies.tuning.fitting import Problem
 from gbbench.studies.tuning.method import Method
 from gbbench.studies.tuning.objective import (
+    Objectives,
+    by_name,
     check_metric,
+    check_scorable,
     chosen_metric,
     metric_of_outputs,
     unfairness,
@@ -26,6 +32,7 @@ from gbbench.studies.tuning.sampling import Sampler
 
 # Changing one of these changes no cell that stays.
 _FREE_TO_CHANGE = {"name", "datasets", "methods", "repeats", "trials", "max_rows", "plugins"}
+_FREE_TO_CHANGE |= {"cpu_seconds", "metric"}  # a cell's key has the one metric that selects
 
 
 @dataclass(frozen=True)
@@ -34,12 +41,16 @@ class Cell:
     method: str
     split: int
     problem: Problem
-    metric: Metric  # of the test
+    metrics: dict[str, Metric]  # of the test, by name. The first selects.
     data_hash: str
     peer_version: str | None
     key: str  # a hash of the settings and the data. Code is checked by what it computes.
     sampler: Sampler | None
     refusal: str | None  # why this method cannot take this task
+
+    @property
+    def metric(self) -> Metric:
+        return next(iter(self.metrics.values()))
 
     @property
     def name(self) -> str:
@@ -51,10 +62,17 @@ def plan_cells(config: ComparisonConfig, data: Sequence[Dataset], threads: int =
     tasks = dict.fromkeys(dataset.task for dataset in datasets)
     methods: dict[tuple[str, Task], Method | str] = {}
     for name, entry in config.methods.items():
-        methods |= {(name, task): _method(entry, task, config.seed) for task in tasks}
+        try:
+            methods |= {(name, task): _method(entry, task, config.seed) for task in tasks}
+        except InputError as error:
+            raise InputError(f"Method {name!r}: {error}") from None
         if all(isinstance(methods[name, task], str) for task in tasks):
             raise InputError(f"Method {name!r}: {methods[name, datasets[0].task]}")
-    return [cell for dataset in datasets for cell in _cells(config, dataset, methods, threads)]
+    cells = [cell for dataset in datasets for cell in _cells(config, dataset, methods, threads)]
+    for name, spec in by_name(config.metric or ()).items():
+        if not tasks.keys() & resolve("metric", spec).tasks:
+            raise InputError(f"In metric: {name} applies to none of the datasets.")
+    return cells
 
 
 def _cells(
@@ -66,16 +84,30 @@ def _cells(
     own = {name: methods[name, data.task] for name in config.methods}
     try:
         able = {name: method for name, method in own.items() if isinstance(method, Method)}
-        metric, tuned_by = _metrics(config.metric, data.task, able)
-        splits = [split_rows(data, config, repeat) for repeat in range(config.repeats)]
+        asked = by_name(config.metric or ())
+        # Of a list, each dataset takes those that suit its task.
+        apt = {k: spec for k, spec in asked.items() if data.task in resolve("metric", spec).tasks}
+        first, *others = apt or asked or [""]
+        metric, tuned_by = _metrics(asked.get(first), data.task, able)
+        metrics = {first if len(asked) > 1 else metric.label: metric}
+        for name in others:
+            metrics[name] = chosen_metric(asked[name], data.task)
+            check_metric(metrics[name], list(able.values()))
+        common = Problem(data, split_rows(data, config), metric.spec, metric.spec, threads)
+        common = replace(common, warm_up=True, test_others={name: asked[name] for name in others})
+        problems = [common] + [
+            replace(common, splits=split_rows(data, config, repeat), key=f"{common.key} {repeat}")
+            for repeat in range(1, config.repeats)
+        ]
+        for problem in problems:
+            check_scorable(problem, in_folds=bool(config.most_trials))
     except InputError as error:
         raise InputError(f"Dataset {data.name!r}: {error}") from None
     data_hash = data.fingerprint()
     plan = [config.plain(without=_FREE_TO_CHANGE), threads, metric.spec, data_hash, data.name]
-    for repeat, split in enumerate(splits):
-        common = Problem(data, split, metric.spec, metric.spec, threads, warm_up=True)
+    for repeat, common in enumerate(problems):
         for name, method in own.items():
-            version = _peer_version(config.methods[name].library)
+            version = None if isinstance(method, str) else _peer_version(method.library)
             problem, sampler, refusal = common, None, None
             if isinstance(method, str):
                 identity: Any = (refusal := method)
@@ -84,11 +116,11 @@ def _cells(
                 problem = replace(common, metric=tuned_by[name].spec)
                 # Methods draw from the same stream, so that luck favours none of them.
                 stream = (repeat, int(_digest(data.name), 16))
-                sampler = Sampler(method, config, tuned_by[name].greater_is_better, stream)
+                sampler = Sampler(method, config, Objectives.of(tuned_by[name]), stream)
                 identity = [asdict(method), problem.metric]
             key = _digest([identity, plan, repeat, version, name])
             yield Cell(
-                data.name, name, repeat, problem, metric, data_hash, version, key, sampler, refusal
+                data.name, name, repeat, problem, metrics, data_hash, version, key, sampler, refusal
             )
 
 
@@ -105,6 +137,7 @@ def _metrics(
     if len(set(map(repr, own.values()))) == 1:
         shared = next(iter(own.values()))
         if not unfairness(shared, everyone):
+            check_metric(shared, everyone)
             return shared, own
     check_metric(metric := chosen_metric(named, task), everyone)
     return metric, own
@@ -115,7 +148,15 @@ def _digest(value: Any) -> str:
 
 
 def _method(entry: MethodConfig, task: Task, seed: int) -> Method | str:
-    method = Method(entry.library, task, entry.model, entry.tuning, entry.space or {}, seed)
+    """The method, or why it cannot take this task."""
+    library: Library | None = entry.library
+    if entry.estimator is not None:
+        from gbbench.studies.comparisons.estimators import prototype  # it loads much of sklearn
+
+        library = prototype(entry.estimator, task, entry.model)
+    if library is None:
+        return f"It has no estimator for a {task} task."
+    method = Method(library, task, entry.model, entry.tuning, entry.space or {}, seed)
     try:
         method.check()
     except InputError as error:
@@ -123,7 +164,9 @@ def _method(entry: MethodConfig, task: Task, seed: int) -> Method | str:
     return method.with_shipped_space() if entry.space is None else method
 
 
-def _peer_version(library: str) -> str | None:
+def _peer_version(library: Library) -> str | None:
+    if not isinstance(library, str):
+        return library.versions
     if library == OURS:
         return None
     # XGBoost is also published as xgboost-cpu, and asking the module would mean importing it.
@@ -134,7 +177,8 @@ def _peer_version(library: str) -> str | None:
 
 def _datasets(config: ComparisonConfig, given: Sequence[Dataset]) -> list[Dataset]:
     datasets: dict[str, Dataset] = {}
-    for data in map(load_dataset, [*config.datasets, *given]):
+    sources = [table for source in config.datasets for table in _tables(source)]
+    for data in map(load_dataset, [*sources, *given]):
         name = base = data.name or "data"
         for number in range(2, len(datasets) + 2):
             name = f"{base} {number}" if name in datasets else name
@@ -142,3 +186,12 @@ def _datasets(config: ComparisonConfig, given: Sequence[Dataset]) -> list[Datase
     if not datasets:
         raise InputError("The comparison has no data. List some under `datasets`, or give --data.")
     return list(datasets.values())
+
+
+def _tables(source: Any) -> list[DataSpec]:
+    """A folder stands for its tables, each with the folder's options."""
+    spec = DataSpec.of(source)
+    place = spec.path or ("" if spec.name in components("dataset") else spec.name)
+    if not place or not (folder := Path(place).expanduser()).is_dir():
+        return [spec]
+    return [spec.model_copy(update={"name": None, "path": str(each)}) for each in tables_in(folder)]

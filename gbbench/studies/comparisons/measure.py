@@ -1,25 +1,31 @@
 """One cell's work, and its results as tables and as an MLflow run."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 import polars as pl
 
 from gbbench.report.comparison_report import ComparisonSummary
+from gbbench.report.comparison_statistics import SELECTS
 from gbbench.studies.comparisons.cells import Cell
 from gbbench.studies.comparisons.config import ComparisonConfig
 from gbbench.studies.tuning.fitting import TrialResult
+from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
 from gbbench.tracking import Run
 from gbbench.workers.executor import Job
 
+HOPELESS = 20  # trials that all failed. A failure takes no time, so time alone would not end them.
+
 
 @dataclass(frozen=True)
 class Point:
-    """The test result of the best of the first `budget` trials; at budget 0, of the defaults."""
+    """The test result of the best trial within a budget; at budget 0, of the defaults."""
 
-    budget: int
+    budget: float  # trials, or CPU seconds
     test: TrialResult
     seconds: float | None = None  # CPU seconds of those trials and of the refit
     trials: int = 0  # fewer than the budget if the space ran out
@@ -27,24 +33,36 @@ class Point:
     parameters: dict[str, Any] = field(default_factory=dict)
 
 
-def budgets(trials: int) -> list[int]:
-    """0, 1, 3, 10, 30... and the whole."""
-    steps = [step * 10**power for power in range(len(str(trials))) for step in (1, 3)]
-    return sorted({0, trials, *(step for step in steps if 1.5 * step <= trials)})
+def refused(reason: str | None, config: ComparisonConfig) -> list[Point]:
+    return [Point(budget, TrialResult("FAIL", error=reason)) for budget in config.budgets]
 
 
-def refused(reason: str | None, trials: int) -> list[Point]:
-    return [Point(budget, TrialResult("FAIL", error=reason)) for budget in budgets(trials)]
+def _within(budget: float, trials: Sequence[Trial], config: ComparisonConfig) -> Sequence[Trial]:
+    """A trial that ends beyond the time does not count, or slow methods would get more of it.
+    The first always does."""
+    if not (config.cpu_seconds and budget):
+        return trials[: int(budget)]
+    spent = accumulate(trial.outcome.cpu_seconds or 0 for trial in trials[: config.most_trials])
+    return trials[: max(1, sum(total <= budget for total in spent))]
 
 
-def measure(search: Search, trials: int) -> Job[list[Point]]:
-    yield from search.run(trials)
+def measure(search: Search, config: ComparisonConfig) -> Job[list[Point]]:
+    def is_spent(trials: Sequence[Trial]) -> bool:
+        if not config.cpu_seconds:
+            return False
+        spent = sum(trial.outcome.cpu_seconds or 0 for trial in trials)
+        return spent >= config.cpu_seconds or (not spent and len(trials) >= HOPELESS)
+
+    yield from search.run(config.most_trials, is_spent=is_spent)
     points = []
-    for budget in budgets(trials):
-        seen = search.journal.trials[:budget]
+    for budget in config.budgets:
+        seen = _within(budget, search.journal.trials, config)
         best, failures = search.best(seen), [t.outcome for t in seen if t.outcome.error]
         if budget and best is None:
-            points.append(Point(budget, failures[0], None, len(seen), len(failures)))
+            cause = (
+                failures[0] if failures else TrialResult("FAIL", error="Every trial was pruned.")
+            )
+            points.append(Point(budget, cause, None, len(seen), len(failures)))
             continue
         if not search.passed(best):
             yield from search.test(best)
@@ -59,7 +77,7 @@ def measure(search: Search, trials: int) -> Job[list[Point]]:
 
 
 def tables(cells: list[Cell], points: dict[str, list[Point]]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The scores at the defaults and fully tuned, and the errors at every budget."""
+    """Each metric's scores at the defaults and fully tuned, and the first's errors by budget."""
     rows = [
         {
             "dataset": cell.dataset,
@@ -67,50 +85,65 @@ def tables(cells: list[Cell], points: dict[str, list[Point]]) -> tuple[pl.DataFr
             "split": cell.split,
             "stage": "tuned" if point.budget else "default",
             "budget": point.budget,
-            "metric": cell.metric.label,
-            "score": (score := point.test.score),
-            "error": 1 - score if score is not None and cell.metric.greater_is_better else score,
+            "metric": name,
+            "score": (score := point.test.others.get(name) if place else point.test.score),
+            "error": 1 - score if score is not None and metric.greater_is_better else score,
             "seconds": point.seconds and round(point.seconds, 4),
             "threads": point.test.threads,
             "trials": point.trials,
             "failed_trials": point.failed_trials,
-            "failure": point.test.error,
+            "failure": point.test.error or (f"{name} has no value." if score is None else None),
             "parameters": json.dumps(point.parameters),
         }
         for cell in cells
         for point in points[cell.key]
+        for place, (name, metric) in enumerate(cell.metrics.items())
     ]
     numbers = dict.fromkeys(("score", "error", "seconds"), pl.Float64)
-    table = pl.DataFrame(
-        rows, schema_overrides={**numbers, "threads": pl.Int64, "failure": pl.String}
-    )
+    types = {**numbers, "threads": pl.Int64, "failure": pl.String}
+    table = pl.DataFrame(rows, schema_overrides=types, infer_schema_length=None)
     ends = table.filter((pl.col("budget") == 0) | (pl.col("budget") == pl.max("budget")))
-    return ends.drop("budget"), table.select(
+    return ends.drop("budget"), table.filter(SELECTS).select(
         "dataset", "method", "split", "budget", "error", "seconds"
     )
 
 
-def child_run(cell: Cell, points: list[Point], parent: str, seed: int) -> Run:
-    default, last = points[0], points[-1]
+def child_run(cell: Cell, points: list[Point], parent: str, config: ComparisonConfig) -> Run:
+    default, last, by_time = points[0], points[-1], config.cpu_seconds
+    # A finished run is left alone, so other results need another.
+    edition = "-".join(
+        [f"{last.budget:g}", *[f"{last.trials} trials"] * bool(by_time), *cell.problem.test_others]
+    )
     metrics = {
         "score": last.test.score,
         "default_score": default.test.score,
         "seconds": last.seconds,
+        **last.test.others,
+        **{f"default_{name}": score for name, score in default.test.others.items()},
     }
     failure = last.test.error or default.test.error
     return Run(
         cell.name,
         params={"dataset": cell.dataset, "method": cell.method, "split": cell.split}
-        | {"seed": seed, "trials": last.trials, "threads": last.test.threads, **last.parameters},
+        | {
+            "seed": config.seed,
+            "trials": last.trials,
+            "threads": last.test.threads,
+            **last.parameters,
+        },
         metrics=metrics,
         curves={
-            "score_by_budget": {p.budget: p.test.score for p in points if p.test.score is not None}
+            "score_by_budget": {
+                p.trials if by_time else int(p.budget): p.test.score
+                for p in points
+                if p.test.score is not None
+            }
         },
         tags={"metric": cell.metric.label, "data_hash": cell.data_hash, "error": failure}
         | {"library_version": cell.peer_version or last.test.code_version},
         status="FAILED" if failure else "FINISHED",
         parent=parent,
-        key=f"{parent}-{cell.key}-{last.budget}{'-failed' * bool(failure)}",
+        key=f"{parent}-{cell.key}-{edition}{'-failed' * bool(failure)}",
         started=default.test.started,
         ended=max(point.test.started + point.test.seconds for point in points),
     )
@@ -123,16 +156,22 @@ def summary_of(
     datasets = {cell.dataset: cell for cell in cells}
     methods = {cell.method: cell for cell in cells if cell.sampler}
     versions: dict[str, set[str]] = {name: set() for name in config.methods}
+    libraries: dict[str, dict[str, None]] = {name: {} for name in config.methods}
     for cell in cells:
+        if not cell.sampler:
+            continue
+        libraries[cell.method][str(cell.sampler.method.library)] = None
         versions[cell.method] |= {
             cell.peer_version or p.test.code_version for p in points[cell.key]
         }
     folds = f"{config.folds} folds" if config.folds > 1 else "one validation part"
     tuning = (
-        f" Tuning gives every method {config.trials} trials chosen by {config.sampler} and scored "
-        f"on {folds} of the other rows; the best setting is refitted on all of those. Neither "
-        f"tuning nor early stopping sees a test row.{_own_metrics(cells)}"
+        f" Tuning gives every method {config.budget_in_words}, chosen by {config.sampler_name}"
+        f"{config.pruned_by}, and scored on {folds} of the other rows; the best setting is "
+        "refitted on all of those. Neither tuning nor early stopping sees a test row."
+        f"{_own_metrics(cells)}"
     )
+    is_tuned = bool(config.most_trials)
     cap = (
         f" Larger datasets are cut to a random {config.max_rows:,} rows." if config.max_rows else ""
     )
@@ -140,7 +179,7 @@ def summary_of(
         name=config.name,
         method=(
             f"Every method gets the same splits of each dataset ({config.repeats} of them), with "
-            f"{config.test_size:.0%} kept for the test.{tuning * bool(config.trials)}{cap}"
+            f"{config.test_size:.0%} kept for the test.{tuning * is_tuned}{cap}"
         ),
         datasets=[
             {
@@ -149,7 +188,7 @@ def summary_of(
                 "rows": f"{len(cell.problem.data.y):,}",
                 "features": cell.problem.data.X.shape[1],
                 "split": cell.problem.splits.kind,
-                "metric": cell.metric.label,
+                "metric": ", ".join(cell.metrics),
                 "data hash": cell.data_hash,
             }
             for name, cell in datasets.items()
@@ -157,14 +196,15 @@ def summary_of(
         methods=[
             {
                 "method": name,
-                "library": f"{cell.sampler.method.library} {', '.join(sorted(versions[name]))}",
+                "library": f"{' or '.join(libraries[name])} {', '.join(sorted(versions[name]))}",
                 "always set": _listed(cell.sampler.method.model),
-                "set while tuning": _listed(cell.sampler.method.tuning) * bool(config.trials),
-                "searched": _listed(cell.sampler.method.space) * bool(config.trials),
+                "set while tuning": _listed(cell.sampler.method.tuning) * is_tuned,
+                "searched": _listed(cell.sampler.method.space) * is_tuned,
             }
             for name, cell in methods.items()
             if cell.sampler
         ],
+        by_time=bool(config.cpu_seconds),
     )
 
 

@@ -31,8 +31,10 @@ class Searches:
     def of(self, cell: Cell) -> Search:
         assert cell.sampler is not None
         if (name := self._name(cell)) not in self._open:
-            journal = Journal(self._storage, name, cell.sampler.maximise)
-            self._open[name] = Search(cell.sampler, journal, self._executor, self._problem(cell))
+            journal = Journal(self._storage, name, cell.sampler.objectives)
+            folds = len(cell.problem.splits.folds)
+            problem, others = self._problem(cell), cell.problem.test_others
+            self._open[name] = Search(cell.sampler, journal, self._executor, problem, folds, others)
         return self._open[name]
 
     def names(self, cells: Iterable[Cell]) -> dict[str, str]:
@@ -56,7 +58,7 @@ class Searches:
         suspects, alike = [], defaultdict(list)
         for cell in (cell for cell in cells if self._name(cell) in self._stored):
             search = self.of(cell)
-            metrics = cell.problem.metric, cell.problem.test_metric
+            metrics = cell.problem.metric, *(metric.spec for metric in cell.metrics.values())
             unseen = search.method.has_plug_ins(*metrics)
             if unseen or not search.journal.is_of_this_version or not search.passed(None):
                 suspects.append(cell)

@@ -10,7 +10,13 @@ import polars as pl
 from gbbench.data.dataset import Dataset
 from gbbench.errors import InputError
 from gbbench.report.comparison_report import SCORES_FILE, write_comparison_report
-from gbbench.report.comparison_statistics import Standing, against_first, standings
+from gbbench.report.comparison_statistics import (
+    SELECTS,
+    Standing,
+    against_first,
+    by_metric,
+    standings,
+)
 from gbbench.studies.comparisons.cells import Cell, plan_cells
 from gbbench.studies.comparisons.config import ComparisonConfig
 from gbbench.studies.comparisons.measure import (
@@ -35,8 +41,9 @@ _ARTIFACTS = ("*.png", "*.csv", "*.tex", "index.html")
 @dataclass(frozen=True)
 class ComparisonResult:
     name: str
-    scores: pl.DataFrame  # a row for each dataset, method, split and stage
-    standings: dict[str, Standing]  # by stage: "default" and "tuned"
+    scores: pl.DataFrame  # a row for each dataset, method, split, stage and metric
+    standings: dict[str, Standing]  # by stage, "default" and "tuned", in the metric that selects
+    by_metric: dict[str, dict[str, Standing]]  # the same in each metric
     per_dataset: pl.DataFrame  # each method's change in error from the first
     folder: Path | None
 
@@ -56,10 +63,10 @@ def run_comparison(
 
     def job(cell: Cell) -> Job[None]:
         if cell.sampler:
-            points[cell.key] = yield from measure(searches.of(cell), config.trials)
+            points[cell.key] = yield from measure(searches.of(cell), config)
         else:
-            points[cell.key] = refused(cell.refusal, config.trials)
-        mirror.send(child_run(cell, points[cell.key], parent.key, config.seed))
+            points[cell.key] = refused(cell.refusal, config)
+        mirror.send(child_run(cell, points[cell.key], parent.key, config))
         _announce(meter, cell, points[cell.key])
 
     with claimed(folder, SCORES_FILE) as storage, keeping_folds():
@@ -76,11 +83,22 @@ def run_comparison(
             scores, budget = tables(cells, points)
             if not scores["score"].count():
                 raise InputError(f"Every fit failed. The first: {scores['failure'][0]}")
-            paired = against_first(scores, config.test_size)
-            result = ComparisonResult(config.name, scores, standings(scores), paired, folder)
+            parts = by_metric(scores)
+            paired = [against_first(part, config.test_size) for part in parts.values()]
+            result = ComparisonResult(
+                config.name,
+                scores,
+                standings(scores.filter(SELECTS)),
+                {metric: standings(part) for metric, part in parts.items()},
+                pl.concat(paired, how="vertical_relaxed"),
+                folder,
+            )
             if folder:
                 summary = summary_of(config, cells, points)
-                write_comparison_report(summary, scores, budget, result.standings, paired, folder)
+                rankings = result.standings, result.by_metric
+                write_comparison_report(
+                    summary, scores, budget, *rankings, result.per_dataset, folder
+                )
         except BaseException as error:
             mirror.send(parent.stopped_by(error))
             raise
@@ -122,8 +140,8 @@ def _description(config: ComparisonConfig, cells: list[Cell]) -> str:
         for name, metric in metrics.items()
     )
     scores = "that of the defaults, as nothing was tuned"
-    if config.trials:
-        scores = f"that of the best of {config.trials} trials, and `default_score` of the defaults"
+    if config.most_trials:
+        scores = f"that of the best of {config.budget_in_words}, and `default_score` untuned"
     return (
         "**Quote a method's mean `score` over a dataset's splits,** not that of one split. The "
         "artifact `index.html` has those means, and says which differences are significant.\n\n"

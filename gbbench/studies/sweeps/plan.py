@@ -7,19 +7,28 @@ from typing import Any
 
 from gbbench.data.dataset import Dataset
 from gbbench.data.loading import load_dataset
-from gbbench.data.splits import split_rows
-from gbbench.errors import InputError
+from gbbench.errors import InputError, unknown
+from gbbench.metrics.base import Metric
+from gbbench.registry import components
 from gbbench.settings import OF_THE_PROBLEM
 from gbbench.studies.config import validated
 from gbbench.studies.models import OURS, load_for_loss
 from gbbench.studies.sweeps.config import SweepConfig
-from gbbench.studies.tuning.fitting import Problem
+from gbbench.studies.sweeps.own_rows import data_hash, divide
+from gbbench.studies.tuning.fitting import LEAVES, SECONDS, Problem
 from gbbench.studies.tuning.method import Method
-from gbbench.studies.tuning.objective import check_metric, chosen_metric, metric_of_outputs
+from gbbench.studies.tuning.objective import (
+    Objectives,
+    by_name,
+    check_metric,
+    check_scorable,
+    chosen_metric,
+    metric_of_outputs,
+)
 from gbbench.studies.tuning.sampling import Sampler
 
 # Changing one of these changes no trial.
-FREE_TO_CHANGE = {"name", "trials", "timeout", "dataset", "plugins"}
+FREE_TO_CHANGE = {"name", "trials", "timeout", "dataset", "test", "plugins"}
 _SHIPPED_ROUNDS = ("n_estimators", "early_stopping_rounds")  # they come with a shipped space
 
 
@@ -76,7 +85,16 @@ def _plan(config: SweepConfig, data: Dataset) -> SweepPlan:
     method.check()
     if config.space is None:
         method = method.with_shipped_space()
-    spec = config.metric or metric_of_outputs(method) or _metric_of_loss(method)
+    wanted = by_name(config.objectives or ())
+    metrics = {name: spec for name, spec in wanted.items() if name not in (LEAVES, SECONDS)}
+    known = [*components("metric"), LEAVES, SECONDS]
+    for spec in metrics.values():
+        if isinstance(spec, str) and spec not in known:
+            raise unknown("objective", spec, known)
+    if wanted and not metrics:
+        raise InputError("In objectives: one of them must be a metric, such as rmse or log_loss.")
+    spec = config.metric or next(iter(metrics.values()), None)
+    spec = spec or metric_of_outputs(method) or _metric_of_loss(method)
     check_metric(metric := chosen_metric(spec, data.task), [method])
     spelt_out = {
         "metric": metric.spec if metric.parameters else metric.label,
@@ -84,10 +102,30 @@ def _plan(config: SweepConfig, data: Dataset) -> SweepPlan:
         "space": method.space,
     }
     config = config.model_copy(update=spelt_out)
-    identity = config.plain(without=FREE_TO_CHANGE) | {"data": data.fingerprint()}
-    problem = Problem(data, split_rows(data, config), config.metric, config.metric)
-    sampler = Sampler(method, config, metric.greater_is_better)
-    return SweepPlan(config, problem, sampler, metric.label, identity)
+    objectives = _objectives(wanted, metric, method) if wanted else Objectives.of(metric)
+    others = {name: metrics.get(name) for name in wanted if name != objectives.main}
+    data, splits, test = divide(config, data)
+    digest = data_hash(config, data, splits, test)
+    identity = config.plain(without=FREE_TO_CHANGE) | {"data": digest}
+    problem = Problem(
+        data, splits, config.metric, config.metric, others=others, own_test=test, jackknife=True
+    )
+    check_scorable(problem)
+    return SweepPlan(config, problem, Sampler(method, config, objectives), metric.label, identity)
+
+
+def _objectives(wanted: dict[str, Any], main: Metric, method: Method) -> Objectives:
+    metrics = {
+        name: chosen_metric(spec, method.task)
+        for name, spec in wanted.items()
+        if name not in (LEAVES, SECONDS)
+    }
+    for metric in metrics.values():
+        check_metric(metric, [method])
+    if not (names := [name for name, metric in metrics.items() if metric.spec == main.spec]):
+        raise InputError(f"In objectives: the sweep's metric, {main.label}, must be one of them.")
+    up = {name: name in metrics and metrics[name].greater_is_better for name in wanted}
+    return Objectives(up, names[0])
 
 
 def _metric_of_loss(method: Method) -> Any:

@@ -31,6 +31,7 @@ class Records:
             "score": outcome.score,
             "rounds": outcome.mean_rounds,
             "seconds": outcome.seconds,
+            **outcome.others,
         }
         tags = {
             "trial": trial.number,
@@ -66,7 +67,9 @@ class Records:
         named = [key for key in self.plan.method.space if key not in numeric]
         curves = {name for trial in self.search.journal.trials for name in trial.outcome.curves}
         view = View(
-            ["score", *numeric, "rounds", "seconds"],
+            list(
+                dict.fromkeys(["score", *self.plan.problem.others, *numeric, "rounds", "seconds"])
+            ),
             named,
             sort_by="score",
             ascending=not self.plan.sampler.maximise,
@@ -84,6 +87,7 @@ class Records:
                 "best_score": result.best_score,
                 "test_score": result.test_score,
                 "default_test_score": result.default_score,
+                "constant_test_score": result.constant_score,
                 "trials": len(result.trials),
             }
         if result and self.folder:
@@ -130,6 +134,7 @@ def recipe(notes: dict[str, Any], trial: Trial) -> dict[str, Any]:
         "identity": {"data": notes["identity"]["data"]},
         "params": trial.params,
         "scores": trial.outcome.scores,
+        "pruned_at": None if trial.outcome.scores else next(reversed(trial.outcome.reports), None),
         "code_version": trial.outcome.code_version,
     }
 

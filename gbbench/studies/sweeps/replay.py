@@ -21,13 +21,14 @@ from gbbench.studies.sweeps.plan import plan_sweep
 from gbbench.studies.sweeps.records import RECIPE_TAG, recipe
 from gbbench.studies.tuning.fitting import TrialResult, cross_validate, keeping_folds
 from gbbench.studies.tuning.journal import STUDY_FILE, Journal, opened
+from gbbench.studies.tuning.pruning import ByRound
 from gbbench.studies.tuning.settings import read_study
 from gbbench.tracking.store import Store
 from gbbench.tracking.values import whole_tag
 from gbbench.tracking.views import FAMILY_TAG
 
 ROUNDING = 1e-9  # relative: a processor with other vectors adds in another order
-_WITH_PATHS = {"dataset", "plugins"}
+_WITH_PATHS = {"dataset", "test", "plugins"}
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,14 @@ class Replay:
     outcome: TrialResult
     recorded_scores: list[float]  # one a fold; fewer if the trial was pruned, none if it failed
     recorded_version: str
+    # Of a trial that was pruned within its first fold: the score at that round, then and now.
+    when_pruned: tuple[float, float] | None = None
 
     @property
     def matches(self) -> bool:
         recorded, scores = self.recorded_scores, self.outcome.scores
+        if self.when_pruned:
+            return math.isclose(*self.when_pruned, rel_tol=ROUNDING)
         return 0 < len(recorded) <= len(scores) and all(
             math.isclose(*pair, rel_tol=ROUNDING) for pair in zip(recorded, scores, strict=False)
         )
@@ -55,7 +60,8 @@ def replay(
 ) -> Replay:
     """`source` is a sweep's name or folder, with a `trial`, or else a trial's MLflow run id.
 
-    `data`, or the keywords `dataset` and `plugins`, stand in for files that cannot be found.
+    `data`, or the keywords `dataset`, `test` and `plugins`, stand in for files that cannot be
+    found. Folds or test rows that the sweep was given in Python must be given again.
     """
     if trial is None:
         store = Store.current()
@@ -65,15 +71,19 @@ def replay(
         folder = _sweep_folder(Path(source))
         home = Path(str(folder.absolute().parent).removesuffix(str(SWEEPS_FOLDER)))
         found = _from_folder(folder, trial)
-    config = found["config"]
+    config = found["config"] | {"sampler": "random", "pruner": None}  # the point is known
     moved = {key: _followed(config[key], [home, Path()]) for key in config.keys() & _WITH_PATHS}
     plan = plan_sweep(read_study(config | moved | changes, SweepConfig, {}), data)
-    if plan.problem.data.fingerprint() != found["identity"]["data"]:
+    if plan.identity["data"] != found["identity"]["data"]:
         raise InputError("The trial cannot be replayed (changed since it ran: data).")
     parameters = plan.method.parameters_of(found["params"])
+    step, then = found.get("pruned_at") or (None, None)
+    referee = ByRound(None, [step], -1 if plan.sampler.maximise else 1) if step else None
     with keeping_folds():
-        outcome = cross_validate(plan.problem, plan.method.library, parameters)
-    return Replay(plan.metric_name, parameters, outcome, found["scores"], found["code_version"])
+        outcome = cross_validate(plan.problem, plan.method.library, parameters, referee)
+    when_pruned = (then, outcome.reports[0][1]) if then is not None and outcome.reports else None
+    recorded = found["scores"], found["code_version"]
+    return Replay(plan.metric_name, parameters, outcome, *recorded, when_pruned)
 
 
 def _followed(value: Any, homes: Sequence[Path]) -> Any:

@@ -25,7 +25,8 @@ def config_of_another_version(folder: Path | None) -> dict[str, Any] | None:
         return None
     with opened(folder) as storage:
         for study in optuna.get_all_study_summaries(storage):
-            if study.best_trial and study.user_attrs.get("version") != code_version():
+            has_results = study.best_trial or len(study.directions) > 1
+            if has_results and study.user_attrs.get("version") != code_version():
                 return study.user_attrs.get("config")
     return None
 
@@ -35,7 +36,7 @@ def open_journal(plan: SweepPlan, storage: Any, folder: Path | None) -> Journal:
     name, *others = optuna.get_all_study_names(storage) or [plan.config.name]
     if others:
         raise InputError(f"The folder {folder} holds another kind of study. Choose another name.")
-    journal = Journal(storage, name, plan.sampler.maximise)
+    journal = Journal(storage, name, plan.sampler.objectives)
     if any(trial.outcome.state == "COMPLETE" for trial in journal.trials):
         changed = differences(plan.identity, journal.notes["identity"])
         if changed and not (changed == "data" and _was_read_otherwise(plan, journal, folder)):
@@ -46,7 +47,7 @@ def open_journal(plan: SweepPlan, storage: Any, folder: Path | None) -> Journal:
         return journal
     if "identity" in journal.notes:  # only failures, so there is nothing to lose
         optuna.delete_study(study_name=name, storage=storage)
-        journal = Journal(storage, name, plan.sampler.maximise)
+        journal = Journal(storage, name, plan.sampler.objectives)
     journal.begin_run()
     journal.note("identity", plan.identity)
     return journal

@@ -37,7 +37,7 @@ def run_sweep(
     with claimed(folder, TRIALS_FILE) as storage, keeping_folds():
         journal = open_journal(plan, storage, folder)
         problem = executor.share(replace(plan.problem, threads=threads))
-        search = Search(plan.sampler, journal, executor, problem)
+        search = Search(plan.sampler, journal, executor, problem, len(plan.problem.splits.folds))
         records, writer = Records(plan, search, folder), Writer(plan, search, folder)
         is_current = vouch_for(writer)
         journal.note("config", plan.config.plain())
@@ -45,10 +45,11 @@ def run_sweep(
         for trial in journal.trials:
             mirror.send(records.child(trial))
         try:
+            fresh = None
             if is_current:
                 _search(plan, search, records, mirror, shown)
-                _test(search, folder)
-            result = writer.finish()
+                fresh = _test(search, folder)
+            result = writer.finish(fresh)
         except BaseException as error:
             mirror.send(parent.stopped_by(error))
             with suppress(OSError):  # a full disk must not hide the first error
@@ -81,21 +82,29 @@ def _search(plan: SweepPlan, search: Search, records: Records, mirror: Mirror, s
         search.executor.drive([search.run(total, config.timeout or math.inf, report)])
 
 
-def _test(search: Search, folder: Path | None) -> None:
-    """Score the best trial and the defaults on the test rows, unless that has been done."""
+def _test(search: Search, folder: Path | None) -> bytes | None:
+    """Score the best trial and the defaults on the test rows, unless that has been done.
+
+    Returns the model's file, if it was fitted now.
+    """
     best, journal = search.best(), search.journal
     if best is None:
-        raise InputError(f"Every trial failed. The first: {journal.trials[0].outcome.error}")
+        if not (errors := [t.outcome.error for t in journal.trials if t.outcome.error]):
+            raise InputError("Every trial was pruned. Give the pruner milder settings.")
+        ended = "failed" if len(errors) == len(journal.trials) else "failed or was pruned"
+        raise InputError(f"Every trial {ended}. The first: {errors[0]}")
+    kept = []
 
     def keep(model: bytes) -> None:
-        assert folder is not None
-        with replacing(folder / MODEL_FILE) as draft:
-            draft.write_bytes(model)
-        journal.note("model", crc32(model))
+        kept.append(model)
+        if folder:
+            with replacing(folder / MODEL_FILE) as draft:
+                draft.write_bytes(model)
+            journal.note("model", crc32(model))
 
     jobs = []
     if not search.passed(best) or (folder and not (folder / MODEL_FILE).exists()):
-        jobs.append(search.test(best, keep if folder else None))
+        jobs.append(search.test(best, keep))
     elif folder and journal.notes.get("model") not in (
         None,
         crc32((folder / MODEL_FILE).read_bytes()),
@@ -106,3 +115,4 @@ def _test(search: Search, folder: Path | None) -> None:
     search.executor.drive(jobs)
     if (refit := search.tested(best)) and refit.error:
         raise InputError(f"The refit of the best trial, {best.number}, failed: {refit.error}")
+    return kept[0] if kept else None

@@ -1,20 +1,14 @@
 """Which of a sweep's differences chance could explain."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import astuple
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from gbbench.data.splits import Splits, units
+from gbbench.data.splits import Splits
 from gbbench.report.statistics import Interval, jackknife_interval, resampled_interval
-from gbbench.studies.models import OURS, fit_arguments, score
-from gbbench.studies.tuning.fitting import Problem, model_for
+from gbbench.studies.tuning.fitting import TrialResult
 from gbbench.studies.tuning.sampling import Trial
-from gbbench.studies.tuning.search import Search
-
-BLOCKS = 20
 
 
 def tied_with(best: Trial, trials: Sequence[Trial], splits: Splits) -> list[int] | None:
@@ -29,33 +23,11 @@ def tied_with(best: Trial, trials: Sequence[Trial], splits: Splits) -> list[int]
     ]
 
 
-def tuned_less_default(search: Search, best: Trial) -> Interval | None:
-    """The difference of the two test scores, with its interval if that can be had."""
-    tuned, default = (each.score if each else None for each in map(search.tested, (best, None)))
-    if tuned is None or default is None:
+def tuned_less_default(tuned: TrialResult, default: TrialResult) -> Interval | None:
+    """The difference of two test scores, with its interval if that can be had."""
+    if tuned.score is None or default.score is None:
         return None
-    key = f"trial {best.number} less the defaults"
-    if key not in search.journal.notes:
-        settings = [search.parameters(best), search.parameters(None)]
-        try:
-            found = search.executor.submit(_test_scores, search.problem, settings).result()
-        except Exception:  # the metric may be undefined without some block
-            found = np.full((2, 1), np.nan)
-        # Other scores than the stored ones would mean that the code has changed since.
-        if not np.isfinite(found).all() or not np.allclose(found[:, 0], [tuned, default], atol=0):
-            return Interval(tuned - default, -math.inf, math.inf)
-        interval = jackknife_interval(tuned - default, found[0, 1:] - found[1, 1:])
-        search.journal.note(key, astuple(interval))
-    return Interval(*search.journal.notes[key])
-
-
-def _test_scores(problem: Problem, settings: Sequence[Mapping[str, Any]]) -> np.ndarray:
-    """For each setting, its score on the test rows, and then on those less each block."""
-    data, splits = problem.data, problem.splits
-    tuning, test = fit_arguments(data.take(splits.tuning)), data.take(splits.test)
-    unit = units(test)
-    # Rows of a group, or close in time, are not independent, so they leave together.
-    block = unit * BLOCKS // (unit.max() + 1) if splits.kind == "time" else unit % BLOCKS
-    models = [model_for(problem, OURS, each).fit(**tuning) for each in settings]
-    parts = (test.take(np.flatnonzero(block != left)) for left in [-1, *np.unique(block)])
-    return np.array([[score(m, part, problem.test_metric) for m in models] for part in parts]).T
+    difference = tuned.score - default.score
+    if not len(tuned.left_out) == len(default.left_out) > 1:
+        return Interval(difference, -math.inf, math.inf)
+    return jackknife_interval(difference, np.subtract(tuned.left_out, default.left_out))

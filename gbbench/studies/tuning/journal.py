@@ -1,24 +1,26 @@
 """The record that a study resumes from: an Optuna storage, which `optuna.load_study` opens."""
 
+import json
 import shutil
 import time
 import uuid
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import optuna
 from filelock import FileLock, Timeout
-from optuna.study import StudyDirection
+from optuna.distributions import distribution_to_json
 from optuna.trial import FrozenTrial
 
 from gbbench.environment import code_version
 from gbbench.errors import InputError
 from gbbench.files import remove_drafts, replacing
 from gbbench.studies.tuning.fitting import TrialResult
+from gbbench.studies.tuning.objective import Objectives
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.tracking.store import sqlite_uri
 
@@ -98,17 +100,22 @@ def _quiet_optuna() -> Iterator[None]:
 class Journal:
     """One search's finished trials, in order, and notes about it."""
 
-    def __init__(self, storage: Any, name: str, maximise: bool = False) -> None:
-        direction: Any = "maximize" if maximise else "minimize"
+    def __init__(self, storage: Any, name: str, objectives: Objectives | None = None) -> None:
+        self._storage = storage
+        directions = objectives.directions if objectives else None
         self._study = optuna.create_study(
-            storage=storage, study_name=name, direction=direction, load_if_exists=True
+            storage=storage, study_name=name, directions=directions, load_if_exists=True
         )
+        self._study_id = storage.get_study_id_from_name(name)
         self.notes: dict[str, Any] = self._study.user_attrs
         if "format" not in self.notes:
+            if objectives and len(objectives.directions) > 1:
+                with warnings.catch_warnings(action="ignore"):  # that it is experimental
+                    self._study.set_metric_names(list(objectives.greater_is_better))
             self.confirm()
         if self.notes["format"] > FORMAT_VERSION:
             raise InputError(f"The study {name!r} was written by a later release of gbbench.")
-        self.name, self.maximise = name, self._study.direction == StudyDirection.MAXIMIZE
+        self.name, self.directions = name, [each.name.lower() for each in self._study.directions]
         self.trials = [_read(trial) for trial in self._study.get_trials(deepcopy=False)]
 
     @property
@@ -131,12 +138,48 @@ class Journal:
         self.notes[key] = value
 
     def add(self, trial: Trial, frozen: FrozenTrial) -> None:
-        outcome = trial.outcome
-        frozen.user_attrs = {"gbbench": {**asdict(outcome), "elapsed": trial.elapsed}}
-        frozen.datetime_start = datetime.fromtimestamp(outcome.started)
-        frozen.datetime_complete = datetime.fromtimestamp(outcome.started + outcome.seconds)
-        self._study.add_trial(frozen)
+        if isinstance(self._storage, optuna.storages.RDBStorage):
+            with self._storage.engine.begin() as connection:
+                _insert(connection, self._study_id, trial, frozen)
         self.trials.append(trial)
+
+
+def _insert(connection: Any, study_id: int, trial: Trial, frozen: FrozenTrial) -> None:
+    """The rows that `Study.add_trial` writes. It makes queries for each, at a millisecond a row."""
+
+    def insert(table: str, columns: str, rows: list[tuple[Any, ...]]) -> Any:
+        marks = ", ".join("?" for _ in columns.split())
+        statement = f"INSERT INTO {table} ({columns}) VALUES ({marks})"
+        return rows and connection.exec_driver_sql(statement, rows)
+
+    outcome = trial.outcome
+    moments = (outcome.started, outcome.started + outcome.seconds)
+    start, end = (f"{datetime.fromtimestamp(each, UTC):%Y-%m-%d %H:%M:%S.%f}" for each in moments)
+    key = insert(
+        "trials",
+        "study_id, number, state, datetime_start, datetime_complete",
+        [(study_id, trial.number, outcome.state, start, end)],
+    ).lastrowid
+    insert(
+        "trial_params",
+        "trial_id, param_name, param_value, distribution_json",
+        [
+            (key, name, among.to_internal_repr(frozen.params[name]), distribution_to_json(among))
+            for name, among in frozen.distributions.items()
+        ],
+    )
+    insert(
+        "trial_values",
+        "trial_id, objective, value, value_type",
+        [(key, *pair, "FINITE") for pair in enumerate(frozen.values or ())],
+    )
+    insert(
+        "trial_intermediate_values",
+        "trial_id, step, intermediate_value, intermediate_value_type",
+        [(key, *pair, "FINITE") for pair in frozen.intermediate_values.items()],
+    )
+    stored = json.dumps({**vars(outcome), "elapsed": trial.elapsed})
+    insert("trial_user_attributes", "trial_id, key, value_json", [(key, "gbbench", stored)])
 
 
 def _read(frozen: FrozenTrial) -> Trial:

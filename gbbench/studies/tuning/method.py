@@ -12,9 +12,9 @@ from gbbench.errors import InputError, unknown
 from gbbench.estimators import used_parameters
 from gbbench.files import bundled
 from gbbench.losses.base import Loss
-from gbbench.settings import PARAMETER_TYPES, PARTS
+from gbbench.settings import PARAMETER_TYPES, PARTS, Settings
 from gbbench.studies.config import read_yaml
-from gbbench.studies.models import OURS, build_model
+from gbbench.studies.models import OURS, Library, build_model, refit_parameters
 from gbbench.studies.tuning.settings import Range
 
 # In the order of drawing, which stored sweeps depend on.
@@ -24,7 +24,7 @@ _DEFAULT_PARTS = {key: part.default for key, part in PARTS.items() if part.defau
 
 @dataclass(frozen=True)
 class Method:
-    library: str
+    library: Library
     task: Task
     model: dict[str, Any]  # always set, tuned or not
     tuning: dict[str, Any]  # set only while tuning, such as many rounds with early stopping
@@ -65,12 +65,27 @@ class Method:
     def is_integer(self, key: str) -> bool:
         bounds = self.space[key]
         assert isinstance(bounds, Range)
-        if key.startswith("native."):
+        if key.startswith("native.") or not isinstance(self.library, str):
             return isinstance(bounds.low, int) and isinstance(bounds.high, int)
         point = next(point for point in self._components() if self.uses(key, point))
         kind, _, own = key.partition(".")
         annotation = self._types(kind, self.parameters(point))[own] if own else PARAMETER_TYPES[key]
         return isinstance(registry.checked(key, annotation, float(bounds.low)), int)
+
+    def refit(self, params: Mapping[str, Any], rounds: int | None) -> dict[str, Any]:
+        """A trial's settings for a fit on all tuning rows. A user's estimator stops by itself."""
+        parameters = self.parameters_of(params)
+        return refit_parameters(parameters, rounds) if isinstance(self.library, str) else parameters
+
+    def most_rounds(self) -> int:
+        """That any trial may be given."""
+        fixed = (self.model | self.tuning).get("n_estimators")
+        booster = self.model.get("booster") if self.library == OURS else None
+        defaults = registry.resolve("booster", booster or _DEFAULT_PARTS["booster"]).defaults
+        default = defaults.get("n_estimators", Settings.n_estimators)
+        return int(
+            max(each or default for each in _samples(self.space.get("n_estimators", [fixed])))
+        )
 
     def check(self) -> None:
         """Try every choice and both ends of every range, and name the key that is refused."""
@@ -91,6 +106,8 @@ class Method:
 
     def with_shipped_space(self) -> "Method":
         """Search what the booster's shipped sweep does, less whatever is fixed or cannot be set."""
+        if not isinstance(self.library, str):
+            return self
         booster = _name(self.model.get("booster") or _DEFAULT_PARTS["booster"])
         shipped = {file.stem: file for file in (bundled("configs") / "sweeps").glob("*.yaml")}
         config = read_yaml(shipped.get(booster, shipped["gbtree"]))
@@ -114,7 +131,9 @@ class Method:
     def has_plug_ins(self, *metrics: Any) -> bool:
         """Whether it, or one of these metrics, may run code that is not gbbench's."""
         named = {("metric", _name(metric)) for metric in metrics}
-        for key, part in PARTS.items():
+        if not isinstance(self.library, str) and self.library.packages != {"sklearn"}:
+            return True
+        for key, part in PARTS.items() if isinstance(self.library, str) else ():
             for value in (self.model.get(key), self.tuning.get(key), self.space.get(key)):
                 specs = value if isinstance(value, list) else [value]
                 named |= {

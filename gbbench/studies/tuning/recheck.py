@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gbbench.settings import PARTS
-from gbbench.studies.models import OURS
+from gbbench.studies.models import OURS, Library
 from gbbench.studies.tuning.fitting import (
     Problem,
     TrialResult,
@@ -24,8 +24,9 @@ from gbbench.studies.tuning.fitting import (
     fit_and_test,
     opening,
 )
+from gbbench.studies.tuning.flight import result_of
 from gbbench.studies.tuning.sampling import Trial
-from gbbench.studies.tuning.search import Search, result_of
+from gbbench.studies.tuning.search import Search
 from gbbench.workers.executor import Job
 
 TOLERANCE = 1e-6  # relative: above the rounding of another processor or of a rearranged formula
@@ -46,7 +47,7 @@ def checks(search: Search) -> list[Check]:
 
 def first_difference(search: Search, among: Sequence[Check]) -> Job[str | None]:
     """In words, the first stored result that no longer comes out."""
-    if search.journal.maximise != search.sampler.maximise:
+    if search.journal.directions != search.sampler.objectives.directions:
         return "the metric has changed its direction"
     for check in among:
         yield (future := search.executor.submit(*check.call))
@@ -62,7 +63,7 @@ def _openings(search: Search) -> Iterator[Check]:
             step = next(filter(None, steps), 0)  # round 0 sees only the start value
             curves = {name: [(step, dict(curve)[step])] for name, curve in outcome.curves.items()}
             parameters = search.method.parameters_of(trial.params)
-            call = opening, search.problem, parameters, len(outcome.scores), step
+            call = opening, search.problem, parameters, len(outcome.rounds), step
             yield Check(f"trial {trial.number}", TrialResult("PRUNED", curves=curves), call)
 
 
@@ -87,7 +88,7 @@ def _defaults(search: Search) -> Iterator[Check]:
         yield Check("the untuned model", stored, call)
 
 
-def _tested(problem: Problem, library: str, parameters: Mapping[str, Any]) -> TrialResult:
+def _tested(problem: Problem, library: Library, parameters: Mapping[str, Any]) -> TrialResult:
     return fit_and_test(problem, library, parameters)[0]
 
 
@@ -98,6 +99,8 @@ def _difference(stored: TrialResult, fresh: TrialResult) -> str | None:
         return f"now fails ({fresh.error})"
     now = _numbers(fresh)
     for place, then in _numbers(stored).items():
+        if place not in now and place in (f"in {name}" for name in stored.others):
+            continue  # a metric that is no longer asked for
         if place not in now:
             return f"no longer has a score {place}"
         if not math.isclose(then, now[place], rel_tol=TOLERANCE):
@@ -107,6 +110,8 @@ def _difference(stored: TrialResult, fresh: TrialResult) -> str | None:
 
 def _numbers(outcome: TrialResult) -> dict[str, float]:
     numbers = {} if outcome.score is None else {"in the end": outcome.score}
+    others = outcome.others.items() if numbers else ()
+    numbers |= {f"in {name}": x for name, x in others if x is not None}
     for name, curve in outcome.curves.items():
         numbers |= {f"in round {step + 1} ({name})": value for step, value in curve}
     return {place: value for place, value in numbers.items() if not math.isnan(value)}

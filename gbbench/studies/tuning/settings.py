@@ -14,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     Discriminator,
     Field,
+    PlainSerializer,
     Tag,
     model_validator,
 )
@@ -23,6 +24,8 @@ from gbbench.errors import unknown
 from gbbench.files import bundled
 from gbbench.settings import PARTS
 from gbbench.studies.config import Config, read_yaml, validated
+from gbbench.studies.tuning.imports import spec_of
+from gbbench.workers.plugins import load_plugin
 
 
 def _plain(value: Any, kind: str | None = None) -> Any:
@@ -101,17 +104,20 @@ Dimensions = Annotated[dict[str, Dimension], BeforeValidator(lambda value: _plai
 MetricSpec = Annotated[str | dict[str, Any], BeforeValidator(lambda value: _plain(value, "metric"))]
 DataSource = Annotated[str | dict[str, Any], BeforeValidator(lambda value: _plain(value))]
 Name = Annotated[str, AfterValidator(_folder_name)]
+OptunaPart = Annotated[Any, PlainSerializer(spec_of)]  # see optuna_parts.py
+FoldCount = Annotated[int, Field(ge=1, le=1000)]  # 1 is a single validation part
 
 
 class StudyConfig(Config):
     shipped: ClassVar[str]  # the folder of the configs of this kind that come with gbbench
 
-    metric: MetricSpec | None = None
-    folds: Annotated[int, Field(ge=1, le=1000)] = 5  # 1 is a single validation part
+    metric: Any = None
+    folds: Any = 5
     test_size: Annotated[float, Field(gt=0, lt=1)] = 0.2
     split: Literal["auto", "random", "stratified", "grouped", "time"] = "auto"
     time_column: str | None = None
-    sampler: Literal["tpe", "random", "grid"] = "tpe"
+    sampler: OptunaPart = "tpe"
+    pruner: OptunaPart = None
     parallel: Annotated[int, Field(ge=1, le=10_000)] = 8
     pruning: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
@@ -123,10 +129,29 @@ class StudyConfig(Config):
             raise ValueError("time_column needs `split: time`")
         if self.pruning and self.folds == 1:
             raise ValueError("pruning stops a trial between folds, so it needs at least 2")
+        if self.pruning and self.pruner is not None:
+            raise ValueError("give either `pruning` or a `pruner`, not both")
         return self
+
+    @property
+    def n_folds(self) -> int:
+        return self.folds
+
+    @property
+    def sampler_name(self) -> str:
+        return _name_of(self.sampler)
+
+    @property
+    def pruned_by(self) -> str:
+        return "" if self.pruner is None else f" and pruned by {_name_of(self.pruner)}"
 
     def plain(self, without: set[str] | None = None) -> dict[str, Any]:
         return json.loads(self.model_dump_json(exclude=without, exclude_none=True))
+
+
+def _name_of(part: Any) -> str:
+    spec = spec_of(part)
+    return spec["name"] if isinstance(spec, dict) else spec
 
 
 Study = TypeVar("Study", bound=StudyConfig)
@@ -145,7 +170,7 @@ def read_study(source: Source, model: type[Study], changes: Mapping[str, Any]) -
         changes = {**changes, "plugins": [*own, *changes["plugins"]]}
     config = validated(_anchored({**settings, **changes}, Path()), model, label)
     for plugin in config.plugins:
-        registry.load_plugin(plugin)
+        load_plugin(plugin)
     return config
 
 
@@ -160,16 +185,17 @@ def _config_file(given: Path, shipped: Path) -> Path:
 
 
 def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Make absolute the paths of the plug-ins and data files that are found in `folder`."""
+    """Make absolute the paths of the plug-ins and data that are found in `folder`."""
 
-    def anchor(value: Any) -> Any:
+    def anchor(value: Any, is_path: bool = False) -> Any:
         if isinstance(value, list):
             return [anchor(item) for item in value]
         if isinstance(value, Mapping) and "path" in value:
-            return {**value, "path": anchor(value["path"])}
-        if isinstance(value, str | Path) and Path(value).suffix and (folder / value).is_file():
-            return str((folder / value).resolve())
+            return {**value, "path": anchor(value["path"], is_path=True)}
+        # A bare word may be a built-in table, whatever lies beside the config.
+        if isinstance(value, str | Path) and (is_path or not str(value).isidentifier()):
+            return str((folder / value).resolve()) if (folder / value).exists() else value
         return value
 
-    with_paths = ("plugins", "dataset", "datasets")
+    with_paths = ("plugins", "dataset", "datasets", "test")
     return {key: anchor(value) if key in with_paths else value for key, value in settings.items()}

@@ -41,6 +41,7 @@ class Gated(Loss):
             Path(f"seen-{self.scale}").touch()
         return self.scale * (raw - y) ** 2
 """
+WITH_A_NEIGHBOUR = "from gated_power import POWER" + PLUGIN.replace("** 2", "** POWER")
 CONFIG = """
 dataset: diabetes
 model: {loss: gated, n_estimators: 5}
@@ -87,6 +88,13 @@ def held_worker(folder):
 def logged_runs(folder, experiment="sweep tune"):
     client = Store(sqlite_uri(folder / "mlflow.db")).connect()
     return client, client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+
+
+def count_runs(folder):
+    if (folder / "mlflow.db").exists():
+        with suppress(AttributeError):  # there is no experiment yet
+            return len(logged_runs(folder)[1])
+    return 0
 
 
 def assert_logged_once(runs, name="tune", trials=18):
@@ -170,7 +178,30 @@ def test_nothing_is_lost_to_ctrl_c_a_killed_driver_or_a_killed_worker(start, exp
     )
 
 
-def test_a_dask_cluster_gives_the_same_trials_though_a_worker_dies(start, expected, tmp_path):
+@pytest.mark.parametrize("more", ["pruner: hyperband", "objectives: [rmse, n_leaves]"])
+def test_a_killed_sweep_resumes_with_each_trial_in_mlflow_once(more, start, tmp_path):
+    wider = CONFIG.replace(
+        "space: {", "space: {max_depth: [1, 2, 3, 4], learning_rate: [0.1, 0.5], "
+    )
+    (tmp_path / "tune.yaml").write_text(f"{wider}sampler: qmc\n{more}\n")
+    whole = gbbench.sweep("tune.yaml", out=None, workers=1, track=False, progress=False).trials
+    (tmp_path / "hold").touch()
+    driver = start(*SWEEP, "--workers", 1)
+    held_worker(tmp_path)
+    until(lambda: count_runs(tmp_path) > 2)
+    children = driver.children(recursive=True)
+    driver.kill()
+    until(lambda: not any(map(is_alive, children)))
+    (tmp_path / "hold").unlink()
+    assert start(*SWEEP, "--workers", 2).wait(PATIENCE) == 0
+    assert_same_trials(pl.read_csv("results/sweeps/tune/trials.csv"), whole)
+    assert ("PRUNED" in whole["state"]) == ("pruner" in more)
+    assert_logged_once(logged_runs(tmp_path)[1])
+
+
+def test_a_dask_cluster_gives_the_same_trials_though_a_worker_dies(
+    start, expected, tmp_path, monkeypatch
+):
     pytest.importorskip("distributed")
     address, remote = f"tcp://127.0.0.1:{(port := free_port())}", tmp_path / "remote"
     remote.mkdir()
@@ -189,6 +220,18 @@ def test_a_dask_cluster_gives_the_same_trials_though_a_worker_dies(start, expect
     assert driver.wait(PATIENCE) == 0
     assert_same_trials(pl.read_csv("out.csv"), expected)
 
+    # A worker gets the file that a plug-in imports, which is gone, and later its edited text.
+    (tmp_path / "gated.py").write_text(WITH_A_NEIGHBOUR)
+    study = {"plugins": ["gated.py"], "trials": 8, "pruner": "hyperband", "out": None}
+    study |= {"track": False, "progress": False, "config": "tune.yaml"}
+    for power in ("2", "4.0"):
+        (tmp_path / "gated_power.py").write_text(f"POWER = {power}")
+        here = gbbench.sweep(**study, workers=1).trials
+        with monkeypatch.context() as patch:
+            patch.setattr("gbbench.studies.tuning.settings.load_plugin", lambda _: None)
+            (tmp_path / "gated_power.py").unlink()
+            assert_same_trials(gbbench.sweep(**study, scheduler=address).trials, here)
+
 
 def test_runs_arrive_after_the_tracking_server_is_stopped_and_restarted(start, tmp_path):
     port = free_port()
@@ -197,16 +240,12 @@ def test_runs_arrive_after_the_tracking_server_is_stopped_and_restarted(start, t
         server = start(*GBBENCH, "ui", "--port", port, stdout=subprocess.PIPE)
         return server, "".join(takewhile(lambda line: "Ctrl-C" not in line, server.stdout))
 
-    def count():
-        with suppress(AttributeError):
-            return len(logged_runs(tmp_path)[1])
-
     server, _ = serve()
     (tmp_path / "hold").touch()
     environment = {**os.environ, "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}"}
     driver = start(*SWEEP, "--workers", 1, env=environment, stderr=subprocess.PIPE)
     held_worker(tmp_path)
-    until(lambda: count() == 7)
+    until(lambda: count_runs(tmp_path) == 7)
     family = server.children(recursive=True)
     server.send_signal(signal.SIGINT)
     until(lambda: not any(map(is_alive, [server, *family])))
@@ -215,9 +254,9 @@ def test_runs_arrive_after_the_tracking_server_is_stopped_and_restarted(start, t
         marker.unlink()  # six more trials, with the server down
     assert any("the work goes on" in line for line in driver.stderr)
     until(lambda: len(list(tmp_path.glob("seen-*"))) == 6)
-    assert count() == 7
+    assert count_runs(tmp_path) == 7
     _, links = serve()
-    until(lambda: count() >= 12)
+    until(lambda: count_runs(tmp_path) >= 12)
     (tmp_path / "hold").unlink()
     driver.communicate(timeout=PATIENCE)
     assert driver.returncode == 0
