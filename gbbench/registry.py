@@ -61,12 +61,16 @@ class Component:
 
     def defines(self, method: str) -> bool:
         """Whether it has its own version of one of its base class's optional methods."""
-        base = next(each for each in type(self).__mro__ if each.__bases__ == (Component,))
-        return getattr(type(self), method) is not getattr(base, method)
+        return getattr(type(self), method) is not getattr(_base_of(self.__class__.__mro__), method)
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{key}={value!r}" for key, value in self.parameters.items())
         return f"{type(self).__name__}({settings})"
+
+
+@cache
+def _base_of(ancestors: tuple[type, ...]) -> type:
+    return next(each for each in ancestors if each.__bases__ == (Component,))
 
 
 def parameter_types(component: type) -> dict[str, Any]:
@@ -142,6 +146,7 @@ def register(kind: str, name: str) -> Callable[[Registered], Registered]:
     return add
 
 
+@cache
 def _base(kind: str) -> Any:
     return pkgutil.resolve_name(f"gbbench.{KINDS[kind][0]}")
 

@@ -69,6 +69,7 @@ class Fit:
         self.settings = replace(settings, **plain)  # type: ignore[arg-type]
         self._order, self._independent = order, independent
         self._cancelled, self._formula = np.zeros(1, np.int64), object()
+        self.loss_may_change = False  # a user's code runs between rounds: see `follow_loss`
 
     def gradient_trees(
         self,
@@ -83,7 +84,9 @@ class Fit:
         """
         raw, objective, settings = self.raw, self.objective, self.settings
         gradients = objective.gradients(raw)
-        if index % 2 == 0:  # the rounds between follow the loss alone, so the fit converges
+        if (
+            objective.tilted and index % 2 == 0
+        ):  # the rounds between follow the loss alone, so the fit converges
             objective.tilt(raw, gradients)
 
         sampled = self.sample(index)
@@ -91,13 +94,15 @@ class Fit:
             sampled = rows if sampled is None or not rows[sampled].any() else rows & sampled
 
         key, outputs = self.key(index, "features"), outputs or range(len(raw))
-        grown = self._gradient_trees.grow(gradients, sampled, key, outputs, rows is not None)
+        trees, leaves = self._gradient_trees.grow(
+            gradients, sampled, key, outputs, rows is not None
+        )
 
-        rate, leaves = settings.learning_rate if rate is None else rate, [each for _, each in grown]
-        steps = take_steps(objective, raw, leaves, rate, sampled, float(settings.reg_alpha))
-        for (tree, _), values in zip(grown, steps, strict=True):
-            tree.values = values[:, None]
-        return [tree for tree, _ in grown]
+        rate = settings.learning_rate if rate is None else rate
+        steps = take_steps(objective, raw, leaves, rate, sampled, settings.reg_alpha)
+        for at, tree in enumerate(trees):
+            tree.values = steps[at][:, None]
+        return list(trees)
 
     def decision_tree(
         self, index: int, weight: np.ndarray, y: np.ndarray | None = None
@@ -157,7 +162,8 @@ class Fit:
     @cached_property
     def objective(self) -> Objective:
         made = objective_for(self.model.loss, self.rows, self.n_classes, self._order, self.threads)
-        made.round, self._formula = len(self.model.rounds), made.formula()
+        made.round = len(self.model.rounds)
+        self._formula = made.formula() if self.loss_may_change else None
         return made
 
     def follow_loss(self) -> None:

@@ -47,7 +47,7 @@ class GradientTrees:
         key: int,
         outputs: Sequence[int],
         out_of_fold: bool,
-    ) -> list[tuple[Tree, Leaves]]:
+    ) -> tuple[Sequence[Tree], Sequence[Leaves]]:
         """Each output's splits, and what its leaves need to be given their values."""
         rules, unit = self._rules, not any(totals.off_unit for totals in gradients.totals)
 
@@ -62,4 +62,5 @@ class GradientTrees:
             limits = rule.leaf_lambda, rules.longest[k], rules.trusted[k]
             return tree, Leaves(k, leaf_of_row, len(tree.nodes), order, self._newton, *limits)
 
-        return thread_map(grow, outputs, self._threads)
+        trees, leaves = zip(*thread_map(grow, outputs, self._threads), strict=True)
+        return trees, leaves

@@ -76,7 +76,8 @@ def plan(booster: Booster, given: dict[str, Any], task: Task) -> FitPlan:
 
 def loss_defaults(spec: Any, booster: Booster) -> dict[str, Any]:
     """The defaults that a loss brings, of the parameters that this booster uses."""
-    loss = resolve("loss", spec or Loss)
+    if not spec or not (loss := resolve("loss", spec)).defaults:
+        return {}
     for key in loss.defaults.keys() - (PARAMETER_TYPES.keys() - _OWN - {"loss"}):
         raise unknown(f"default of the loss {loss.label}:", key, booster.defaults.keys() - {"loss"})
     return {

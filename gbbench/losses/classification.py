@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Ge, Gt, Lt
 
-from gbbench.links import sigmoid, softmax
+from gbbench.jit import kernel
 from gbbench.losses.base import Array, Loss
 from gbbench.registry import register
 
@@ -26,11 +26,18 @@ class Logistic(Loss):
         return _softplus((1 - 2 * y) * raw)
 
     def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
-        p = sigmoid(raw)
-        hessian = 1.0 - p
-        hessian *= p
-        p -= y
-        return p, hessian
+        gradient, hessian = np.exp(raw), np.empty(len(raw))
+        _from_odds(np.asarray(y, float).reshape(len(raw)), gradient, hessian)
+        return gradient, hessian
+
+
+@kernel
+def _from_odds(y: Array, odds: Array, hessian: Array) -> None:
+    """The odds become the gradient. This is one pass, where NumPy would make five."""
+    for row in range(len(y)):
+        bounded = 1e300 if odds[row] > 1e300 else odds[row]
+        against = 1.0 / (1.0 + bounded)
+        odds[row], hessian[row] = bounded * against - y[row], bounded * against * against
 
 
 @register("loss", "exponential")
@@ -89,8 +96,19 @@ class Softmax(Loss):
         return np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(y)), y.astype(np.intp)]
 
     def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
-        p = softmax(raw)
-        hessian = 1.0 - p
-        hessian *= p
-        p -= (np.arange(raw.shape[1])[:, None] == y).T
-        return p, hessian
+        scores = np.ascontiguousarray(raw.T, float)
+        gradient, hessian = scores - scores.max(axis=0), np.empty(scores.shape)
+        np.exp(gradient, out=gradient)
+        codes = np.asarray(y, np.intp).reshape(len(raw))
+        _from_shares(codes, gradient, 1.0 / gradient.sum(axis=0), hessian)
+        return gradient.T, hessian.T
+
+
+@kernel
+def _from_shares(y: Array, shares: Array, scale: Array, hessian: Array) -> None:
+    """Classes x rows of shares, which `scale` makes probabilities, become the gradient."""
+    for k in range(len(shares)):
+        slopes, bends = shares[k], hessian[k]
+        for row in range(len(y)):
+            p = slopes[row] * scale[row]
+            slopes[row], bends[row] = p - (y[row] == k), p * (1.0 - p)

@@ -51,7 +51,7 @@ def _rounds(booster: Booster, fit: Fit) -> Iterator[Round | None]:
     for first in range(0, len(indices), size):
         started = perf_counter()
         if size == 1 and not is_slow:
-            made = [make(indices[first])]
+            made = [booster.round(fit, indices[first])]
         else:
             batch = partial(thread_map, make, indices[first : first + size], fit.threads)
             made = interruptibly(batch, fit.cancel) if is_slow else batch()
@@ -73,6 +73,7 @@ def train(
     """
     model, patience = fit.model, fit.settings.early_stopping_rounds
     callbacks = fit.settings.callbacks or ()
+    fit.loss_may_change = bool(callbacks) or not is_built_in(type(booster))
     scorers = scorers_for(fit, "loss" in booster.defaults)
     model.check_margin(fit.rows.margin)
     if not model.rounds:

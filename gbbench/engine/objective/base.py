@@ -13,7 +13,10 @@ from gbbench.engine.objective.evaluation import LossOnRows, chunks, not_finite, 
 from gbbench.engine.objective.passes import add_steps, leaf_sums, store
 from gbbench.errors import InputError
 from gbbench.losses.base import Array
-from gbbench.threads import CHUNK_ROWS, row_parts, thread_map
+from gbbench.threads import CHUNK_ROWS, row_chunks, thread_map
+
+# A leaf of one class has its least loss at infinity. This much takes even odds to 2e-9.
+LARGEST_LOGIT_STEP = 20.0
 
 
 class Totals(NamedTuple):
@@ -47,6 +50,7 @@ class Leaves(NamedTuple):
 
 
 class Objective(ABC):
+    tilted: Sequence[int] = ()  # the outputs that `tilt` changes
     exact_minimisers = False  # `minimisers` needs no check that the loss falls
 
     def __init__(self, target: LossOnRows, curvature: Curvature, order: int) -> None:
@@ -60,6 +64,11 @@ class Objective(ABC):
         # By output: what its derivatives are multiplied by, and its least Hessian.
         self._factor, self._floor = np.ones(self.n_outputs), np.zeros(self.n_outputs)
         self._unit = ~self.newton | (order == 1)
+        # Outputs that move together can add up: a softmax's Hessian is at most twice its diagonal.
+        self.overlap = 2 if self.loss.task == "multiclass" else self.n_outputs
+        self.longest_step = math.inf if self.loss.task == "regression" else LARGEST_LOGIT_STEP
+        self.by_newton: list[bool] = (self.newton & (not self.has_leaf_rule)).tolist()
+        self._updated_at: Array | None = None  # scores whose gradients were taken ahead
         self._chunks = chunks(len(self.rows.y), self.n_outputs)
         self._totals = np.zeros((len(self._chunks), self.n_outputs, len(Totals._fields)))
         # What trees grow on, and the same with the true Hessians, where those are needed too.
@@ -125,7 +134,9 @@ class Objective(ABC):
         return start
 
     def gradients(self, raw: Array) -> Gradients:
-        self._update(raw)
+        if self._updated_at is None or not np.array_equal(raw, self._updated_at):
+            self._update(raw)
+        self._updated_at = None
         sums = (self._totals[0] if len(self._totals) == 1 else self._totals.sum(axis=0)).tolist()
         if not math.isfinite(sum(map(sum, sums))):
             gradient, hessian = self.derivatives(raw, slice(None))
@@ -135,7 +146,10 @@ class Objective(ABC):
         return Gradients(self.pairs, list(map(Totals._make, sums)))
 
     def _update(self, raw: Array) -> None:
-        thread_map(partial(self._fill, raw), range(len(self._chunks)), self.threads)
+        if len(self._chunks) == 1:
+            self._fill(raw, 0)
+        else:
+            thread_map(partial(self._fill, raw), range(len(self._chunks)), self.threads)
 
     def _fill(self, raw: Array, index: int) -> None:
         chunk, totals = self._chunks[index], self._totals[index]
@@ -158,9 +172,13 @@ class Objective(ABC):
         return sum(rest, first)
 
     def add(self, raw: Array, trees: Sequence[Leaves], steps: list[Array], out: Array) -> None:
-        def add(chunk: slice) -> None:
-            for tree, values in zip(trees, steps, strict=True):
-                k = tree.output
-                add_steps(raw[k, chunk], tree.leaf_of_row[chunk], values, out[k, chunk])
+        for at, tree in enumerate(trees):
+            terms = raw[tree.output], tree.leaf_of_row, steps[at], out[tree.output]
+            if self.threads == 1:
+                add_steps(*terms)
+            else:
+                thread_map(partial(_add_part, *terms), row_chunks(raw.shape[1]), self.threads)
 
-        thread_map(add, row_parts(raw.shape[1], self.threads), self.threads)
+
+def _add_part(raw: Array, leaf_of_row: Array, steps: Array, out: Array, rows: slice) -> None:
+    add_steps(raw[rows], leaf_of_row[rows], steps, out[rows])

@@ -39,7 +39,8 @@ def objective_for(
     if queries is not None:
         return QueryObjective(target, queries, order, threads)
     sample = target.condensed()
-    if n_outputs == 1 and loss.in_target_units() and is_pinball(loss, sample.rows.y):
+    may_have_a_kink = n_outputs == 1 and loss.curvature_growth == np.inf
+    if may_have_a_kink and loss.in_target_units() and is_pinball(loss, sample.rows.y):
         return PinballObjective(target, order)
     return SmoothObjective(target, sample, order)
 

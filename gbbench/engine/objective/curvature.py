@@ -40,9 +40,13 @@ def judge_curvature(target: LossOnRows, start: Array) -> Curvature:
     for k in range(len(raw)):
         size, bend = np.abs(gradient[k]), hessian[k]
         pull, typical[k] = weighted_mean(size, weight), weighted_mean(bend, weight)
-        if bend.any():
-            steps[k] = pull / weighted_mean(np.abs(bend), weight)
+        is_even = bend.min() == bend.max()
+        if spread := abs(bend[0]) if is_even else weighted_mean(np.abs(bend), weight):
+            steps[k] = pull / spread
         if not 1e-300 < typical[k] < np.inf:
+            continue
+        if is_even and loss.curvature_growth == 0:  # a parabola
+            describes[k] = True
             continue
         vanishing = weighted_mean(size * (bend <= 1e-9 * typical[k]), weight)
         weak = weighted_mean(size * (bend <= 0.1 * typical[k]), weight)

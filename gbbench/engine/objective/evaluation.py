@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gbbench.data.rows import Rows
 from gbbench.engine.objective.passes import add_steps, sum_terms
@@ -26,9 +25,9 @@ def part(array: Array | None, rows: slice) -> Array | None:
     return None if array is None else array[rows]
 
 
+@np.errstate(all="ignore")
 def values(loss: Loss, y: Array, raw: Array) -> Array:
-    with np.errstate(all="ignore"):
-        result = np.asarray(loss.value(y, as_seen(raw)), dtype=float, order="C")
+    result = np.asarray(loss.value(y, as_seen(raw)), dtype=float, order="C")
     if result.shape != y.shape:
         raise InputError(
             f"The loss {loss.label} must give one value a row, shape {y.shape}, "
@@ -44,19 +43,18 @@ def derivatives(loss: Loss, y: Array, raw: Array, *groups: Array) -> tuple[Array
     pair = loss.gradient_hessian(y, seen, *groups)
     if not isinstance(pair, (tuple, list)) or len(pair) != 2:
         raise InputError(f"The loss {loss.label} must return a pair from gradient_hessian.")
-    return _by_output(loss, "gradient", pair[0], seen), _by_output(loss, "Hessian", pair[1], seen)
-
-
-def _by_output(loss: Loss, what: str, given: ArrayLike, seen: Array) -> Array:
-    array = np.asarray(given, dtype=float)
-    if array.shape != seen.shape:
-        if array.ndim or what == "gradient":
-            raise InputError(
-                f"The loss {loss.label} must give a {what} shaped like raw, {seen.shape}, "
-                f"but gave shape {array.shape}."
-            )
-        array = np.full_like(seen, array)
-    return np.ascontiguousarray(array[None] if array.ndim == 1 else array.T)
+    gradient, hessian = np.asarray(pair[0], float), np.asarray(pair[1], float)
+    if not gradient.shape == hessian.shape == seen.shape:
+        hessian = hessian if hessian.ndim else np.full_like(seen, hessian)
+        for what, array in (("gradient", gradient), ("Hessian", hessian)):
+            if array.shape != seen.shape:
+                raise InputError(
+                    f"The loss {loss.label} must give a {what} shaped like raw, {seen.shape}, "
+                    f"but gave shape {array.shape}."
+                )
+    if len(raw) == 1:
+        return gradient.ravel()[None], hessian.ravel()[None]
+    return np.ascontiguousarray(gradient.T), np.ascontiguousarray(hessian.T)
 
 
 def not_finite(loss: Loss, round_: int, y: Array, raw: Array, **results: Array) -> InputError:
@@ -82,41 +80,44 @@ class LossOnRows(NamedTuple):
     def total(self, raw: Array) -> Array:
         """The weighted sums of (loss, |loss|)."""
 
+        @np.errstate(all="ignore")
         def total(chunk: slice) -> Array:
             terms = values(self.loss, self.rows.y[chunk], raw[:, chunk])
-            with np.errstate(all="ignore"):
-                terms = terms if self.rows.weight is None else terms * self.rows.weight[chunk]
-                return np.array([terms.sum(), np.abs(terms).sum()])
+            terms = terms if self.rows.weight is None else terms * self.rows.weight[chunk]
+            return np.array([terms.sum(), np.abs(terms).sum()])
 
-        runs = chunks(len(self.rows.y), len(raw))
-        return sum(thread_map(total, runs, self.threads), np.zeros(2))
+        first, *rest = thread_map(total, chunks(len(self.rows.y), len(raw)), self.threads)
+        return sum(rest, first)
 
     def constant(self, point: Array, chunk: slice = slice(None)) -> Array:
         """The raw scores that one value an output gives, on top of the margin."""
         if self.rows.margin is not None:
             return point[:, None] + self.rows.margin[:, chunk]
-        return np.repeat(point[:, None], len(self.rows.y[chunk]), axis=1)
+        return point[:, None].repeat(len(self.rows.y[chunk]), 1)
 
     def total_at(self, point: Array) -> float:
-        raw = np.broadcast_to(point[:, None], (self.n_outputs, len(self.rows.y)))
-        return float(self.total(raw if self.rows.margin is None else raw + self.rows.margin)[0])
+        return float(self.total(self.constant(point))[0])
 
     def condensed(self) -> "LossOnRows":
         """An even sample of a regression's rows, or one row for each class, without the margin."""
         y = self.rows.y
         if self.loss.task == "regression":
             step = (len(y) - 1) // SAMPLE_ROWS + 1
-            return self._replace(rows=self.rows.take(slice(None, None, step)), threads=1)
-        n_classes = max(self.n_outputs, 2)
-        weight = np.zeros(n_classes)
-        for chunk in chunks(len(y)):
-            weight += np.bincount(
-                y[chunk].astype(np.intp), part(self.rows.weight, chunk), n_classes
-            )
-        # An absent class is taken as very rare, so that the start value stays finite.
-        weight[weight == 0] = 1e-15 * weight.sum()
-        classes = Rows(None, self.loss.typed_target(np.arange(n_classes)), weight)
+            rows = self.rows.take(slice(None, None, step)) if step > 1 else self.rows
+            return self._replace(rows=rows, threads=1)
+        weight = self.class_weights()
+        classes = Rows(None, self.loss.typed_target(np.arange(len(weight))), weight)
         return self._replace(rows=classes, threads=1)
+
+    def class_weights(self) -> Array:
+        y, weight = self.rows.y, self.rows.weight
+        if self.n_outputs == 1:
+            ones = y.sum() if weight is None else (weight * y).sum()
+            totals = np.array([len(y) - ones if weight is None else (weight * (1 - y)).sum(), ones])
+        else:
+            totals = np.bincount(y, weight, self.n_outputs).astype(float)
+        # An absent class is taken as very rare, so that the start value stays finite.
+        return totals if totals.all() else np.where(totals > 0, totals, 1e-15 * totals.sum())
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,6 @@ from gbbench.engine.objective.safeguard import proven_safe
 from gbbench.errors import InputError
 from gbbench.losses.base import Array, as_seen
 
-# A leaf of one class has its least loss at infinity. This much takes even odds to 2e-9.
-LARGEST_LOGIT_STEP = 20.0
-
 # One tree's steps, each leaf's gradient, and whether the steps are known to lower the loss.
 Proposal = tuple[Array, Array, bool]
 
@@ -35,16 +32,12 @@ def take_steps(
 
     Call it after `objective.gradients(raw)`. Only the sampled rows decide the values.
     """
-    loss, rate, steps, slopes, safe = objective.loss, rate * objective.damping, [], [], True
+    rate, reg_alpha = rate * objective.damping, float(reg_alpha)
+    steps, slopes, safe = [], [], True
     for tree in trees:
-        longest = min(
-            rate * tree.longest, math.inf if loss.task == "regression" else LARGEST_LOGIT_STEP
-        )
-        by_newton = objective.newton[tree.output] and not objective.has_leaf_rule
-        propose = _newton if by_newton else _least_loss
-        step, slope, is_safe = propose(
-            objective, raw, tree, rate, longest, sampled, float(reg_alpha)
-        )
+        longest = min(rate * tree.longest, objective.longest_step)
+        propose = _newton if objective.by_newton[tree.output] else _least_loss
+        step, slope, is_safe = propose(objective, raw, tree, rate, longest, sampled, reg_alpha)
         steps.append(step)
         slopes.append(slope)
         safe = safe and is_safe
@@ -77,9 +70,7 @@ def _newton(
     if not largest < trusted and (far := ~(np.abs(steps) < trusted)).any():
         found = objective.minimisers(raw, tree, sampled, reg_alpha, far)
         steps[far], largest = (rate * found[far]).clip(-longest, longest), math.inf
-    # Outputs that move together can add up: a softmax's Hessian is at most twice its diagonal.
-    overlap = 2 if objective.loss.task == "multiclass" else objective.n_outputs
-    return steps, sums[:, 0], proven_safe(objective.loss, rate * overlap, largest)
+    return steps, sums[:, 0], proven_safe(objective.loss, rate * objective.overlap, largest)
 
 
 def _least_loss(

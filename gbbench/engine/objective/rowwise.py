@@ -18,13 +18,12 @@ class RowwiseObjective(Objective):
     def __init__(self, target: LossOnRows, curvature: Curvature, order: int) -> None:
         super().__init__(target, curvature, order)
         blind = ~self.newton & np.isinf(curvature.length) & (self.loss.task == "regression")
-        self._tilted = np.flatnonzero(blind & (order == 2)).tolist()
-        self._looked_ahead = False
+        self.tilted = np.flatnonzero(blind & (order == 2)).tolist()
 
     def tilt(self, raw: Array, gradients: Gradients) -> None:
         """A slope that is the same at any distance gives no split among rows that all lie on one
         side, as nearly all do at the start of a fit to a high quantile."""
-        for k in self._tilted:
+        for k in self.tilted:
             size = tilt(self.rows.y, raw[k], gradients.pairs[k])
             gradients.totals[k] = gradients.totals[k]._replace(gradient=size)
 
@@ -43,11 +42,6 @@ class RowwiseObjective(Objective):
     def _ahead(self) -> Array:
         return np.empty((self.n_outputs, len(self.rows.y)))
 
-    def _update(self, raw: Array) -> None:
-        if not (self._looked_ahead and np.array_equal(raw, self._ahead)):
-            super()._update(raw)
-        self._looked_ahead = False
-
     def restrain(
         self,
         raw: Array,
@@ -63,8 +57,8 @@ class RowwiseObjective(Objective):
         if len(trees) < len(raw):
             self._ahead[:] = raw
         self.add(raw, trees, steps, self._ahead)
-        super()._update(self._ahead)
-        self._looked_ahead, convex, all_falling = True, self.curvature.convex, 0.0
+        self._update(self._ahead)
+        self._updated_at, convex, all_falling = self._ahead, self.curvature.convex, 0.0
         for k, tree in enumerate(trees):
             with np.errstate(all="ignore"):
                 at_end = self.leaf_sums(tree, sampled)[:, 0] * steps[k]

@@ -8,16 +8,15 @@ from gbbench.engine.objective.evaluation import LeafLosses, LossOnRows, derivati
 from gbbench.engine.objective.line_search import minimise_leaves
 from gbbench.engine.objective.passes import sum_terms
 from gbbench.engine.objective.rowwise import RowwiseObjective
-from gbbench.engine.objective.start import best_constant, best_guess, refuse_uphill_gradient
+from gbbench.engine.objective.start import best_start
 from gbbench.losses.base import Array
+from gbbench.registry import is_built_in
 
 
 class SmoothObjective(RowwiseObjective):
     def __init__(self, target: LossOnRows, sample: LossOnRows, order: int) -> None:
-        guess, is_regression = best_guess(sample), target.loss.task == "regression"
-        if target.loss.defines("gradient_hessian"):
-            refuse_uphill_gradient(sample, guess)
-        start = best_constant(sample, guess)
+        loss, is_regression = target.loss, target.loss.task == "regression"
+        start = best_start(sample, loss.defines("gradient_hessian") and not is_built_in(type(loss)))
         super().__init__(target, judge_curvature(sample, start), order)
         same_rows = len(sample.rows.y) == len(self.rows.y)
         self._start = start if (same_rows if is_regression else self.rows.margin is None) else None
@@ -34,7 +33,7 @@ class SmoothObjective(RowwiseObjective):
     def best_start(self) -> Array:
         if self._start is not None:
             return self._start.copy()
-        return best_constant(self.target, best_guess(self.target))
+        return best_start(self.target)
 
     def minimisers(
         self,

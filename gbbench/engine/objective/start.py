@@ -3,6 +3,8 @@
 It depends on the loss and the rows alone, so a resumed fit decides as the first did.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gbbench.derivatives.differences import typical_size
@@ -22,19 +24,37 @@ from gbbench.metrics.base import weighted_mean
 _FAR = 5.0  # on the scale of a logarithm or of log odds
 
 
-def best_guess(target: LossOnRows) -> Array:
-    """The best of the start values that common losses have."""
+def best_start(target: LossOnRows, check_sign: bool = False) -> Array:
+    guesses = _guesses(target)
+    first = next(guesses)
+    # A Hessian that changes by bounded factors never changes sign, so this minimum is the only one.
+    if target.loss.curvature_growth < np.inf and not check_sign and _is_least(target, first):
+        return first
+    guess = _best_of(target, [first, *guesses])
+    if check_sign:
+        refuse_uphill_gradient(target, guess)
+    return best_constant(target, guess)
+
+
+def _guesses(target: LossOnRows) -> Iterator[Array]:
+    """The start values that common losses have."""
+    rows, zeros = target.rows, np.zeros(target.n_outputs)
+    shift = zeros if rows.margin is None else rows.margin.mean(axis=1)
+    if rows.margin is not None:
+        yield zeros
     if target.loss.task == "regression":
-        mean = weighted_mean(target.rows.y, target.rows.weight)
-        some = np.sort(target.rows.y[:: len(target.rows.y) // 1024 + 1])
-        scores = [mean, some[len(some) // 2], 0.0, *([np.log(mean)] if mean > 0 else [])]
-        guesses = [np.eye(1, target.n_outputs)[0] * score for score in scores]
+        mean, first = weighted_mean(rows.y, rows.weight), np.eye(1, target.n_outputs)[0]
+        yield first * mean - shift
+        some = np.sort(rows.y[:: len(rows.y) // 1024 + 1])
+        for score in [some[len(some) // 2], 0.0, *([np.log(mean)] if mean > 0 else [])]:
+            yield first * score - shift
     else:
-        logs = np.log(np.asarray(target.condensed().rows.weight))
-        odds = np.diff(logs) if target.n_outputs == 1 else logs - logs.mean()
-        guesses = [odds, odds / 2, np.zeros(target.n_outputs)]
-    if target.rows.margin is not None:
-        guesses = [np.zeros(target.n_outputs), *(guesses - target.rows.margin.mean(axis=1))]
+        logs = np.log(target.class_weights())
+        odds = logs[1:] - logs[0] if target.n_outputs == 1 else logs - logs.mean()
+        yield from (odds - shift, odds / 2 - shift, zeros - shift)
+
+
+def _best_of(target: LossOnRows, guesses: list[Array]) -> Array:
     totals = np.array([target.total_at(guess) for guess in guesses])
     if not np.isfinite(totals).any():
         raw = target.constant(guesses[0])
@@ -44,12 +64,21 @@ def best_guess(target: LossOnRows) -> Array:
     return guesses[int(np.argmin(np.where(np.isfinite(totals), totals, np.inf)))]
 
 
+def _is_least(target: LossOnRows, point: Array) -> bool:
+    slope, bend, size = _sums(target, point)
+    return bool(((np.abs(slope) <= 1e-12 * size) & (bend > 0) & (size < np.inf)).all())
+
+
 @np.errstate(all="ignore")
 def best_constant(target: LossOnRows, guess: Array) -> Array:
     """The raw scores with the least weighted loss, found one output at a time."""
     point = guess.copy()
     for _ in range(3 if target.n_outputs == 1 else 100):
         slope, bend, size = _sums(target, point)
+        if not np.isfinite(slope).all():
+            raw = target.constant(point)
+            gradient = derivatives(target.loss, target.rows.y, raw)[0]
+            raise not_finite(target.loss, 0, target.rows.y, raw, gradient=gradient)
         if ((np.abs(slope) <= 1e-12 * size) & (bend > 0)).all():
             break
         before, one_leaf = point.copy(), np.zeros(len(target.rows.y), np.uint16)
@@ -93,14 +122,13 @@ def _leave_the_plateau(target: LossOnRows, point: Array, k: int, guess: float) -
                 return
 
 
+@np.errstate(all="ignore")
 def _sums(target: LossOnRows, point: Array) -> tuple[Array, Array, Array]:
     """Each output's weighted sums of the gradient, the Hessian and the gradient's size."""
     slope, bend, size = np.zeros((3, target.n_outputs))
     for rows in chunks(len(target.rows.y), target.n_outputs):
         raw = target.constant(point, rows)
         gradient, hessian = derivatives(target.loss, target.rows.y[rows], raw)
-        if not np.isfinite(gradient).all():
-            raise not_finite(target.loss, 0, target.rows.y[rows], raw, gradient=gradient)
         if target.rows.weight is not None:
             gradient, hessian = (
                 gradient * target.rows.weight[rows],
