@@ -121,7 +121,7 @@ def _validator(annotation: Any) -> Any:
 
 
 def register(kind: str, name: str) -> Callable[[Registered], Registered]:
-    """Decorate a class, or for a splitter a function that proposes cuts.
+    """Decorate a class, a function that is a metric, or one that proposes a splitter's cuts.
 
     Registering a name again replaces it, as a notebook cell that is run twice needs.
     """
@@ -189,6 +189,8 @@ def resolve(kind: str, spec: Any) -> Any:
     if isinstance(spec, Component) or inspect.isclass(spec):
         _check_kind(kind, spec if inspect.isclass(spec) else type(spec))
         return spec() if inspect.isclass(spec) else spec
+    if callable(spec) and hasattr(_base(kind), "from_function"):
+        return _base(kind).from_function(spec)()
     raise InputError(f"A {kind} is a name, a mapping with a 'name' or an instance, not {spec!r}.")
 
 

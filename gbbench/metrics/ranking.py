@@ -39,7 +39,12 @@ class RankingMetric(Metric):
     tasks = ("ranking",)
 
     def __call__(
-        self, y: Array, prediction: Array, weight: Array | None = None, groups: Array | None = None
+        self,
+        y: Array,
+        prediction: Array,
+        weight: Array | None = None,
+        groups: Array | None = None,
+        **_: Array,
     ) -> float:
         if groups is None:
             raise InputError(f"The metric {self.label} needs query ids (qid).")

@@ -48,6 +48,14 @@ def test_classification_metrics_match_scikit_learn(classes, weight):
         "auc": oracle.roc_auc_score(y, given, sample_weight=weight, multi_class="ovr"),
         "accuracy": accuracy,
         "error": 1 - accuracy,
+        "brier": oracle.brier_score_loss(y, proba, sample_weight=weight),
+        "average_precision": oracle.average_precision_score(y, given, sample_weight=weight),
+        "balanced_accuracy": oracle.balanced_accuracy_score(
+            y, proba.argmax(axis=1), sample_weight=weight
+        ),
+        "f1": oracle.f1_score(
+            y, proba.argmax(1), sample_weight=weight, average="macro" if classes > 2 else "binary"
+        ),
     }
     found = {name: resolve("metric", name)(y, given, weight) for name in expected}
     assert found == pytest.approx(expected)
@@ -94,3 +102,41 @@ def test_map_at_k_and_a_query_with_nothing_relevant():
 def test_unscorable_input_names_its_cause(name, y, groups, cause):
     with pytest.raises(InputError, match=cause):
         resolve("metric", name)(np.array(y), np.array([0.2, 0.7]), None, groups)
+
+
+@weights
+@pytest.mark.parametrize("shape", [(N,), (N, 3)])
+def test_one_target_or_several_match_scikit_learn(shape, weight):
+    y, said = np.random.default_rng(2).uniform(0.1, 5, (2, *shape))
+    expected = {
+        "rmse": oracle.root_mean_squared_error,
+        "mae": oracle.mean_absolute_error,
+        "r2": oracle.r2_score,
+        "mape": oracle.mean_absolute_percentage_error,
+        "rmsle": oracle.root_mean_squared_log_error,
+    }
+    for name, reference in expected.items():
+        found = resolve("metric", name)(y, said, weight)
+        assert found == pytest.approx(reference(y, said, sample_weight=weight)), name
+
+
+@weights
+def test_several_labels_match_scikit_learn(weight):
+    y, said = np.random.default_rng(3).uniform(0.05, 0.95, (2, N, 3)).round(1)
+    y, options = y.round(), {"sample_weight": weight}
+    expected = {
+        "error": oracle.hamming_loss(y, said > 0.5, **options),
+        "f1": oracle.f1_score(y, said > 0.5, average="macro", **options),
+        "auc": oracle.roc_auc_score(y, said, **options),
+        "average_precision": oracle.average_precision_score(y, said, **options),
+        "brier": oracle.mean_squared_error(y, said, **options),
+        "log_loss": np.mean([oracle.log_loss(y[:, k], said[:, k], **options) for k in range(3)]),
+    }
+    for name, value in expected.items():
+        assert resolve("metric", name)(y, said, weight) == pytest.approx(value), name
+
+
+@pytest.mark.parametrize(("name", "cause"), [("mape", "holds 0"), ("rmsle", "holds -1")])
+def test_targets_outside_a_metrics_domain(name, cause):
+    with pytest.raises(InputError, match=cause):
+        resolve("metric", name)(GRADES - 1, GRADES)
