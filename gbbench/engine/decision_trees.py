@@ -36,7 +36,7 @@ class DecisionTrees:
             scale = np.abs(pairs[:, 0]).sum(), weight.sum()
         penalties, room = (float(setup.settings.reg_lambda), 0.0, 0.0), np.empty(n_rows, np.uint32)
         rows = None if sampled.all() else sampled
-        target = TreeTarget(pairs, penalties, scale, False, labels, rows, room)
+        target = TreeTarget(pairs, penalties, scale, 0, labels, rows, room)
         tree, leaves = self._growers[width].grow(target, key)
 
         leaves, size = leaves.astype(np.intp), len(tree.nodes)

@@ -49,16 +49,14 @@ class GradientTrees:
         out_of_fold: bool,
     ) -> tuple[Sequence[Tree], Sequence[Leaves]]:
         """Each output's splits, and what its leaves need to be given their values."""
-        rules, unit = self._rules, not any(totals.off_unit for totals in gradients.totals)
+        rules = self._rules
 
         def grow(k: int) -> tuple[Tree, Leaves]:
             (setup, growers), totals = self._growers[k], gradients.totals[k]
             rule, scale = rules(k, totals, out_of_fold), totals[:2] if self._fixed_point else None
-            target = TreeTarget(
-                self._pairs[k], rule[:3], scale, unit, None, sampled, self._rooms[k]
-            )
+            target = TreeTarget(self._pairs[k], rule[:3], scale, k, None, sampled, self._rooms[k])
             tree, leaf_of_row = growers.grow(target, key + k)
-            tree.output, order = k, setup.constraints.ordering(tree)
+            order = setup.constraints.ordering(tree)
             limits = rule.leaf_lambda, rules.longest[k], rules.trusted[k]
             return tree, Leaves(k, leaf_of_row, len(tree.nodes), order, self._newton, *limits)
 

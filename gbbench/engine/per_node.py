@@ -7,10 +7,11 @@ import numpy as np
 
 from gbbench.data.encoding.matrix import Matrix, Stream
 from gbbench.engine.growing.best_cut import best_cut
+from gbbench.engine.growing.best_split import offer
 from gbbench.engine.growing.split_finder import SplitFinder, Task, TrainingTable
 from gbbench.engine.growing.state import COUNT, GRADIENT, WEIGHT, GrowerState
 from gbbench.jit import kernel, resolved
-from gbbench.jit.references import by_reference
+from gbbench.jit.references import pinned
 from gbbench.trees.blocks import Columns, by_column
 from gbbench.trees.routing import goes_right
 
@@ -19,7 +20,7 @@ Thresholds = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator],
 
 @kernel
 def _best_cut(state: GrowerState, index: int, f: int, m: int) -> None:
-    state.scratch.net_gains[f] = best_cut(by_reference(state), state.tree.nodes[index], f, m, 0)
+    offer(state, f, best_cut(state, state.tree.nodes[index], f, m, 0))
 
 
 class PlainTable(TrainingTable):
@@ -42,7 +43,7 @@ class PlainFinder:
     n_slots = 4  # it keeps no histograms, and the grower needs no more
 
     def __init__(self, table: PlainTable, state: GrowerState) -> None:
-        self._table, self._best_cut = table, resolved(_best_cut, state, 0, 0, 0)
+        self._table, self._best_cut = table, resolved(_best_cut, pinned(state), 0, 0, 0)
         self._cuts: dict[int, np.ndarray] = {}
 
     def start_tree(self, state: GrowerState) -> None:
@@ -58,6 +59,7 @@ class PlainFinder:
         outputs = np.asarray(tree.outputs)[rows] if len(tree.outputs) else 0
         counts = np.asarray(state.rules.copies)[rows] if len(state.rules.copies) else 1.0
         rng, cursors = np.random.default_rng(node.seed), scratch.cursors[0]
+        fixed = pinned(state)
         for f in map(int, scratch.chosen[cursors.first_chosen : cursors.last_chosen]):
             x = self._table.column(f)[rows].astype(np.float64)
             known, keys = ~np.isnan(x), np.zeros(len(x), np.int64)
@@ -72,7 +74,7 @@ class PlainFinder:
                 np.add.at(sums.ravel(), row * m + groups[:-1], values)
             np.asarray(scratch.sums)[0, :, :m] = sums.cumsum(axis=1)
             np.asarray(scratch.keys)[0, :m] = present
-            self._best_cut(state, int(index), f, m)
+            self._best_cut(fixed, int(index), f, m)
 
     def set_threshold(self, state: GrowerState, index: int) -> None:
         node = state.tree.nodes[index]

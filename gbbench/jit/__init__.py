@@ -18,7 +18,7 @@ JIT_IS_OFF = bool(numba.config.DISABLE_JIT)
 # Kernels work in arrays that Python hands them. Without Numba's runtime (_nrt) they cannot
 # allocate, but they count no references, which makes them faster to compile and to run.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_entry_points: dict[tuple[Function, bytes], Function] = {}
+_entry_points: dict[tuple[object, ...], Function] = {}
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -47,7 +47,8 @@ def resolved(compiled: Callable[P, R], /, *arguments: P.args, **_: P.kwargs) -> 
     """
     if JIT_IS_OFF:
         return compiled
-    key = compiled, compute_fingerprint(cast(tuple, arguments))
+    given = cast(list[tuple], arguments)  # a pinned tuple knows its kind
+    key = compiled, *(getattr(each, "kind", None) or compute_fingerprint(each) for each in given)
     if key not in _entry_points:
         _entry_points[key] = cast(Dispatcher, compiled).compile(tuple(map(numba.typeof, arguments)))
     return cast("Callable[P, R]", _entry_points[key])

@@ -102,7 +102,7 @@ def _hash(*parts: object) -> str:
 
 
 def _named_tuples(kinds: Iterable[Type]) -> Iterator[type]:
-    for kind in kinds:
+    for kind in (getattr(each, "target", each) for each in kinds):  # a reference has a target
         if isinstance(kind, numba.types.BaseNamedTuple):
             yield kind.instance_class
         if isinstance(kind, numba.types.BaseTuple):

@@ -91,6 +91,11 @@ def trailing_zeros(word: int) -> int:
     return (int(word) & -int(word)).bit_length() - 1
 
 
+@native(types.int64, lambda call: call.builder.ctpop(call.arguments[0]))
+def count_ones(word: int) -> int:
+    return int(word).bit_count()
+
+
 @native(types.int64, lambda call: INT64(getattr(call.signature.args[0], "maxval", 0)))
 def largest_integer(like: float) -> int:
     """The largest value of an integer's type, or 0 for a real number. It is a constant."""

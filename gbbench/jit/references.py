@@ -1,18 +1,32 @@
 """Named tuples that kernels pass on as one pointer. Numba would copy them whole at every call."""
 
+from collections.abc import Callable
+from typing import cast
 from zlib import crc32
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import typeof, types
+from numba._dispatcher import compute_fingerprint
 from numba.core.base import BaseContext
 from numba.core.cgutils import alloca_once_value, gep_inbounds
 from numba.core.datamodel import DataModelManager
+from numba.core.pythonapi import _UnboxContext
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import lower_getattr_generic, models, register_model
+from numba.extending import (
+    NativeValue,
+    lower_getattr_generic,
+    models,
+    register_model,
+    typeof_impl,
+    unbox,
+)
 
-from gbbench.jit.arrays import T
-from gbbench.jit.intrinsics import native
-from gbbench.jit.linking import template_for
+from gbbench.jit import JIT_IS_OFF, kernel, resolved
+from gbbench.jit.arrays import Array, T
+from gbbench.jit.intrinsics import INT64, address, native
+from gbbench.jit.linking import CallSite, template_for
 
 
 class _Reference(types.Type):
@@ -57,3 +71,63 @@ def _emit_field(
 def by_reference(fields: T) -> T:
     """The same tuple, and those inside it, as pointers, on which a kernel can also call methods."""
     return fields
+
+
+class _Pinned(int):
+    """The address of a named tuple in the form that kernels read."""
+
+    kind: _Reference
+    owners: object  # of the memory there, and of the arrays that it points to
+
+
+@typeof_impl.register(_Pinned)
+def _type_of(value: _Pinned, context: object) -> _Reference:
+    return value.kind
+
+
+@unbox(_Reference)
+def _unbox(kind: _Reference, value: ir.Value, call: _UnboxContext) -> NativeValue:
+    pointer = call.pyapi.long_as_voidptr(value)
+    return NativeValue(call.builder.bitcast(pointer, call.context.get_value_type(kind)))
+
+
+def _emit_write(call: CallSite) -> ir.Value:
+    builder, fields, target = call.builder, call.arguments[2], address(call)
+    builder.store(fields, builder.bitcast(target, fields.type.as_pointer()))
+    return builder.ptrtoint(target, INT64)
+
+
+@native(types.int64, _emit_write)
+def _write(memory: Array[int], at: int, fields: object) -> int:
+    raise NotImplementedError  # with the JIT off, nothing is pinned
+
+
+@kernel
+def _pin(memory: Array[int], fields: object) -> int:
+    return _write(memory, 0, fields)
+
+
+def pinned(fields: T) -> T:
+    """A named tuple that Python hands to kernels again and again, by reference and at no cost.
+
+    Only kernels can read the result. Passed as it is, each of its arrays would be unpacked anew.
+    """
+    if JIT_IS_OFF:
+        return fields
+    if (key := compute_fingerprint(cast(tuple, fields))) not in _pinners:
+        kind = typeof(fields)
+        size = cpu_target.target_context.get_abi_sizeof(
+            cpu_target.target_context.get_value_type(kind)
+        )
+        _pinners[key] = (
+            _Reference(kind),
+            size // 8 + 1,
+            resolved(_pin, np.empty(1, np.int64), fields),
+        )
+    reference, words, pin = _pinners[key]
+    result = _Pinned(pin(memory := np.empty(words, np.int64), fields))
+    result.kind, result.owners = reference, (memory, fields)
+    return cast(T, result)
+
+
+_pinners: dict[bytes, tuple[_Reference, int, Callable[[np.ndarray, object], int]]] = {}

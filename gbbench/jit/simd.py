@@ -14,12 +14,14 @@ from numba import types
 from numba.core.datamodel import DataModelManager
 from numba.extending import models, register_model, type_callable
 
+from gbbench.jit import inlined
 from gbbench.jit.arrays import Pointer
-from gbbench.jit.intrinsics import INT32, INT64, address, native
+from gbbench.jit.intrinsics import INT32, INT64, address, native, trailing_zeros
 from gbbench.jit.linking import CallSite, Function, lower
 
 WIDTH = 16
 N = TypeVar("N", int, float)
+_INTEGERS = ir.VectorType(INT32, WIDTH)
 
 
 class Mask:
@@ -59,7 +61,7 @@ def _first_vector(*kinds: types.Type) -> types.Type:
 
 
 def _pick(builder: ir.IRBuilder, vector: ir.Value, lanes: list[int]) -> ir.Value:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(INT32, WIDTH), lanes))
+    return builder.shuffle_vector(vector, vector, _INTEGERS(lanes))
 
 
 def _argument(call: CallSite, place: int, wanted: types.Type) -> ir.Value:
@@ -157,24 +159,63 @@ def lane(vector: Vector[N], index: int) -> N:
     return np.asarray(vector)[index]
 
 
-def _emit_all_zero(call: CallSite) -> ir.Value:
-    builder, (vector,) = call.builder, call.arguments
-    mask = builder.bitcast(builder.icmp_signed("!=", vector, vector.type(None)), ir.IntType(WIDTH))
-    return builder.icmp_signed("==", mask, mask.type(0))
+def _emit_store(call: CallSite) -> None:
+    vector = call.arguments[2]
+    call.builder.store(vector, call.builder.bitcast(address(call), vector.type.as_pointer()), 4)
 
 
-@native(types.boolean, _emit_all_zero)
-def all_zero(vector: Vector[int]) -> bool:
-    return not np.asarray(vector).any()
+@native(types.none, _emit_store)
+def store(array: Pointer[N], start: int, vector: Vector[N]) -> None:
+    np.put(np.asarray(array), start + np.arange(WIDTH), np.asarray(vector))
 
 
-def _emit_count_leading(call: CallSite) -> ir.Value:
-    builder = call.builder
-    mask = builder.zext(builder.bitcast(call.arguments[0], ir.IntType(WIDTH)), INT64)
-    return builder.cttz(builder.not_(mask), ir.IntType(1)(1))
+def _emit_running_sum(call: CallSite) -> ir.Value:
+    builder, (sums,) = call.builder, call.arguments
+    for shift in 1, 2, 4, 8:
+        lanes = [k - shift if k >= shift else WIDTH for k in range(WIDTH)]
+        sums = builder.add(sums, builder.shuffle_vector(sums, sums.type(None), _INTEGERS(lanes)))
+    return sums
 
 
-@native(types.int64, _emit_count_leading)
+@native(lambda vector: vector, _emit_running_sum)
+def running_sum(vector: Vector[int]) -> Vector[int]:
+    return cast("Vector[int]", np.asarray(vector).cumsum())
+
+
+def _emit_largest(call: CallSite) -> ir.Value:
+    builder, (top,) = call.builder, call.arguments
+    for shift in 8, 4, 2, 1:
+        other = _pick(builder, top, [k ^ shift for k in range(WIDTH)])
+        top = builder.select(builder.fcmp_ordered(">", other, top), other, top)
+    return builder.extract_element(top, INT32(0))
+
+
+@native(lambda vector: vector.dtype, _emit_largest)
+def largest(vector: Vector[float]) -> float:
+    return np.asarray(vector).max()
+
+
+def _emit_first_lanes(call: CallSite) -> ir.Value:
+    count = _argument(call, 0, _VectorType(types.int32))
+    return call.builder.icmp_signed(">", count, _INTEGERS(list(range(WIDTH))))
+
+
+@native(_VectorType(types.boolean), _emit_first_lanes)
+def first_lanes(count: int) -> Mask:
+    return cast(Mask, np.arange(WIDTH) < count)
+
+
+def _emit_as_bits(call: CallSite) -> ir.Value:
+    return call.builder.zext(call.builder.bitcast(call.arguments[0], ir.IntType(WIDTH)), INT64)
+
+
+@native(types.int64, _emit_as_bits)
+def as_bits(tests: Mask) -> int:
+    """A bit for each lane that is true, the first lowest."""
+    return int(np.asarray(tests) @ (1 << np.arange(WIDTH)))
+
+
+@inlined
 def count_leading(tests: Mask) -> int:
     """How many lanes are true before the first that is false."""
-    return int(np.asarray(tests).cumprod().sum())
+    return trailing_zeros(~as_bits(tests))

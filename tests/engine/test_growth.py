@@ -96,9 +96,9 @@ def test_hist_agrees_with_exact_at_any_width(n_features, sampling):
     assert_allclose(hist.predict_raw(X), exact.predict_raw(X), atol=1e-9)
 
 
-@pytest.mark.parametrize("most_keys", [4097, 256])  # in histograms, and summed directly
-def test_more_bins_than_a_byte_holds(table, most_keys, monkeypatch):
-    monkeypatch.setattr(binned_table, "_MOST_KEYS_A_LANE", most_keys)
+@pytest.mark.parametrize("most_cells", [1 << 21, 0])  # in histograms, and summed directly
+def test_more_bins_than_a_byte_holds(table, most_cells, monkeypatch):
+    monkeypatch.setattr(binned_table, "_MOST_WIDE_CELLS", most_cells)
     X, y = table[0] + np.random.default_rng(0).normal(size=table[0].shape).round(2), table[1]
     X[:, 1] = X[:, 1].round()
     wide, exact = (

@@ -98,7 +98,6 @@ def test_newton_leaves_use_the_sampled_rows_and_both_penalties(order):
     expected = WEIGHT[:, None] * np.c_[p - y, p * (1 - p) if order == 2 else np.ones(N)]
     np.testing.assert_allclose(gradients.pairs[0], expected)
     np.testing.assert_allclose(gradients.totals[0][:2], np.abs(expected).sum(axis=0))
-    assert gradients.totals[0].off_unit
 
     (steps,) = take_steps(objective, raw, [Leaves(0, LEAF, 7, reg_lambda=2.0)], 0.3, sampled, 90.0)
     G, H = (np.bincount(LEAF, WEIGHT * sampled * term) for term in (p - y, p * (1 - p)))
@@ -234,7 +233,6 @@ def test_scores_changed_between_rounds_are_noticed():
     raw[0, -1] += 1
     gradients = objective.gradients(raw)
     np.testing.assert_allclose(gradients.pairs[0, :, 0], raw[0] - SIGNAL)
-    assert not gradients.totals[0].off_unit
 
 
 @pytest.mark.parametrize(

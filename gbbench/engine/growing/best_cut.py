@@ -1,33 +1,26 @@
 """The best cut of one feature, given running totals over its `m` groups of equal key.
 
 Group 0 holds the missing values, and may be empty. Every split finder ends up here, except where
-the histogram scan can do sixteen features at once.
+a fixed-point histogram is scanned.
 """
 
 from gbbench.criteria.base import ENTROPY, PLUG_IN
+from gbbench.engine.growing.categories import SMALL_ROWS, net_gain, order_levels
 from gbbench.engine.growing.gain import as_parent, information, split_gain
 from gbbench.engine.growing.state import (
     COUNT,
     GRADIENT,
-    ROOT,
     WEIGHT,
     Candidate,
     GrowerState,
     GrowingNode,
-    Scratch,
 )
 from gbbench.jit import inlined, routine
 from gbbench.jit.arrays import int64
 from gbbench.jit.intrinsics import bits, call_back, flat, from_bits
 from gbbench.jit.simd import where
-from gbbench.trees.sorting import PLACE, SPARE_WORDS, sort, sortable
 
 _TIE = 1 - 1e-9  # gains this close are equal, and the first wins
-# Categories: see docs/algorithms.md.
-FEW_LEVELS = 8
-RARE_ROWS = 5.0
-SMOOTHING_ROWS = 10.0
-_HALF = 0.500001  # of a row, and a little more, so that rounding never decides
 
 
 @routine
@@ -37,14 +30,11 @@ def best_cut(state: GrowerState, node: GrowingNode, f: int, m: int, worker: int)
     feature, candidate, sums = rules.features[f], scratch.candidates[f], scratch.sums[worker]
     weights, counts = flat(sums[WEIGHT], 0), flat(sums[COUNT], 0)
     gradients, gains = flat(sums[GRADIENT], 0), flat(scratch.gains[worker], 0)
-    candidate.gain, a_row, keys = 0.0, 0.0, flat(scratch.keys[worker], 0)
+    candidate.gain, parameters, keys = 0.0, state.parameters[0], flat(scratch.keys[worker], 0)
     if m + (counts[0] > 0) <= 2:  # all rows are in one group
         return 0.0
     if feature.n_levels:
-        a_row = counts[m - 1] / node.copies  # in the units that this finder counts in
-        # Where the typical level is small, only the smallest are rare.
-        rare = min(RARE_ROWS, max(2.0, 0.5 * state.tree.nodes[ROOT].copies / feature.n_levels))
-        m = _order_levels(scratch, (rare - _HALF) * a_row, weights[m - 1] / node.copies, m, worker)
+        m = order_levels(state, node, f, m, worker)
     has_missing, h, n, best = counts[0] > 0, weights[m - 1], counts[m - 1], 0
     floor, fewest = weight_floor(state, h), (rules.min_rows - 0.5 if rules.min_rows > 1 else -1.0)
     for missing_left in range(1 + has_missing if m + has_missing > 2 else 0):
@@ -65,6 +55,9 @@ def best_cut(state: GrowerState, node: GrowingNode, f: int, m: int, worker: int)
             call_back(rules.callback, worker, int64(m), missing_left)
         else:
             _write_gains(state, node, feature.direction, m, skip, worker)
+        for i in range(first, stop if parameters.light_weight else first):
+            is_light = min(weights[i] - skipped_h, most_h - weights[i]) < parameters.light_weight
+            gains[i] = where(is_light & (gains[i] <= parameters.light_gain), 0.0, gains[i])
         for i in range(first, stop):
             top = max(top, bits(gains[i]))
         if from_bits(top) * _TIE > candidate.gain:
@@ -84,11 +77,10 @@ def best_cut(state: GrowerState, node: GrowingNode, f: int, m: int, worker: int)
     levels, candidate.set_length = flat(scratch.levels, feature.first_level), last - first
     for k in range(first, last):
         levels[k - first] = keys[k] - 1
-    charged, small = m - 3, (RARE_ROWS - _HALF) * a_row
-    for k in range(1, m if m > FEW_LEVELS + 1 else 1):
-        charged += counts[k] - counts[k - 1] < small  # a small level counts twice
-    # Some gain remains, so that the split is still made where no other is on offer.
-    return max(candidate.gain - node.chance_gain * charged, 1e-9 * candidate.gain)
+    n_small = 0
+    for k in range(1, m):
+        n_small += counts[k] - counts[k - 1] < SMALL_ROWS
+    return net_gain(node, candidate.gain, m - 1, n_small)
 
 
 @inlined
@@ -137,38 +129,3 @@ def _write_gains(
                 left_g, left_h = gradients[i] - skipped_g, weights[i] - skipped_h
                 gain = split_gain(parent, left_g, left_h, False, direction)
                 gains[i] = gain + where(first, 0.0, gains[i])
-
-
-@routine
-def _order_levels(scratch: Scratch, rare: float, row_weight: float, m: int, worker: int) -> int:
-    """Rewrite a category's groups in order of smoothed mean gradient. Returns how many remain."""
-    (n_sums, stride), keys = scratch.sums[worker].shape, flat(scratch.keys[worker], 0)
-    running, own = flat(scratch.sums[worker], 0), flat(scratch.level_sums[worker], 0)
-    words = flat(scratch.level_order[worker], 0)
-    lead, order = GRADIENT, flat(words, m + SPARE_WORDS)
-    for row in range(GRADIENT + 1, n_sums):  # of several classes, the commonest sets the order
-        if abs(running[row * stride + m - 1]) > abs(running[lead * stride + m - 1]):
-            lead = row
-    mean, many, n = running[lead * stride + m - 1] / running[m - 1], m > FEW_LEVELS + 1, 0
-    for row in range(n_sums):
-        for i in range(1, m):
-            own[row * m + i] = running[row * stride + i] - running[row * stride + i - 1]
-    for i in range(1, m):
-        weight = own[WEIGHT * m + i]
-        if many and own[COUNT * m + i] < rare:
-            for row in range(n_sums):  # a rare level goes with the missing values
-                running[row * stride] += own[row * m + i]
-            continue
-        smoothed = weight + (SMOOTHING_ROWS if many else 1e-9) * row_weight
-        words[n] = sortable(bits((own[lead * m + i] - mean * weight) / smoothed), i, PLACE)
-        n += 1
-    sort(words, n, order)
-    for row in range(n_sums):
-        at = row * stride
-        for k in range(n):
-            running[at + k + 1] = running[at + k] + own[row * m + (order[k] & PLACE)]
-    for k in range(n):
-        words[k] = keys[order[k] & PLACE]
-    for k in range(n):
-        keys[k + 1] = words[k]
-    return n + 1

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gbbench.engine.growing.rules import Rules, count_of
+from gbbench.engine.growing.rules import Rules
 from gbbench.engine.growing.sampling import draw, keep_interacting, mix, sample_size
 from gbbench.engine.growing.split_finder import SplitFinder
 from gbbench.engine.growing.state import N_SET_WORDS, ROOT, GrowerState, GrowingNode
-from gbbench.jit import inlined
+from gbbench.jit import inlined, routine
 from gbbench.jit.arrays import float64, int64, uint32
 from gbbench.jit.intrinsics import atomic_add, flat
 
@@ -30,9 +30,9 @@ def find_split(finder: SplitFinder, state: GrowerState, index: int) -> bool:
     while winner < 0 and last < n and (rules.cart or last == 0):
         first, last = last, min(n, last + size)
         draw(rules.features, rules.weighted_features, scratch.chosen[:n], first, last, node.seed)
-        cursors.first_chosen, cursors.last_chosen = first, last
+        cursors.first_chosen, cursors.last_chosen, scratch.n_offered[0] = first, last, 0
         finder.find_cuts(state, index)
-        winner = _best_feature(state, node)
+        winner = best_feature(state, node)
     if winner < 0:
         return False
     best = scratch.candidates[winner]
@@ -50,10 +50,11 @@ def find_split(finder: SplitFinder, state: GrowerState, index: int) -> bool:
 @inlined
 def _allowed_features(state: GrowerState, index: int) -> int:
     """Put those that the node's level and path allow at the front of `chosen`, and count them."""
-    rules, tree = state.rules, state.tree
+    rules, tree, cursors = state.rules, state.tree, state.scratch.cursors[0]
     chosen = state.scratch.chosen[: state.parameters[0].n_features]
-    for k in range(len(chosen)):
+    for k in range(0 if cursors.all_chosen else len(chosen)):
         chosen[k] = tree.features[k]
+    cursors.all_chosen = not rules.features_by_node
     n = sample_size(rules.colsample_bylevel, len(chosen))
     seed = mix(state.parameters[0].seed, tree.nodes[index].depth)
     draw(rules.features, rules.weighted_features, chosen, 0, n, seed)
@@ -63,27 +64,33 @@ def _allowed_features(state: GrowerState, index: int) -> int:
 
 
 @inlined
-def _best_feature(state: GrowerState, node: GrowingNode) -> int:
-    """The chosen feature with the highest weighted net gain, or -1 if none gains enough."""
+def offer(state: GrowerState, f: int, net_gain: float) -> None:
+    """Put forward the cut in a feature's candidate. Threads can do so side by side."""
+    if net_gain > 0:
+        state.scratch.candidates[f].net_gain = net_gain
+        state.scratch.offered[atomic_add(state.scratch.n_offered, 0, 1)] = f
+
+
+@routine
+def best_feature(state: GrowerState, node: GrowingNode) -> int:
+    """The offered feature with the highest weighted net gain, or -1 if none gains enough."""
     rules, parameters, scratch = state.rules, state.parameters[0], state.scratch
-    chosen, net_gains = flat(scratch.chosen, 0), flat(scratch.net_gains, 0)
-    first, last = scratch.cursors[0].first_chosen, scratch.cursors[0].last_chosen
+    offered, n = flat(scratch.offered, 0), scratch.n_offered[0]
     gains, floor = flat(scratch.weighted_gains, 0), 0.0 if rules.post_prune else rules.gamma
     top, winner, first_place = 0.0, -1, 1 << 62
-    for k in range(first, last):
-        gains[k] = net_gains[chosen[k]]
-        if gains[k] > 0:
-            candidate = scratch.candidates[chosen[k]]
-            light = min(candidate.left_weight, candidate.right_weight) < parameters.light_weight
-            allowed = candidate.gain > floor and gains[k] > light * parameters.light_gain
-            gains[k] *= rules.features[chosen[k]].gain_weight * allowed
-            top = max(top, gains[k])
-    for k in range(first, last if top > 0 else 0):
+    for k in range(n):
+        candidate = scratch.candidates[offered[k]]
+        light = min(candidate.left_weight, candidate.right_weight) < parameters.light_weight
+        allowed = (candidate.gain > floor) & (candidate.net_gain > light * parameters.light_gain)
+        gains[k] = candidate.net_gain * rules.features[offered[k]].gain_weight * allowed
+        top = max(top, gains[k])
+    for k in range(n if top > 0 else 0):
         if gains[k] >= top * (1 - _TIE):
             # Deep trees tie all the time, and would favour their first columns.
-            place = mix(node.seed, -1 - chosen[k]) if rules.cart else int64(chosen[k])
+            f = int64(offered[k])
+            place = (mix(node.seed, -1 - f) << 31 if rules.cart else 0) + f
             if place < first_place:
-                winner, first_place, node.weighted_gain = int64(chosen[k]), place, gains[k]
+                winner, first_place, node.weighted_gain = f, place, gains[k]
     return winner
 
 
@@ -116,21 +123,27 @@ def worth_searching(state: GrowerState, node: GrowingNode) -> bool:
 def _chance_gain(state: GrowerState, node: GrowingNode) -> float:
     """σ²/π: what sorting a category's levels and halving them gains, a level, from pure noise."""
     n_outputs, copies, means = state.rules.n_outputs, state.rules.copies, state.scratch.means
-    rows, statistics, outputs = state.tree.rows, state.tree.statistics, state.tree.outputs
-    step, weight, squares, mean_squares = 1 + (node.stop - node.start) // _SAMPLE, 0.0, 0.0, 0.0
+    rows, statistics, outputs = flat(state.tree.rows, 0), state.tree.statistics, state.tree.outputs
+    step, several, pairs = (
+        1 + (node.stop - node.start) // _SAMPLE,
+        n_outputs > 1,
+        flat(statistics, 0),
+    )
+    total = weight = squares = mean_squares = 0.0
     for output in range(n_outputs):
         means[output] = 0.0
     for k in range(node.start, node.stop, step):
-        means[outputs[rows[k]] if n_outputs > 1 else 0] += statistics[rows[k], 0]
-        weight += statistics[rows[k], 1]
+        total, weight = total + pairs[2 * int64(rows[k])], weight + pairs[2 * int64(rows[k]) + 1]
+        if several:
+            means[outputs[rows[k]]] += pairs[2 * int64(rows[k])]
     for output in range(n_outputs):
-        means[output] /= weight
+        means[output] = (means[output] if several else total) / weight
         mean_squares += means[output] * means[output]
     for k in range(node.start, node.stop, step):
-        g, h = statistics[rows[k], 0], statistics[rows[k], 1]
-        mean = means[outputs[rows[k]] if n_outputs > 1 else 0]
+        g, h = pairs[2 * int64(rows[k])], pairs[2 * int64(rows[k]) + 1]
+        mean = means[outputs[rows[k]] if several else 0]
         square = (g - mean * h) * (g - mean * h) + (mean_squares - mean * mean) * h * h
-        squares += square / count_of(copies, rows[k])
+        squares += square / copies[rows[k]] if len(copies) else square
     return squares / weight / np.pi if weight > 0 else 0.0
 
 

@@ -7,7 +7,7 @@ from gbbench.engine.growing.state import GrowerState, GrowingNode
 from gbbench.jit import inlined
 from gbbench.jit.simd import Vector, where
 
-Real = TypeVar("Real", float, Vector[float])  # the histogram scan scores sixteen features at once
+Real = TypeVar("Real", float, Vector[float])  # the histogram scan scores sixteen cuts at once
 
 
 class Limits(NamedTuple):
@@ -75,7 +75,7 @@ def bounded_score(
 @inlined
 def leaf_value(g: Real, h: Real, limits: Limits) -> Real:
     """-T(G)/(H+λ), within bounds. `h` includes λ."""
-    alpha, lower, upper = limits
+    alpha, lower, upper = limits.alpha, limits.lower, limits.upper
     value = where(g > alpha, alpha - g, where(0.0 - g > alpha, 0.0 - g - alpha, 0.0)) / h
     return where(value > upper, upper, where(lower > value, lower, value))
 

@@ -26,28 +26,24 @@ from gbbench.engine.growing.state import (
 from gbbench.jit import inlined, kernel, routine
 from gbbench.jit.arrays import Array, int64
 from gbbench.jit.intrinsics import atomic_add, atomic_read, atomic_write
-from gbbench.jit.references import by_reference
 
 _SUBTREES_A_THREAD = 1.5  # the largest subtree has at most 1/1.5 of a thread's share of the rows
 
 
 @kernel
 def grow(
-    finder: SplitFinder,
-    state: GrowerState,
-    own_finder: SplitFinder,
-    own_scratch: Scratch,
+    together: SplitFinder,
+    shared: GrowerState,
+    apart: SplitFinder,
+    alone: GrowerState,
     sampled: Array[bool],
     worker: int,
 ) -> tuple[int, int, bool]:
     """Grow a tree. Returns its numbers of nodes and category words, and if its rows have leaves.
 
-    All threads share `finder` and `state`, and grow subtrees in their own. Workers other than 0
-    only help, until they are dismissed. No nodes means that `tree.sets` needs so many words.
+    All threads use the first finder and state, and grow subtrees in their own. Workers other than
+    0 only help, until they are dismissed. No nodes means that `tree.sets` needs so many words.
     """
-    own = GrowerState(state.rules, state.parameters, state.tree, state.finished, own_scratch)
-    shared, alone = by_reference(state), by_reference(own)
-    together, apart = by_reference(finder), by_reference(own_finder)
     tree, scratch = shared.tree, shared.scratch
     if worker:
         while help_with_jobs(together, shared, worker):
@@ -149,7 +145,7 @@ def _start_tree(state: GrowerState, sampled: Array[bool]) -> int:
 def _start_node(node: GrowingNode, parent: int, depth: int, seed: int, cover: float) -> None:
     node.parent, node.depth, node.seed, node.cover = parent, depth, seed, cover
     node.left, node.slot, node.sibling, node.filled = 0, -1, -1, False
-    node.start = node.stop = 0
+    node.start = node.stop = node.lightest = node.heaviest = 0
 
 
 @inlined
@@ -226,6 +222,7 @@ def _enqueue(state: GrowerState, index: int) -> None:
 @inlined
 def _clear(scratch: Scratch, n_slots: int, first_slot: int) -> None:
     scratch.cursors[0].n_queued, scratch.cursors[0].n_free_slots = 0, n_slots
+    scratch.cursors[0].all_chosen = False
     for k in range(n_slots):
         scratch.free_slots[k] = first_slot + n_slots - 1 - k
 

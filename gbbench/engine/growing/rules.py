@@ -24,14 +24,16 @@ class Rules(NamedTuple):
     colsample_bylevel: float
     colsample_bynode: float
     weighted_features: bool
+    features_by_node: bool  # nodes differ in the features that they may use
+    features_alike: bool  # none has a direction, or a weight on its gain
     criterion: int  # its code
+    min_weight: float  # of a child
+    min_rows: int
     n_outputs: int
     features: Array[FeatureRules]
     interactions: Array2D[bool]  # groups x features
     copies: Array[float]  # how many rows each one stands for; empty if each is one
     callback: int = 0  # the address of a plug-in criterion's gains
-    min_weight: float = 0.0  # of a child
-    min_rows: int = 1
     float_sums: bool = False  # sum in float64, one feature at a time, never in fixed point
 
 
@@ -47,6 +49,7 @@ def rules_for(
     """Each field is converted to its type, since any other would compile the grower again."""
     depth = min(settings.max_depth or n_rows, n_rows)
     by_node, n_features = settings.colsample_bynode, len(constraints.features)
+    interacting = len(constraints.interactions) > 0
     return Rules(
         reg_alpha=float(settings.reg_alpha),
         gamma=float(settings.gamma),
@@ -58,7 +61,11 @@ def rules_for(
         colsample_bylevel=float(settings.colsample_bylevel),
         colsample_bynode=float(n_features**-0.5 if by_node == "sqrt" else by_node),
         weighted_features=settings.feature_weights is not None,
+        features_by_node=settings.colsample_bylevel < 1 or by_node != 1 or interacting,
+        features_alike=not constraints.monotone and settings.gain_weights is None,
         criterion=criterion.code,
+        min_weight=float(settings.min_child_weight),
+        min_rows=int(settings.min_samples_leaf),
         n_outputs=int(n_outputs),
         features=constraints.features,
         interactions=constraints.interactions,

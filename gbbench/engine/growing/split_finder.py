@@ -32,7 +32,7 @@ class SplitFinder(Protocol):
         """Make the sums that all features' cuts share, such as the node's histogram."""
 
     def find_cuts(self, state: GrowerState, index: int) -> None:
-        """Note each chosen feature's best cut in `scratch.candidates` and `scratch.net_gains`."""
+        """Fill in the candidate of each chosen feature that may win, and `offer` it."""
 
     def set_threshold(self, state: GrowerState, index: int) -> None:
         """Turn the keys of a node's winning cut into a threshold."""
@@ -54,6 +54,7 @@ class TrainingTable:
     """Training features as one splitter prepared them. Fits and threads share it, read-only."""
 
     routing: Routable  # the same rows, as `find_leaves` takes them
+    columns: np.ndarray | None = None  # which of the model's features it has, if not all
     most_groups: int  # the most distinct keys that one feature has
     cost = 0  # of one pass over it, in histogram steps
     scratch_bytes = 0  # the least that a thread needs to grow a subtree alone

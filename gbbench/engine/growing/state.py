@@ -57,6 +57,10 @@ class GrowingNode(Node):
     upper: float  # the greatest
     gradient_scale: float  # fixed-point units in a gradient of 1
     weight_scale: float  # and in a weight of 1
+    total: int  # the sum of its rows' cells, in those units
+    magnitude: int  # and that of their absolute gradients
+    lightest: int  # the least weight of a row, likewise; set only if rows must be counted
+    heaviest: int  # the greatest
 
 
 class GrowingTree(NamedTuple):
@@ -81,6 +85,7 @@ class Candidate(Record):
     """One feature's best cut of the node in hand."""
 
     gain: float  # before γ is subtracted
+    net_gain: float  # less what chance explains
     cut: int  # the last key on the left
     next_key: int  # the first on the right, or 0 if only missing values go there
     set_length: int  # for a category, how many levels go against the missing values
@@ -96,6 +101,7 @@ class Cursors(Record):
     n_free_slots: int  # at the front of `Scratch.free_slots`
     first_chosen: int  # the first place in `Scratch.chosen` that is being searched
     last_chosen: int  # past the last
+    all_chosen: bool  # `Scratch.chosen` is still the tree's own list
 
 
 class Scratch(NamedTuple):
@@ -109,9 +115,10 @@ class Scratch(NamedTuple):
     jobs: Array[int]  # see parallel.py
     # For choosing the split of the node in hand.
     chosen: Array[int]  # its features
-    weighted_gains: Array[float]  # by place in `chosen`
     candidates: Array[Candidate]  # by feature
-    net_gains: Array[float]  # by feature: the gain less what chance explains; 0 if it has no cut
+    offered: Array[int]  # the features whose candidates may win
+    n_offered: Array[int]  # one
+    weighted_gains: Array[float]  # by place in `offered`
     levels: Array[int]  # each category's best set, from its `first_level` on
     means: Array[float]  # of the gradient, by output
     # For partitioning.
@@ -136,7 +143,8 @@ class Scratch(NamedTuple):
             chosen=np.empty_like(self.chosen),
             weighted_gains=np.empty_like(self.weighted_gains),
             candidates=np.zeros_like(self.candidates),
-            net_gains=np.empty_like(self.net_gains),
+            offered=np.empty_like(self.offered),
+            n_offered=np.zeros_like(self.n_offered),
             levels=np.empty_like(self.levels),
             means=np.empty_like(self.means),
             n_left=np.empty_like(self.n_left),

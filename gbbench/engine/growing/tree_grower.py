@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from gbbench.engine.growing.parallel import JOBS_SIZE, MAX_PARTS, Helpers
 from gbbench.engine.growing.plug_in_gain import PlugInGain
 from gbbench.engine.growing.rules import most_leaves, rules_for
 from gbbench.engine.growing.sampling import sample_features
-from gbbench.engine.growing.split_finder import SplitFinder, TrainingTable
+from gbbench.engine.growing.split_finder import TrainingTable
 from gbbench.engine.growing.state import (
     BEST_FIRST,
     BREADTH_FIRST,
@@ -31,6 +32,7 @@ from gbbench.engine.growing.state import (
 )
 from gbbench.errors import InputError
 from gbbench.jit import JIT_IS_OFF, resolved
+from gbbench.jit.references import pinned
 from gbbench.settings import Settings
 from gbbench.threads import ROWS_TO_SHARE
 from gbbench.trees.predict import find_leaves
@@ -53,10 +55,18 @@ class TreeTarget(NamedTuple):
     penalties: tuple[float, float, float]  # λ, `light_weight` and `light_gain`: see TreeParameters
     # The sum of |gradient| and that of weight. Without them all sums are float64.
     scale: tuple[float, float] | np.ndarray | None = None
-    unit_weights: bool = False
+    output: int = 0  # the model's first output that the tree is for
     outputs: np.ndarray | None = None  # the output of each row's gradient, if there are several
     sampled: np.ndarray | None = None
     leaves: np.ndarray | None = None  # where each row's leaf goes; by default, into scratch
+
+
+class _Call(NamedTuple):
+    """`grow` with its arguments bound, for trees on the same arrays."""
+
+    statistics: np.ndarray
+    leaves: np.ndarray
+    workers: list[Callable[[np.ndarray, int], tuple[int, int, bool]]]
 
 
 class TreeGrower:
@@ -120,7 +130,8 @@ class TreeGrower:
             chosen=np.empty(n_features, np.int32),
             weighted_gains=np.empty(n_features),
             candidates=np.zeros(n_features, Candidate.dtype),
-            net_gains=np.zeros(n_features),
+            offered=np.empty(n_features, np.int32),
+            n_offered=np.zeros(1, np.int64),
             levels=np.empty(n_levels.sum(), np.uint32),
             means=np.empty(n_outputs),
             spare_rows=self._spare_rows,
@@ -135,57 +146,41 @@ class TreeGrower:
         finished = FinishedTree(nodes, np.empty_like(tree.sets), origins, self._spare_rows)
         self._state = GrowerState(rules, self._parameters, tree, finished, scratch)
         self._table: TrainingTable | None = None  # that the finder was made for
-        self._mode: tuple[bool, bool] | None = None
-        self._own: list[tuple[SplitFinder, Scratch]] = []  # by worker
+        self._unscaled: bool | None = None
+        self._calls: dict[int, _Call] = {}  # by output
         self._helpers = Helpers(threads, scratch.jobs)
         self._sample_features(0)
 
     def grow(self, target: TreeTarget, seed: int) -> tuple[Tree, np.ndarray]:
         """A tree's splits, with no values yet, and every training row's leaf."""
-        statistics, penalties, scale, unit_weights, outputs, sampled, leaves = target
-        leaves, state = self._spare_rows if leaves is None else leaves, self._state
-        if state.tree.statistics is not statistics or state.finished.leaf_of_row is not leaves:
-            outputs = _ONE_OUTPUT if outputs is None else outputs
-            growing = state.tree._replace(statistics=statistics, outputs=outputs)
-            finished = state.finished._replace(leaf_of_row=leaves)
-            self._change(state._replace(tree=growing, finished=finished))
-        if (mode := (scale is None, unit_weights)) != self._mode:
-            self._set_mode(*mode)
+        statistics, penalties, scale, output, _, sampled, leaves = target
+        leaves = self._spare_rows if leaves is None else leaves
+        table = self._source.for_tree(statistics)
+        if table is not self._table or (scale is None) != self._unscaled:
+            self._use(table, scale is None)
         if self._settings.colsample_bytree < 1:
             self._sample_features(seed)
-        if (table := self._source.for_tree(statistics)) is not self._table:
-            self._use(table)
         sums = (0.0, statistics[:, 1].sum()) if scale is None else scale
         self._parameters[0] = seed, self._n_features, *sums, *penalties
-        rows = _ALL_ROWS if sampled is None else sampled
-        n_nodes, n_words, assigned = self._run(rows)
-        while n_nodes == 0:  # its sets of levels did not fit
+        while True:
+            call = self._calls.get(output)
+            if call is None or call.statistics is not statistics or call.leaves is not leaves:
+                call = self._calls[output] = self._call_for(target, leaves)
+            n_nodes, n_words, assigned = self._run(call, _ALL_ROWS if sampled is None else sampled)
+            if n_nodes:
+                break
+            # Its sets of levels did not fit.
             state, (sets, categories) = self._state, np.empty((2, 2 * n_words), np.uint32)
             finished = state.finished._replace(categories=categories)
-            self._change(state._replace(tree=state.tree._replace(sets=sets), finished=finished))
-            n_nodes, n_words, assigned = self._run(rows)
+            self._state = state._replace(tree=state.tree._replace(sets=sets), finished=finished)
+            self._calls.clear()
         # Copying the records as bytes is several times quicker than field by field.
         nodes = np.frombuffer(bytearray(self._node_bytes[: n_nodes * NODE.itemsize]), NODE)
         words = np.array(self._state.finished.categories[:n_words]) if n_words else _NO_WORDS
-        tree = Tree(nodes, words, _NO_VALUES)
+        tree = Tree(nodes, words, _NO_VALUES, output)
         if not assigned:
-            find_leaves(tree, table.routing, state.scratch.threads, leaves)
+            find_leaves(tree, table.routing, self._state.scratch.threads, leaves)
         return tree, leaves
-
-    def _change(self, state: GrowerState) -> None:
-        self._helpers.dismiss()  # they hold the old one
-        self._state, self._own = state, []
-
-    def _set_mode(self, unscaled: bool, unit_weights: bool) -> None:
-        rules, fewest = self._state.rules, int(self._settings.min_samples_leaf)
-        rules = rules._replace(
-            float_sums=unscaled or rules.criterion != SQUARES,
-            # Where weights count the rows, a floor on weight saves counting them.
-            min_weight=max(float(self._settings.min_child_weight), float(fewest * unit_weights)),
-            min_rows=1 if unit_weights else fewest,
-        )
-        self._change(self._state._replace(rules=rules))
-        self._mode, self._table = (unscaled, unit_weights), None
 
     def _sample_features(self, seed: int) -> None:
         rules, share = self._state.rules, self._settings.colsample_bytree
@@ -193,39 +188,57 @@ class TreeGrower:
         self._features[:n].sort()
         self._n_features = n
 
-    def _use(self, table: TrainingTable) -> None:
-        threads, groups = self._state.scratch.threads, table.most_groups // 8 * 8 + 24
-        scratch = self._state.scratch._replace(
-            keys=np.empty((threads, groups), np.int64),
-            sums=np.empty((threads, GRADIENT + self._state.rules.n_outputs, groups)),
-            gains=np.empty((threads, groups)),
+    def _use(self, table: TrainingTable, unscaled: bool) -> None:
+        rules, scratch, groups = (
+            self._state.rules,
+            self._state.scratch,
+            table.most_groups // 8 * 8 + 24,
         )
-        self._change(state := self._state._replace(scratch=scratch))
-        self._table, self._finder = table, table.finder(state, self._most_slots)
+        rules = rules._replace(float_sums=unscaled or rules.criterion != SQUARES)
+        scratch = scratch._replace(
+            keys=np.empty((scratch.threads, groups), np.int64),
+            sums=np.empty((scratch.threads, GRADIENT + rules.n_outputs, groups)),
+            gains=np.empty((scratch.threads, groups)),
+        )
+        self._state = self._state._replace(rules=rules, scratch=scratch)
+        self._table, self._unscaled, self._calls = table, unscaled, {}
         if self._plug_in:
             self._plug_in.scratch = scratch
-        example = self._finder, state, self._finder, scratch, _ALL_ROWS, 0
-        self._grow = resolved(grow, *example) if table.compiled else uncompiled_grow
+        self._pin = pinned if table.compiled else lambda fields: fields
+        finder = table.finder(self._state, self._most_slots)
+        self._finder = self._pin(finder)
+        self._own = [
+            (self._pin(finder.for_worker(worker)), scratch.for_worker(worker))
+            for worker in range(scratch.threads if scratch.order == LARGEST_FIRST else 0)
+        ]
 
-    def _run(self, rows: np.ndarray) -> tuple[int, int, bool]:
-        finder, state, scratch = self._finder, self._state, self._state.scratch
-        if scratch.threads == 1:
-            sizes = self._grow(finder, state, finder, scratch, rows, 0)
+    def _call_for(self, target: TreeTarget, leaves: np.ndarray) -> _Call:
+        self._helpers.dismiss()  # they hold the last one's arguments
+        state, outputs = self._state, _ONE_OUTPUT if target.outputs is None else target.outputs
+        tree = state.tree._replace(statistics=target.statistics, outputs=outputs)
+        state = state._replace(tree=tree, finished=state.finished._replace(leaf_of_row=leaves))
+        shared = self._finder, self._pin(state)
+        own = [(finder, self._pin(state._replace(scratch=room))) for finder, room in self._own]
+        arguments = [(*shared, *each) for each in own or [shared] * state.scratch.threads]
+        run = (
+            resolved(grow, *arguments[0], _ALL_ROWS, 0)
+            if self._source.compiled
+            else uncompiled_grow
+        )
+        return _Call(target.statistics, leaves, [partial(run, *each) for each in arguments])
+
+    def _run(self, call: _Call, rows: np.ndarray) -> tuple[int, int, bool]:
+        if len(call.workers) == 1:
+            sizes = call.workers[0](rows, 0)
         else:
-            own = self._own = self._own or [
-                (finder.for_worker(worker), scratch.for_worker(worker))
-                if scratch.order == LARGEST_FIRST
-                else (finder, scratch)
-                for worker in range(scratch.threads)
-            ]
-            self._helpers.call(lambda worker: self._grow(finder, state, *own[worker], rows, worker))
-            sizes = self._grow(finder, state, *own[0], rows, 0)
+            self._helpers.call(lambda worker: call.workers[worker](rows, worker))
+            sizes = call.workers[0](rows, 0)
             # The gradients need the cores or, with the JIT off, the interpreter.
-            if len(state.tree.rows) > ROWS_TO_SHARE or JIT_IS_OFF:
+            if len(call.leaves) > ROWS_TO_SHARE or JIT_IS_OFF:
                 self._helpers.dismiss()
         if self._plug_in and self._plug_in.failure:
             raise self._plug_in.failure
-        if state.tree.cancelled[0]:
+        if self._state.tree.cancelled[0]:
             raise CancelledError
         return sizes
 

@@ -3,50 +3,41 @@
 from gbbench.engine.growing.parallel import WHOLE, part_of, parts_for, run_job
 from gbbench.engine.growing.partition import JOIN
 from gbbench.engine.growing.split_finder import SplitFinder, Task
-from gbbench.engine.growing.state import ROOT, GrowerState
+from gbbench.engine.growing.state import ROOT, GrowerState, GrowingNode
 from gbbench.engine.histograms.layout import (
-    HEADER,
     LOW,
     MAGNITUDE,
     TOTAL,
+    FeatureCells,
     Histograms,
-    blocks_for,
+    end_of,
     quantise,
     set_scales,
 )
 from gbbench.engine.histograms.storage import Bins
 from gbbench.jit import inlined, routine
-from gbbench.jit.arrays import Array, int64
+from gbbench.jit.arrays import Pointer, int64
 from gbbench.jit.intrinsics import flat
-from gbbench.jit.simd import WIDTH
+from gbbench.jit.simd import WIDTH, lane, load, running_sum, store
 
-QUANTISE, BY_PANEL, BY_ROWS, SUBTRACT, TAKE_ROWS_AWAY, NEXT_JOB = range(JOIN + 1, JOIN + 7)
+QUANTISE, BY_COLUMNS, BY_ROWS, MERGE, CUMULATE, NEXT_JOB = range(JOIN + 1, JOIN + 7)
 _FEWEST_UNITS_A_ROW = 8
-_CELLS_A_STEP = 5  # whole histograms are subtracted so much faster than single cells
+_FEW_BINS = 6  # are summed sooner one by one than as a vector
 
 
 @inlined
-def fill(finder: SplitFinder, histograms: Histograms, state: GrowerState, index: int) -> None:
+def fill(
+    finder: SplitFinder, bins: Bins, histograms: Histograms, state: GrowerState, index: int
+) -> None:
     """A node's histogram, in finer units if its rows nearly vanish in its parent's."""
-    tree, node, extent = state.tree, state.tree.nodes[index], histograms.extent[0]
+    tree, node = state.tree, state.tree.nodes[index]
     if index == ROOT:
         n_all = len(tree.statistics)
         run_job(finder, state, QUANTISE, index, parts_for(state, 2 * n_all, n_all))
-    if not node.filled and node.sibling >= 0:
-        sibling = tree.nodes[node.sibling]
-        steps = (sibling.stop - sibling.start) * extent.n_lanes
-        if steps * _CELLS_A_STEP < extent.n_cells and not histograms.fixed_lanes:
-            run_job(finder, state, TAKE_ROWS_AWAY, index, 1)
-        else:
-            _fill_from_rows(finder, histograms, state, int64(node.sibling))
-            parts = parts_for(state, extent.n_cells // 2, blocks_for(extent.n_lanes))
-            run_job(finder, state, SUBTRACT, index, parts)
-        node.filled = True
     if not node.filled:
-        _fill_from_rows(finder, histograms, state, index)
-    histogram, rows = histograms.cells[node.slot], tree.rows[node.start : node.stop]
-    units = min(histogram[MAGNITUDE], histogram[TOTAL] & LOW)
-    if units < min(_FEWEST_UNITS_A_ROW * len(rows), 1 << 26):
+        _fill_from_rows(finder, bins, histograms, state, index)
+    rows = tree.rows[node.start : node.stop]
+    if min(node.magnitude, node.total & LOW) < min(_FEWEST_UNITS_A_ROW * len(rows), 1 << 26):
         statistics, gradient_sum, weight_sum = flat(tree.statistics, 0), 0.0, 0.0
         for row in rows:
             gradient_sum += abs(statistics[2 * int64(row)])
@@ -55,86 +46,146 @@ def fill(finder: SplitFinder, histograms: Histograms, state: GrowerState, index:
         for row in rows:
             cell = quantise(statistics, int64(row), node.gradient_scale, node.weight_scale)
             histograms.quantised[row] = cell
-        _fill_from_rows(finder, histograms, state, index)
+        node.sibling = -1
+        _fill_from_rows(finder, bins, histograms, state, index)
+    if state.rules.min_rows > 1 and (index == ROOT or _weights_differ(tree.nodes[node.parent])):
+        quantised, node.lightest, node.heaviest = flat(histograms.quantised, 0), LOW, 0
+        for k in range(len(rows)):
+            weight = quantised[int64(rows[k])] & LOW
+            node.lightest, node.heaviest = min(node.lightest, weight), max(node.heaviest, weight)
+    elif state.rules.min_rows > 1:
+        node.lightest = node.heaviest = histograms.quantised[rows[0]] & LOW
+
+
+@inlined
+def _weights_differ(node: GrowingNode) -> bool:
+    return node.lightest < node.heaviest
+
+
+@inlined
+def _summed(state: GrowerState, index: int) -> GrowingNode:
+    """The node whose rows are added up: a node that holds its parent's histogram takes its
+    sibling's away."""
+    sibling = state.tree.nodes[index].sibling
+    return state.tree.nodes[index if sibling < 0 else int64(sibling)]
 
 
 @routine
 def _fill_from_rows(
-    finder: SplitFinder, histograms: Histograms, state: GrowerState, index: int
+    finder: SplitFinder, bins: Bins, histograms: Histograms, state: GrowerState, index: int
 ) -> None:
-    """Threads share a wide table by panel, and a long one by rows."""
-    node, n_lanes = state.tree.nodes[index], histograms.extent[0].n_lanes
-    n_rows, panels = node.stop - node.start, (n_lanes + histograms.panel - 1) // histograms.panel
-    node.filled, threads, took_rows = True, state.scratch.threads, histograms.took_rows
-    steps = (n_rows + 64) * min(n_lanes, histograms.steps_a_row)
-    by_rows = panels < 2 * threads and steps >= 4 * histograms.extent[0].n_cells
-    parts = parts_for(state, steps, n_rows if by_rows else panels)
-    if not by_rows or parts == 1:
-        run_job(finder, state, BY_PANEL, index, parts)
-        return
-    histogram = histograms.cells[node.slot]
-    for worker in range(threads):
-        took_rows[worker] = 0
-    run_job(finder, state, BY_ROWS, index, parts)
-    if not took_rows[0]:  # the helpers took every part
-        for at in range(len(histogram)):
-            histogram[at] = 0
-    for worker in range(1, threads):
-        if took_rows[worker]:
-            _merge(histograms, histogram, histograms.cells[-worker], 1, WHOLE)
+    """Threads share a wide table by columns, and a long one by rows."""
+    node, summed, extent = state.tree.nodes[index], _summed(state, index), histograms.extent[0]
+    n_rows, threads, buffer = (
+        summed.stop - summed.start,
+        state.scratch.threads,
+        histograms.buffers[0],
+    )
+    n_columns, steps = bins.n_used[0], (n_rows + 64) * bins.steps_a_row()
+    by_rows = n_columns < 128 * threads and steps >= 4 * len(buffer)
+    parts = parts_for(state, steps, n_rows if by_rows else (n_columns + 3) // 4)
+    if by_rows and parts > 1:
+        for worker in range(threads):
+            histograms.took_rows[worker] = 0
+        run_job(finder, state, BY_ROWS, index, parts)
+        run_job(finder, state, MERGE, index, parts_for(state, threads * len(buffer), threads))
+    else:
+        run_job(finder, state, BY_COLUMNS, index, parts)
+    bins.unbundle(flat(buffer, 0))
+    summed.total, summed.magnitude = buffer[TOTAL], buffer[MAGNITUDE]
+    node.filled = summed.filled = True
+    if node.sibling >= 0:
+        parent = state.tree.nodes[node.parent]
+        node.total, node.magnitude = (
+            parent.total - summed.total,
+            parent.magnitude - summed.magnitude,
+        )
+    run_job(finder, state, CUMULATE, index, parts_for(state, 2 * extent.n_cells, extent.n_groups))
 
 
 @inlined
 def fill_part(bins: Bins, histograms: Histograms, state: GrowerState, task: Task) -> None:
-    tree, node, job, worker = state.tree, state.tree.nodes[task.node], task.job, task.worker
+    tree, node, job = state.tree, _summed(state, task.node), task.job
     if job == QUANTISE:
         start, stop = part_of(0, len(tree.statistics), task)
         cells, statistics = flat(histograms.quantised, start), flat(tree.statistics, 2 * start)
         gradient_scale, weight_scale = node.gradient_scale, node.weight_scale
         for row in range(stop - start):
             cells[row] = quantise(statistics, row, gradient_scale, weight_scale)
-        return
-    histogram = histograms.cells[-worker if worker and job == BY_ROWS else node.slot]
-    source = tree.nodes[node.sibling] if job in (SUBTRACT, TAKE_ROWS_AWAY) else node
-    if job == SUBTRACT:
-        _merge(histograms, histogram, histograms.cells[source.slot], -1, task)
-        return
-    start, stop, panels = source.start, source.stop, task
-    sign, clear = (-1, False) if job == TAKE_ROWS_AWAY else (1, True)
-    if job == BY_ROWS:
-        (start, stop), panels = part_of(start, stop, task), WHOLE
-        clear, histograms.took_rows[worker] = histograms.took_rows[worker] == 0, 1
-    rows, n_lanes, panel = tree.rows[start:stop], histograms.extent[0].n_lanes, histograms.panel
-    first, last = part_of(0, (n_lanes + panel - 1) // panel, panels)
-    for lane in range(first * panel, last * panel, panel):
-        end = min(lane + panel, n_lanes)
-        for counting in range(2 if histograms.count_offset else 1):
-            blocks = flat(histogram, HEADER + counting * histograms.count_offset)
-            for block in range(lane // WIDTH, blocks_for(end) if clear else 0):
-                cells = flat(blocks, histograms.block_starts[block])
-                for at in range((histograms.block_bins[block] + 1) * WIDTH):
-                    cells[at] = 0
-            cells = flat(blocks, histograms.block_starts[lane // WIDTH])
-            places, quantised = histograms.lane_places[lane:end], flat(histograms.quantised, 0)
-            terms = (0, sign) if counting else (sign, 0)
-            total, magnitude = bins.add_rows(cells, places, rows, quantised, terms)
-            if lane == 0 and not counting:
-                histogram[TOTAL] = total + (0 if clear else histogram[TOTAL])
-                histogram[MAGNITUDE] = sign * magnitude + (0 if clear else histogram[MAGNITUDE])
+    elif job == MERGE:
+        _merge_buffers(histograms, state.scratch.threads, task)
+    elif job == CUMULATE:
+        _write_histogram(histograms, node, tree.nodes[task.node], task)
+    else:
+        start, stop, columns, worker, is_first = node.start, node.stop, task, 0, True
+        if job == BY_ROWS:
+            (start, stop), columns, worker = part_of(start, stop, task), WHOLE, task.worker
+            is_first, histograms.took_rows[worker] = histograms.took_rows[worker] == 0, 1
+        buffer, (first, last) = histograms.buffers[worker], part_of(0, bins.n_used[0], columns)
+        if is_first:
+            bins.clear(buffer, first, last)
+        rows, quantised = tree.rows[start:stop], flat(histograms.quantised, 0)
+        total, magnitude = bins.add_rows(flat(buffer, 0), first, last, rows, quantised)
+        if columns.part == 0:
+            buffer[TOTAL] = total + (0 if is_first else buffer[TOTAL])
+            buffer[MAGNITUDE] = magnitude + (0 if is_first else buffer[MAGNITUDE])
 
 
 @inlined
-def _merge(
-    histograms: Histograms, into: Array[int], other: Array[int], sign: int, task: Task
+def _merge_buffers(histograms: Histograms, threads: int, task: Task) -> None:
+    first, last = part_of(0, histograms.buffers.shape[1], task)
+    target, kept = flat(histograms.buffers[0], first), histograms.took_rows[0]
+    for worker in range(1, threads):
+        source = flat(histograms.buffers[worker], first)
+        for at in range(last - first if histograms.took_rows[worker] else 0):
+            target[at] = (target[at] & -kept) + source[at]
+        kept |= histograms.took_rows[worker]
+
+
+@inlined
+def _write_histogram(
+    histograms: Histograms, summed: GrowingNode, node: GrowingNode, task: Task
 ) -> None:
-    """Add one part of another histogram's blocks, or subtract it."""
-    first, last = part_of(0, blocks_for(histograms.extent[0].n_lanes), task)
-    if first == 0:
-        into[TOTAL] += sign * other[TOTAL]
-        into[MAGNITUDE] += sign * other[MAGNITUDE]
-    for block in range(first, last):
-        for counting in range(2 if histograms.count_offset else 1):
-            start = HEADER + histograms.block_starts[block] + counting * histograms.count_offset
-            target, source = flat(into, start), flat(other, start)
-            for at in range((histograms.block_bins[block] + 1) * WIDTH):
-                target[at] += sign * source[at]
+    """Some groups of the summed node's histogram, from the buffer, and of its sibling's."""
+    placed, group_starts, buffer = histograms.placed, histograms.group_starts, histograms.buffers[0]
+    cells, parents = histograms.cells[summed.slot], histograms.cells[node.slot]
+    first, last = part_of(0, histograms.extent[0].n_groups, task)
+    for group in range(first, last):
+        for k in range(group_starts[group], group_starts[group + 1]):
+            feature = placed[k]
+            _cumulate(
+                feature, flat(buffer, feature.source), flat(cells, feature.start), summed.total
+            )
+        if node.sibling >= 0:
+            start, stop = (
+                placed[group_starts[group]].start,
+                end_of(placed[group_starts[group + 1] - 1]),
+            )
+            for at in range(start, stop, WIDTH):
+                store(parents, at, load(parents, at) - load(cells, at))
+
+
+@inlined
+def _cumulate(feature: FeatureCells, bins: Pointer[int], cells: Pointer[int], total: int) -> None:
+    n_bins, running = int64(feature.n_bins), 0
+    if feature.zero_bin >= 0:  # it holds what the others do not
+        rest = total
+        for b in range(n_bins + feature.has_missing):
+            rest -= bins[b]
+        bins[feature.zero_bin] += rest
+    if feature.unordered:
+        for b in range(0, n_bins, WIDTH):
+            store(cells, b, load(bins, b))
+        return
+    if n_bins <= _FEW_BINS:
+        for b in range(n_bins):
+            cells[b] = running = running + bins[b]
+    else:
+        for b in range(0, n_bins, WIDTH):
+            sums = running_sum(load(bins, b))
+            store(cells, b, sums + running)
+            running += lane(sums, WIDTH - 1)
+    if feature.has_missing:
+        missing = total - cells[n_bins - 1]
+        for b in range(0, n_bins - 1, WIDTH):
+            store(cells, n_bins + b, load(cells, b) + missing)

@@ -1,8 +1,8 @@
 """Split finding on a table of bins.
 
 Most nodes use the fixed-point histograms. What they cannot hold is summed in float64, one feature
-at a time: features with too many bins, several outputs, other criteria, and gradients that 31 bits
-cannot tell apart.
+at a time: far more bins than rows, several outputs, other criteria, gradients that 31 bits cannot
+tell apart, and counts of rows, where a cut's weights leave them in doubt.
 """
 
 from typing import NamedTuple, Self
@@ -11,19 +11,21 @@ import numpy as np
 
 from gbbench.engine.growing import partition
 from gbbench.engine.growing.best_cut import best_cut
+from gbbench.engine.growing.best_split import best_feature, offer
 from gbbench.engine.growing.parallel import part_of, parts_for, run_job
 from gbbench.engine.growing.split_finder import Task
 from gbbench.engine.growing.state import N_FINISHED, ROOT, GrowerState, GrowingNode
 from gbbench.engine.histograms import layout, totals
 from gbbench.engine.histograms.filling import NEXT_JOB, fill, fill_part
-from gbbench.engine.histograms.layout import LOW, TOTAL, Histograms
+from gbbench.engine.histograms.layout import LOW, Histograms
 from gbbench.engine.histograms.leaf_of_row import assign_part, partition_all_rows
-from gbbench.engine.histograms.scanning import scan
+from gbbench.engine.histograms.level_scan import cut_levels, weigh_levels
+from gbbench.engine.histograms.scanning import UNCOUNTED, cut_numbers, in_fixed_point, next_key
 from gbbench.engine.histograms.storage import Bins
-from gbbench.jit import inlined
+from gbbench.jit import inlined, routine
 from gbbench.jit.arrays import Array, Array2D, int64
-from gbbench.jit.intrinsics import flat
-from gbbench.jit.simd import WIDTH
+from gbbench.jit.intrinsics import flat, trailing_zeros
+from gbbench.jit.references import by_reference
 from gbbench.threads import CHUNK_ROWS
 from gbbench.trees.routing import can_sweep
 
@@ -34,6 +36,8 @@ class HistogramFinder(NamedTuple):
     bins: Bins
     histograms: Histograms
     n_slots: int
+    is_dense: bool
+    fewest_rows: int  # a smaller node is summed sooner than its histogram is cleared
     thresholds: Array[float]  # above each bin, feature after feature
     threshold_starts: Array[int]
     # Scratch.
@@ -44,52 +48,58 @@ class HistogramFinder(NamedTuple):
     def start_tree(self, state: GrowerState) -> None:
         parameters = state.parameters[0]
         layout.set_scales(state.tree.nodes[ROOT], parameters.gradient_sum, parameters.weight_sum)
-        layout.assign_lanes(self.histograms, state)
+        layout.place_features(self.histograms, state)
+        self.bins.use(self.histograms.place_of)
 
     def sum_node(self, state: GrowerState, index: int) -> None:
-        node, histograms = state.tree.nodes[index], self.histograms
-        # Under a large max_bin, clearing a small node's histogram costs more than summing its rows.
-        node.float_sums |= histograms.extent[0].n_lanes == 0 or (
-            not histograms.fixed_lanes
-            and histograms.block_starts[1] // WIDTH > max(256, 64 * (node.stop - node.start))
-        )
+        node = state.tree.nodes[index]
+        node.float_sums |= node.stop - node.start < self.fewest_rows
         if not node.float_sums:
-            fill(self, histograms, state, index)
+            fill(self, self.bins, self.histograms, state, index)
+            if index == ROOT and len(state.scratch.levels):
+                weigh_levels(self.bins, self.histograms, state)
 
     def find_cuts(self, state: GrowerState, index: int) -> None:
         node, extent = state.tree.nodes[index], self.histograms.extent[0]
-        cursors = state.scratch.cursors[0]
+        n_chosen = state.scratch.cursors[0].last_chosen - state.scratch.cursors[0].first_chosen
         if not node.float_sums:
-            blocks = layout.blocks_for(extent.n_numeric)
-            steps = self.histograms.block_starts[blocks] + 32 * extent.n_numeric
-            run_job(self, state, SCAN, index, parts_for(state, steps, blocks))
-            node.float_sums = _lost_in_the_mean(self.histograms, state, node)
-        n_chosen = cursors.last_chosen - cursors.first_chosen
-        n_features = state.parameters[0].n_features
-        if node.float_sums or extent.n_numeric < n_features:
-            from_rows = n_chosen if node.float_sums else n_features - extent.n_lanes
-            steps = 4 * (node.stop - node.start) * from_rows + 1000 * n_chosen
+            steps = 2 * extent.n_cells + 200 * len(state.scratch.levels)
+            most = n_chosen if _by_feature(state, node) else extent.n_groups
+            run_job(self, state, SCAN, index, parts_for(state, steps, most))
+            node.float_sums = _lost_in_the_mean(state, node)
+        if node.float_sums:
+            state.scratch.n_offered[0], steps = 0, (4 * (node.stop - node.start) + 1000) * n_chosen
             run_job(self, state, BY_FEATURE, index, parts_for(state, steps, n_chosen))
+        while node.lightest < node.heaviest and not node.float_sums:
+            f = _winner_in_doubt(state, node)
+            if f < 0:
+                break
+            net_gain = _cut_feature(self, state, node, f, 0)
+            state.scratch.candidates[f].net_gain = net_gain
 
     def set_threshold(self, state: GrowerState, index: int) -> None:
         """Cut in the middle of the empty bins between the two sides."""
         node = state.tree.nodes[index]
-        lane, n_bins = self.histograms.lane_of[node.feature], self.histograms.n_bins[node.feature]
-        if lane >= 0 and not node.float_sums:
-            cells, key = layout.lane_cells(self.histograms, node, lane), int64(node.cut) + 1
-            while key <= n_bins and cells[key * WIDTH] == 0:
-                key += 1
-            node.next_key = key if key <= n_bins else 0
+        if node.next_key == UNCOUNTED:
+            node.next_key = next_key(self.histograms, node)
+        n_bins = _n_bins(self, int64(node.feature))
         node.cut = (node.cut + node.next_key - 1) // 2 if node.next_key else n_bins
         node.threshold = self.thresholds[self.threshold_starts[node.feature] + node.cut - 1]
 
     def partition(self, state: GrowerState, index: int) -> int:
         node, goes_left = state.tree.nodes[index], flat(self.goes_left, 0)
-        n_keys, cut = self.histograms.n_bins[node.feature] + 1, node.cut
+        n_keys, cut = _n_bins(self, int64(node.feature)) + 1, node.cut
+        sets, missing_left = flat(state.tree.sets, node.set_start), node.missing_left
         for key in range(n_keys):
-            goes_left[key] = key <= cut
-        for key in range(n_keys if node.set_size else 1):
-            goes_left[key] = partition.key_goes_left(node, flat(state.tree.sets, 0), key)
+            goes_left[key] = missing_left if node.set_size else key <= cut
+        goes_left[0] = missing_left
+        for k in range(-node.set_size):
+            goes_left[1 + int64(sets[k])] = not missing_left
+        for word in range(node.set_size):
+            members = int64(sets[word])
+            while members:
+                goes_left[1 + 32 * word + trailing_zeros(members)] = not missing_left
+                members &= members - 1
         rows = state.tree.rows[node.start : node.stop]
         self.bins.load_column(node.feature, rows)
         return node.start + partition.run_jobs(self, state, index, len(rows))
@@ -98,7 +108,7 @@ class HistogramFinder(NamedTuple):
         n, n_nodes = len(state.finished.leaf_of_row), state.tree.counts[N_FINISHED]
         # Some rows were left out or, in a pruned node, are no longer in order.
         if state.tree.nodes[ROOT].stop < n or state.rules.post_prune:
-            if not self.histograms.fixed_lanes and can_sweep(state.finished.nodes[:n_nodes]):
+            if self.is_dense and can_sweep(state.finished.nodes[:n_nodes]):
                 return False
             partition_all_rows(self, state)
         # Runs of rows that stay in the cache, unless finding them in each node would cost more.
@@ -117,18 +127,20 @@ class HistogramFinder(NamedTuple):
         elif task.job == ASSIGN_LEAVES:
             assign_part(self.bins, state, task)
         elif task.job == SCAN:
-            scan(self.histograms, state, task)
+            _scan(self.histograms, state, node, task)
         elif task.job == BY_FEATURE:
             cursors = scratch.cursors[0]
             first, last = part_of(cursors.first_chosen, cursors.last_chosen, task)
             for k in range(first, last):
-                _cut_feature(self, state, node, int64(scratch.chosen[k]), task.worker)
+                f = int64(scratch.chosen[k])
+                offer(state, f, _cut_feature(self, state, node, f, task.worker))
         else:
             fill_part(self.bins, self.histograms, state, task)
 
     def for_worker(self, worker: int) -> Self:
         return self._replace(
             bins=self.bins.with_own_scratch(),
+            histograms=self.histograms.for_worker(worker),
             bin_sums=np.asarray(self.bin_sums)[worker:],
             touched=np.asarray(self.touched)[worker:],
             goes_left=np.empty_like(self.goes_left),
@@ -136,33 +148,72 @@ class HistogramFinder(NamedTuple):
 
 
 @inlined
-def _cut_feature(
-    finder: HistogramFinder, state: GrowerState, node: GrowingNode, f: int, worker: int
-) -> None:
-    """Find the best cut of a feature that the scan leaves out."""
-    histograms = finder.histograms
-    if node.float_sums or histograms.lane_of[f] < 0:
-        column, n_bins = finder.bins.column(f), histograms.n_bins[f]
-        bin_sums, touched = flat(finder.bin_sums[worker], 0), flat(finder.touched[worker], 0)
-        m = totals.from_rows(state, node, column, n_bins, bin_sums, touched, worker)
-    elif state.rules.features[f].n_levels:
-        m = totals.from_histogram(histograms, state, node, f, worker)
-    else:
-        return
-    state.scratch.net_gains[f] = best_cut(state, node, f, m, worker)
+def _n_bins(finder: HistogramFinder, f: int) -> int:
+    return int64(finder.histograms.placed[finder.histograms.place_of[f]].n_bins)
 
 
 @inlined
-def _lost_in_the_mean(histograms: Histograms, state: GrowerState, node: GrowingNode) -> bool:
+def _by_feature(state: GrowerState, node: GrowingNode) -> bool:
+    """Whether features must be searched one by one, since the best score of a group may not win."""
+    rules = state.rules
+    return rules.features_by_node or not rules.features_alike or node.lightest < node.heaviest
+
+
+@routine
+def _scan(histograms: Histograms, state: GrowerState, node: GrowingNode, task: Task) -> None:
+    on_the_stack, by_feature = in_fixed_point(state, node), _by_feature(state, node)
+    fixed, cursors, worker = by_reference(on_the_stack), state.scratch.cursors[0], task.worker
+    if by_feature:
+        start, stop = part_of(cursors.first_chosen, cursors.last_chosen, task)
+    else:
+        start, stop = part_of(0, histograms.extent[0].n_groups, task)
+    for k in range(start, stop):
+        first = (
+            histograms.place_of[state.scratch.chosen[k]]
+            if by_feature
+            else histograms.group_starts[k]
+        )
+        last = first + 1 if by_feature else histograms.group_starts[k + 1]
+        if not histograms.placed[first].unordered:
+            cut_numbers(histograms, state, node, fixed, first, last, worker)
+            continue
+        for place in range(first, last):
+            cut_levels(histograms, state, node, fixed, histograms.placed[place], worker)
+
+
+@routine
+def _cut_feature(
+    finder: HistogramFinder, state: GrowerState, node: GrowingNode, f: int, worker: int
+) -> float:
+    """Note a feature's best cut from the node's rows, in float64. Returns its net gain."""
+    finder.bins.load_column(f, state.tree.rows[node.start : node.stop])
+    column, n_bins = finder.bins.column(f), _n_bins(finder, f)
+    bin_sums, touched = flat(finder.bin_sums[worker], 0), flat(finder.touched[worker], 0)
+    m = totals.from_rows(state, node, column, n_bins, bin_sums, touched, worker)
+    return best_cut(state, node, f, m, worker)
+
+
+@inlined
+def _winner_in_doubt(state: GrowerState, node: GrowingNode) -> int:
+    """The winning feature, if a side of its cut is so light that it may lack rows; or else -1."""
+    f = best_feature(state, node)
+    if f < 0 or state.scratch.candidates[f].next_key != UNCOUNTED:
+        return -1
+    lighter = min(state.scratch.candidates[f].left_weight, state.scratch.candidates[f].right_weight)
+    return f if lighter * node.weight_scale <= (state.rules.min_rows - 1) * node.heaviest else -1
+
+
+@inlined
+def _lost_in_the_mean(state: GrowerState, node: GrowingNode) -> bool:
     """Whether the best gain is mere rounding, as it is when the node's mean dwarfs its spread.
 
     With λ > 0 no split of such a node could pay its penalty.
     """
-    if state.parameters[0].reg_lambda > 0 or histograms.extent[0].n_numeric == 0:
+    if state.parameters[0].reg_lambda > 0:
         return False
-    total, top = histograms.cells[node.slot, TOTAL], 0.0
-    for lane in range(histograms.extent[0].n_numeric):
-        top = max(top, state.scratch.net_gains[histograms.lane_features[lane]])
-    g, h = (total >> 32) / node.gradient_scale, (total & LOW) / node.weight_scale
+    scratch, top = state.scratch, 0.0
+    for k in range(scratch.n_offered[0]):
+        top = max(top, scratch.candidates[scratch.offered[k]].gain)
+    g, h = (node.total >> 32) / node.gradient_scale, (node.total & LOW) / node.weight_scale
     rounding = 2 * (node.stop - node.start) / node.gradient_scale  # two units a row
     return top * h < max(1e-8 * g * g, 0.5 * rounding * rounding)

@@ -1,88 +1,114 @@
-"""Fixed-point histograms of sixteen features at a time.
+"""Fixed-point histograms, and where each feature lies in one.
 
 A cell is one int64: the gradient sum in its high half and the Hessian sum in its low half, so one
 addition serves both. Integer sums are exact, which makes a sibling's subtraction exact and the
-result independent of how rows are shared out. Each feature has a lane of a vector, and sixteen make
-a block. Cells are laid out [block, bin, lane], so that a scan reads a whole block with each load.
+result independent of how rows are shared out.
+
+Rows are added up bin by bin in a buffer. A histogram then holds, for a number, a cell for each cut:
+the sum of all that it sends left. A number with missing values has its cuts twice, first with those
+on the right. A category has a cell for each level. Features follow each other with no gaps, so a
+flag costs one cell, and they are searched in groups.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gbbench.engine.growing.state import GrowerState, GrowingNode
 from gbbench.jit import inlined
-from gbbench.jit.arrays import Array, Array2D, Pointer, Record, int32, int64
-from gbbench.jit.intrinsics import flat
+from gbbench.jit.arrays import Array, Array2D, Int32, Pointer, Record, int32, int64
 from gbbench.jit.simd import WIDTH
 
-# A histogram starts with the sum of its rows' cells, and the sum of their absolute gradients.
-TOTAL, MAGNITUDE, HEADER = 0, 1, WIDTH
 LOW = 0xFFFFFFFF
-_NO_LANE, _WANTS_A_LANE = -1, -2
+# A buffer starts with the sum of its rows' cells, and the sum of their absolute gradients.
+TOTAL, MAGNITUDE, HEADER = 0, 1, WIDTH
+GROUP_CELLS = 2048  # a group ends once it has so many
+
+
+class FeatureCells(Record):
+    feature: Int32
+    n_bins: Int32  # besides that of missing values, which comes last in a buffer
+    zero_bin: Int32  # of a sparse feature, whose rows there are not listed; otherwise -1
+    has_missing: bool  # in any training row
+    unordered: bool  # a category whose levels each node must order
+    n_cells: Int32  # in a histogram
+    start: Int32  # there, in this tree
+    source: int  # where its bins start in a buffer
 
 
 class Extent(Record):
     """How much of a histogram this tree uses."""
 
-    n_lanes: int  # a feature in each
-    n_numeric: int  # the first lanes, which hold no category
-    n_cells: int  # that can be other than zero
+    n_groups: int
+    n_cells: int
+    counted: bool  # `Histograms.level_rows` is of all rows and features
 
 
 class Histograms(NamedTuple):
-    features: Array[int]  # those that can have a lane: numbers first, most bins first
-    n_bins: Array[int]  # by feature
-    block_starts: Array[int]  # in a histogram
-    count_offset: int  # from a cell to its count of rows; 0 if no rule needs counts
-    panel: int  # how many lanes one pass over the rows fills
-    steps_a_row: int
-    fixed_lanes: bool  # features keep their lanes even in trees that do not use them
-    # This tree's lanes.
+    features: Array[FeatureCells]  # numbers first
+    # This tree's.
     extent: Array[Extent]  # one
-    lane_of: Array[int]  # by feature; negative if it has none
-    lane_features: Array[int]
-    lane_places: Array[int]  # in `features`
-    directions: Array[float]  # by lane: of its monotone constraint
-    block_bins: Array[int]  # the most that a lane of each block has
-    # Sums.
+    placed: Array[FeatureCells]  # those of `features` that it uses
+    place_of: Array[int]  # by feature: its place in `placed`, or -1
+    group_starts: Array[int]  # in `placed`
     quantised: Array[int]  # each row's cell, in the units of the node that holds it
-    cells: Array2D[int]  # a histogram for each slot, and from the end one for each helper
-    took_rows: Array[int]  # by worker: whether it has added any to the histogram in hand
+    cells: Array2D[int]  # a histogram for each slot
+    level_rows: Array[float]  # at the root, by level, after one spare
+    row_weights: Array[float]  # likewise, with none spare: the mean weight of those rows
+    # Scratch, by worker.
+    buffers: Array2D[int]
+    took_rows: Array[int]  # whether it has added any for the node in hand
+    scores: Array2D[float]  # of one group's cuts
+    level_cells: Array2D[int]  # of one category
+    level_means: Array2D[float]
+
+    def for_worker(self, worker: int) -> Self:
+        scratch = "buffers", "scores", "level_cells", "level_means"
+        return self._replace(**{name: getattr(self, name)[worker:] for name in scratch})
+
+
+def feature_cells(n_bins: np.ndarray, n_levels: np.ndarray, has_missing: np.ndarray) -> np.ndarray:
+    """A record for each feature, in the order of a histogram. A table fills in their sources."""
+    unordered = (n_levels > 2) | ((n_levels > 0) & has_missing)  # two levels make a flag
+    order = np.lexsort((has_missing, n_bins, unordered))  # so that loops over bins repeat
+    features = np.zeros(len(order), FeatureCells.dtype)
+    features["feature"], features["n_bins"], features["zero_bin"] = order, n_bins[order], -1
+    features["has_missing"], features["unordered"] = has_missing[order], unordered[order]
+    features["n_cells"] = np.where(unordered, n_bins, n_bins * (1 + has_missing) - 1)[order]
+    return features
 
 
 @inlined
-def assign_lanes(histograms: Histograms, state: GrowerState) -> None:
-    lane_of, block_bins, extent = histograms.lane_of, histograms.block_bins, histograms.extent[0]
-    for f in range(len(lane_of)):
-        lane_of[f] = _NO_LANE
+def place_features(histograms: Histograms, state: GrowerState) -> None:
+    place_of, placed, extent = histograms.place_of, histograms.placed, histograms.extent[0]
+    for f in range(len(place_of)):
+        place_of[f] = -1
     for k in range(state.parameters[0].n_features):
-        lane_of[state.tree.features[k]] = _WANTS_A_LANE
-    lane = extent.n_numeric = extent.n_cells = 0
-    for place in range(len(histograms.features)):
-        f, block = histograms.features[place], lane // WIDTH
-        if lane_of[f] == _WANTS_A_LANE or histograms.fixed_lanes:
-            lane_of[f], histograms.directions[lane] = lane, state.rules.features[f].direction
-            histograms.lane_features[lane], histograms.lane_places[lane] = f, place
-            block_bins[block] = max(block_bins[block] * (lane % WIDTH > 0), histograms.n_bins[f])
-            extent.n_numeric += state.rules.features[f].n_levels == 0
-            lane += 1
-    extent.n_lanes = lane
-    for block in range(blocks_for(lane)):
-        extent.n_cells += (block_bins[block] + 1) * WIDTH
+        place_of[state.tree.features[k]] = 0
+    n, at, group_end, extent.n_groups = 0, 0, 0, 0
+    for k in range(len(histograms.features)):
+        feature = histograms.features[k]
+        if place_of[feature.feature] < 0:
+            continue
+        if at >= group_end or feature.unordered != placed[n - 1].unordered:
+            at = (at + 2 * WIDTH) // WIDTH * WIDTH  # vectors are written past a group's end
+            histograms.group_starts[extent.n_groups], group_end = n, at + GROUP_CELLS
+            extent.n_groups += 1
+        placed[n], place_of[feature.feature] = feature, n
+        placed[n].start = at
+        n, at = n + 1, at + int64(feature.n_cells)
+    histograms.group_starts[extent.n_groups], extent.n_cells = n, at
+
+
+def histogram_size(features: np.ndarray) -> int:
+    n_cells = int(features["n_cells"].sum())
+    return (n_cells // WIDTH + 2 * (n_cells // GROUP_CELLS + 4)) * WIDTH
 
 
 @inlined
-def blocks_for(n_lanes: int) -> int:
-    return (n_lanes + WIDTH - 1) // WIDTH
-
-
-@inlined
-def lane_cells(histograms: Histograms, node: GrowingNode, lane: int) -> Pointer[int]:
-    """A lane of a node's histogram: bin b is at `b * WIDTH`."""
-    start = node.slot * histograms.cells.shape[1] + HEADER
-    return flat(histograms.cells, start + histograms.block_starts[lane // WIDTH] + lane % WIDTH)
+def end_of(feature: FeatureCells) -> int:
+    return int64(feature.start) + feature.n_cells
 
 
 @inlined

@@ -1,12 +1,13 @@
-"""The best cut of each numeric feature in a filled histogram, sixteen features at a time.
+"""Scoring the cuts in a filled histogram, sixteen at a time, and each number's best.
 
-Single precision picks each feature's bin; its gain is then worked out in double precision.
+Single precision picks the cut; its gain is then worked out in double precision.
 """
 
 import math
 from typing import NamedTuple
 
 from gbbench.engine.growing.best_cut import note_sums, weight_floor
+from gbbench.engine.growing.best_split import offer
 from gbbench.engine.growing.gain import (
     Limits,
     Parent,
@@ -15,153 +16,65 @@ from gbbench.engine.growing.gain import (
     separation,
     split_gain,
 )
-from gbbench.engine.growing.parallel import part_of
-from gbbench.engine.growing.split_finder import Task
-from gbbench.engine.growing.state import GrowerState, GrowingNode
-from gbbench.engine.histograms.layout import LOW, TOTAL, Histograms, blocks_for, lane_cells
+from gbbench.engine.growing.state import Candidate, GrowerState, GrowingNode
+from gbbench.engine.histograms.layout import LOW, FeatureCells, Histograms, end_of
 from gbbench.jit import inlined, routine
-from gbbench.jit.arrays import Pointer, float32, int32
-from gbbench.jit.intrinsics import flat
+from gbbench.jit.arrays import Pointer, float32, int32, int64
+from gbbench.jit.intrinsics import flat, trailing_zeros
 from gbbench.jit.simd import (
     WIDTH,
-    Vector,
-    all_zero,
-    lane,
+    as_bits,
+    first_lanes,
+    largest,
     load,
     load_halves,
     repeat,
+    store,
     to_float,
     where,
 )
 
-_BINS_A_ROW = 6  # with fewer rows than this allows, most bins are empty in every lane
-_TIE = float32(1 + 1e-6)
+UNCOUNTED = -1  # the `next_key` of a candidate from a histogram, which holds no counts of rows
+TIE = float32(1 - 1e-6)
+_NEAR = float32(1 - 1e-4)  # features that score so nearly the best have their gains compared
 
 
-class _FixedPointNode(NamedTuple):
+class FixedPointNode(NamedTuple):
     """A node and its rules in the histogram's units, as int32 and float32."""
 
+    parent: Parent  # in the gradients' own units
+    g_unit: float
+    h_unit: float
     g: int
     h: int
-    n: int
     min_h: int
-    min_n: int
+    light_h: int
+    light_score: float
     reg_lambda: float
     bounded: bool
     limits: Limits
 
 
-class _LaneBlock(NamedTuple):
-    cells: Pointer[int]
-    counts: Pointer[int]  # of rows; or, if no rule needs them, the cells again
-    keys: Pointer[int]  # of the bins to scan
-    n_keys: int
-    has_missing: bool
-    directions: Vector[float]
-
-
-@routine
-def scan(histograms: Histograms, state: GrowerState, task: Task) -> None:
-    """Note the candidates of one part of the numeric lanes."""
-    node, scratch, bounded = state.tree.nodes[task.node], state.scratch, state.rules.bounded
-    total, n_numeric = histograms.cells[node.slot, TOTAL], histograms.extent[0].n_numeric
+@inlined
+def in_fixed_point(state: GrowerState, node: GrowingNode) -> FixedPointNode:
+    rules, parameters, g, h = state.rules, state.parameters[0], node.total >> 32, node.total & LOW
     g_unit, h_unit = 1 / node.gradient_scale, 1 / node.weight_scale
-    parent = as_parent(state, node, (total >> 32) * g_unit, (total & LOW) * h_unit)
-    fixed, keys = _in_fixed_point(state, node, parent, total), flat(scratch.keys[task.worker], 0)
-    first, last = part_of(0, blocks_for(n_numeric), task)
-    for start in range(first * WIDTH, last * WIDTH, WIDTH):
-        features, cells = flat(histograms.lane_features, start), lane_cells(histograms, node, start)
-        n_bins = histograms.n_bins[features[0]]  # numbers come in order of falling bin count
-        block = _LaneBlock(
-            cells=cells,
-            counts=flat(cells, histograms.count_offset),
-            keys=keys,
-            n_keys=_list_keys(cells, n_bins, node.stop - node.start, keys),
-            has_missing=not all_zero(load(cells, 0)),
-            directions=load(histograms.directions, start),
-        )
-        if bounded or histograms.count_offset:  # compiled twice, so that the usual case is lean
-            cuts, left_gs, left_hs = _best_bins(block, fixed, True)
-        else:
-            cuts, left_gs, left_hs = _best_bins(block, fixed, False)
-        for j in range(min(WIDTH, n_numeric - start)):
-            f, cut, gain = features[j], lane(cuts, j), 0.0
-            if cut:
-                left_g, left_h = lane(left_gs, j) * g_unit, lane(left_hs, j) * h_unit
-                gain = split_gain(
-                    parent, left_g, left_h, bounded, state.rules.features[f].direction
-                )
-                candidate = scratch.candidates[f]
-                note_sums(candidate, left_g, left_h, parent.g, parent.h)
-                candidate.gain, candidate.cut = gain, abs(cut)
-                candidate.missing_left = cut < 0 if cells[j] else 2 * left_h >= parent.h
-            scratch.net_gains[f] = gain
-
-
-@inlined
-def _best_bins(
-    block: _LaneBlock, node: _FixedPointNode, general: bool
-) -> tuple[Vector[int], Vector[int], Vector[int]]:
-    """Each lane's best (bin, left gradient, left weight); a negative bin sends missing left.
-
-    Only `general` scans know of bounded leaves and row counts.
-    """
-    zero = repeat(int32(0))
-    top, best_bin, best_g, best_h = repeat(float32(0)), zero, zero, zero
-    for missing_left in range(1 + block.has_missing):
-        left_g, left_h = load_halves(block.cells, 0)
-        left_g, left_h = left_g * missing_left, left_h * missing_left
-        left_n = load_halves(block.counts, 0)[1] * missing_left
-        for k in range(block.n_keys):
-            b = block.keys[k]
-            bin_g, bin_h = load_halves(block.cells, b * WIDTH)
-            left_g, left_h = left_g + bin_g, left_h + bin_h
-            allowed = (left_h >= node.min_h) & (node.h - left_h >= node.min_h)
-            left = to_float(left_g), to_float(left_h) + node.reg_lambda
-            right = to_float(node.g - left_g), to_float(node.h - left_h) + node.reg_lambda
-            if general:
-                left_n = left_n + load_halves(block.counts, b * WIDTH)[1]
-                allowed = allowed & (left_n >= node.min_n) & (node.n - left_n >= node.min_n)
-            if general and node.bounded:
-                score = bounded_score(*left, *right, node.limits, block.directions)
-            else:
-                score = separation(*left, *right)
-            better = allowed & (score > top)
-            top = where(better, score * _TIE, top)
-            best_bin = where(better, -b if missing_left else b, best_bin)
-            best_g, best_h = where(better, left_g, best_g), where(better, left_h, best_h)
-    return best_bin, best_g, best_h
-
-
-@inlined
-def _list_keys(cells: Pointer[int], n_bins: int, n_rows: int, keys: Pointer[int]) -> int:
-    """List the bins to scan, and count them."""
-    if n_rows * _BINS_A_ROW > n_bins:
-        for k in range(n_bins):
-            keys[k] = k + 1
-        return n_bins
-    n = 0
-    for b in range(1, n_bins + 1):
-        keys[n] = b
-        n += not all_zero(load(cells, b * WIDTH))
-    return n
-
-
-@inlined
-def _in_fixed_point(
-    state: GrowerState, node: GrowingNode, parent: Parent, total: int
-) -> _FixedPointNode:
-    rules, h = state.rules, total & LOW
+    parent = as_parent(state, node, g * g_unit, h * h_unit)
     # A larger λ would hide the weights anyway.
     reg_lambda = min(parent.reg_lambda * node.weight_scale, 2.0**60)
     value_unit = node.gradient_scale * (parent.h + parent.reg_lambda) / (h + reg_lambda)
+    score_unit = value_unit if rules.bounded else node.gradient_scale / parent.factor
+    light_score = (parameters.light_gain - parent.offset) * node.gradient_scale * score_unit
     min_h = math.ceil(weight_floor(state, parent.h) * node.weight_scale)
-    return _FixedPointNode(
-        g=int32(total >> 32),
+    return FixedPointNode(
+        parent=parent,
+        g_unit=g_unit,
+        h_unit=h_unit,
+        g=int32(g),
         h=int32(h),
-        n=int32(node.stop - node.start if rules.min_rows > 1 else h),
-        min_h=int32(min(max(1.0, min_h), 2.0**31 - 1)),
-        min_n=int32(rules.min_rows),
+        min_h=int32(min(max(1.0, min_h, rules.min_rows * node.lightest), 2.0**31 - 1)),
+        light_h=int32(math.ceil(min(parameters.light_weight * node.weight_scale, 2.0**31 - 1))),
+        light_score=float32(min(light_score, 1e38)),
         reg_lambda=float32(reg_lambda),
         bounded=rules.bounded,
         limits=Limits(
@@ -170,3 +83,112 @@ def _in_fixed_point(
             float32(node.upper * value_unit),
         ),
     )
+
+
+@routine
+def score_cuts(
+    node: FixedPointNode, lefts: Pointer[int], n: int, direction: float, scores: Pointer[float]
+) -> float:
+    """Score the cuts that send these sums left, with 0 for a forbidden one. Returns the best."""
+    top, zero, sign = repeat(float32(0)), float32(0), repeat(float32(direction))
+    g, h, reg_lambda, min_h, light_h = node.g, node.h, node.reg_lambda, node.min_h, node.light_h
+    bounded, light_score = node.bounded, repeat(node.light_score)
+    for at in range(0, n, WIDTH):
+        left_g, left_h = load_halves(lefts, at)
+        right_h = h - left_h
+        left = to_float(left_g), to_float(left_h) + reg_lambda
+        right = to_float(g - left_g), to_float(right_h) + reg_lambda
+        score = (
+            bounded_score(*left, *right, node.limits, sign)
+            if bounded
+            else separation(*left, *right)
+        )
+        lighter = where(left_h > right_h, right_h, left_h)
+        allowed = (lighter >= min_h) & (score > where(lighter >= light_h, zero, light_score))
+        score = where(allowed & first_lanes(n - at), score, zero)
+        store(scores, at, score)
+        top = where(score > top, score, top)
+    return largest(top)
+
+
+@inlined
+def first_reaching(scores: Pointer[float], at: int, stop: int, floor: float) -> int:
+    """The first place from `at` on with at least this score; `stop` or more if there is none."""
+    for first in range(at, stop, WIDTH):
+        reached = as_bits(load(scores, first) >= floor)
+        if reached:
+            return first + trailing_zeros(reached)
+    return stop
+
+
+@inlined
+def cut_numbers(
+    histograms: Histograms,
+    state: GrowerState,
+    node: GrowingNode,
+    fixed: FixedPointNode,
+    first: int,
+    last: int,
+    worker: int,
+) -> None:
+    """Offer the best cut among some neighbouring features, and any that may tie with it."""
+    placed, scores = histograms.placed, flat(histograms.scores[worker], 0)
+    origin, direction = placed[first].start, state.rules.features[placed[first].feature].direction
+    cells, n = flat(histograms.cells[node.slot], origin), end_of(placed[last - 1]) - origin
+    floor = _NEAR * score_cuts(fixed, cells, n, direction, scores)
+    at = first_reaching(scores, 0, n, floor) if floor > 0 else n
+    while at < n:
+        while end_of(placed[first]) - origin <= at:
+            first += 1
+        feature, best = placed[first], at
+        start, stop = feature.start - origin, end_of(feature) - origin
+        while at < stop:
+            best = at if scores[at] * TIE > scores[best] else best
+            at = first_reaching(scores, at + 1, n, floor)
+        _offer_cut(state, node, fixed, feature, flat(cells, start), best - start)
+
+
+@inlined
+def _offer_cut(
+    state: GrowerState,
+    node: GrowingNode,
+    fixed: FixedPointNode,
+    feature: FeatureCells,
+    cells: Pointer[int],
+    at: int,
+) -> None:
+    f, n_bins = int64(feature.feature), int64(feature.n_bins)
+    rules, candidate = state.rules.features[f], state.scratch.candidates[f]
+    has_missing = feature.has_missing and cells[n_bins - 1] != node.total
+    note_cut(candidate, fixed, cells[at], has_missing, at >= n_bins, rules.direction)
+    candidate.cut = 1 + (at - n_bins if at >= n_bins else at)
+    if rules.n_levels:  # of two, the one that does not go with the missing values
+        state.scratch.levels[rules.first_level], candidate.set_length = candidate.missing_left, 1
+    offer(state, f, candidate.gain)
+
+
+@inlined
+def note_cut(
+    candidate: Candidate,
+    fixed: FixedPointNode,
+    left: int,
+    has_missing: bool,
+    missing_left: bool,
+    direction: float,
+) -> None:
+    parent, left_g, left_h = fixed.parent, (left >> 32) * fixed.g_unit, (left & LOW) * fixed.h_unit
+    note_sums(candidate, left_g, left_h, parent.g, parent.h)
+    candidate.gain = split_gain(parent, left_g, left_h, fixed.bounded, direction)
+    candidate.missing_left = missing_left if has_missing else 2 * left_h >= parent.h
+    candidate.next_key = UNCOUNTED
+
+
+@inlined
+def next_key(histograms: Histograms, node: GrowingNode) -> int:
+    """The first key right of a node's cut that it has rows in, or 0 if there is none."""
+    feature = histograms.placed[histograms.place_of[node.feature]]
+    cells, at = flat(histograms.cells[node.slot], feature.start), int64(node.cut)
+    n_known = min(feature.n_bins, feature.n_cells)  # with no missing values, the last is the total
+    while at < n_known and cells[at] == cells[node.cut - 1]:
+        at += 1
+    return at + 1 if at < feature.n_bins else 0

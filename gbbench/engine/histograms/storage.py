@@ -1,62 +1,75 @@
-"""The two ways in which a table's bins are kept, and how each adds rows to a histogram."""
+"""The two ways in which a table's bins are kept, and how each adds rows to a buffer."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from gbbench.engine.growing.partition import seek
+from gbbench.engine.histograms.bundles import STRIDE, Bundle, Member, unbundle
+from gbbench.engine.histograms.layout import HEADER
 from gbbench.jit import inlined
 from gbbench.jit.arrays import Array, Array2D, Pointer, int64
 from gbbench.jit.intrinsics import flat, prefetch
-from gbbench.jit.simd import WIDTH, Vector, lane, load
+from gbbench.jit.simd import WIDTH, repeat, store
 
 _AHEAD = 64  # rows: enough to hide a read from main memory
+_PANEL = 64  # bundles filled in one pass over the rows: a cache line of codes
+_UNROLLED = 8
 
 
 class DenseBins(NamedTuple):
     """Stored twice: by row for histograms, and by column for partitions and routing."""
 
-    by_column: Array2D[int]
-    by_row: Array2D[int]  # only the features that can have a lane
-    keys_a_lane: int  # the room that each has in a histogram
+    by_column: Array2D[int]  # each feature's keys
+    by_row: Array2D[int]  # a byte for each of the first bundles; the others are read by column
+    bundles: Array[Bundle]
+    members: Array[Member]
+    used: Array[int]  # the bundles with a feature of this tree
+    n_used: Array[int]  # one
+
+    def use(self, place_of: Array[int]) -> None:
+        """Get ready for a tree on the features that have a place."""
+        n = 0
+        for b in range(len(self.bundles)):
+            self.used[n], bundle, is_used = b, self.bundles[b], False
+            for k in range(bundle.first_member, bundle.last_member):
+                is_used |= place_of[self.members[k].feature] >= 0
+            n += is_used
+        self.n_used[0] = n
+
+    def steps_a_row(self) -> int:
+        return self.n_used[0]
+
+    def clear(self, buffer: Array[int], first: int, last: int) -> None:
+        """Empty the cells of `used[first:last]`."""
+        for k in range(first, last):
+            bundle = self.bundles[self.used[k]]
+            for at in range(bundle.start, bundle.start + bundle.n_codes, WIDTH):
+                store(buffer, at, repeat(0))
 
     def add_rows(
-        self,
-        cells: Pointer[int],
-        places: Array[int],
-        rows: Array[int],
-        quantised: Pointer[int],
-        terms: tuple[int, int],
+        self, buffer: Pointer[int], first: int, last: int, rows: Array[int], quantised: Pointer[int]
     ) -> tuple[int, int]:
-        """Add rows to the lanes with these places in a row. Returns the sums for the header.
+        """Add rows to the cells of `used[first:last]`. Returns the sums for the header."""
+        used, n_narrow, sums = flat(self.used, 0), self.by_row.shape[1], (0, 0)
+        while last > first and used[last - 1] >= n_narrow:
+            last, bundle = last - 1, self.bundles[used[last - 1]]
+            keys = self.column(int64(self.members[bundle.first_member].feature))
+            sums = _add_column(flat(buffer, bundle.start), keys, rows, quantised)
+        for at in range(first, last, _PANEL):
+            panel = self.used[at : min(at + _PANEL, last)]
+            sums = _add_panel(flat(buffer, HEADER), self.by_row, panel, rows, quantised)
+        return sums
 
-        A row adds `a * cell + b`, where `terms` is (a, b); so rows can be counted, and taken away.
-        """
-        width, n, total, magnitude = self.by_row.shape[1], len(rows), 0, 0
-        origin, row_at, span = flat(self.by_row, 0), flat(rows, 0), places[-1] - places[0]
-        first, keys_a_lane = flat(origin, places[0]), self.keys_a_lane
-        # The processor looks ahead by itself where rows are close together.
-        scattered = n > _AHEAD and row_at[n - 1] - row_at[0] > 3 * n // 2
-        for k in range(n):
-            if scattered:
-                ahead = int64(row_at[min(k + _AHEAD, n - 1)])
-                prefetch(first, ahead * width)
-                prefetch(first, ahead * width + span)
-                prefetch(quantised, ahead)
-            row = int64(row_at[k])
-            cell = terms[0] * quantised[row] + terms[1]
-            total, magnitude = total + cell, magnitude + abs(quantised[row] >> 32)
-            if span == len(places) - 1:
-                _add_row(cells, keys_a_lane, flat(first, row * width), places, cell, True)
-            else:
-                _add_row(cells, keys_a_lane, flat(origin, row * width), places, cell, False)
-        return total, magnitude
+    def unbundle(self, buffer: Pointer[int]) -> None:
+        for k in range(self.n_used[0]):
+            unbundle(self.bundles[self.used[k]], self.members, buffer)
 
     def load_column(self, f: int, rows: Array[int]) -> None:
         """Make `column(f)` right for these rows, which are in order and not none."""
 
     def column(self, f: int) -> Pointer[int]:
-        """One feature's bins, by row."""
+        """One feature's keys, by row."""
         return flat(self.by_column, f * self.by_column.shape[1])
 
     def with_own_scratch(self) -> Self:
@@ -64,62 +77,102 @@ class DenseBins(NamedTuple):
 
 
 @inlined
+def _add_column(
+    cells: Pointer[int], keys: Pointer[int], rows: Array[int], quantised: Pointer[int]
+) -> tuple[int, int]:
+    total = magnitude = 0
+    for k in range(len(rows)):
+        cell = quantised[int64(rows[k])]
+        cells[int64(keys[int64(rows[k])])] += cell
+        total, magnitude = total + cell, magnitude + abs(cell >> 32)
+    return total, magnitude
+
+
+@inlined
+def _add_panel(
+    cells: Pointer[int],
+    by_row: Array2D[int],
+    panel: Array[int],
+    rows: Array[int],
+    quantised: Pointer[int],
+) -> tuple[int, int]:
+    width, n, n_bundles, total, magnitude = by_row.shape[1], len(rows), len(panel), 0, 0
+    origin, row_at, bundle_at = flat(by_row, 0), flat(rows, 0), flat(panel, 0)
+    first, span = flat(origin, panel[0]), panel[-1] - panel[0]
+    first_cells = flat(cells, panel[0] * STRIDE)
+    # The processor looks ahead by itself where rows are close together, or all in its cache.
+    scattered = n > _AHEAD and row_at[n - 1] - row_at[0] > max(3 * n // 2, 16_384)
+    for k in range(n):
+        if scattered:
+            ahead = int64(row_at[min(k + _AHEAD, n - 1)])
+            prefetch(first, ahead * width)
+            prefetch(first, ahead * width + span)
+            prefetch(quantised, ahead)
+        row = int64(row_at[k])
+        cell = quantised[row]
+        total, magnitude = total + cell, magnitude + abs(cell >> 32)
+        if span == n_bundles - 1:
+            _add_row(first_cells, flat(first, row * width), bundle_at, n_bundles, cell, True)
+        else:
+            _add_row(cells, flat(origin, row * width), bundle_at, n_bundles, cell, False)
+    return total, magnitude
+
+
+@inlined
 def _add_row(
-    cells: Pointer[int], n_keys: int, bins: Pointer[int], places: Array[int], cell: int, dense: bool
+    cells: Pointer[int], codes: Pointer[int], bundle_at: Pointer[int], n: int, cell: int, all_: bool
 ) -> None:
-    """`dense` says that the places follow each other from `bins` on."""
-    place_of, n_lanes, first = flat(places, 0), len(places), 0
-    while first + WIDTH <= n_lanes:
-        block = flat(cells, first * n_keys)
-        for j in range(WIDTH):
-            place = first + j if dense else place_of[first + j]
-            block[int64(bins[place]) * WIDTH + j] += cell
-        first += WIDTH
-    block = flat(cells, first * n_keys)
-    for j in range(WIDTH - 1):
-        if first + j >= n_lanes:
+    """With `all_`, the bundles follow each other from `codes` and `cells` on."""
+    first = 0
+    while first + _UNROLLED <= n:
+        for j in range(_UNROLLED):
+            b = first + j if all_ else bundle_at[first + j]
+            flat(cells, b * STRIDE)[int64(codes[b])] += cell
+        first += _UNROLLED
+    for j in range(_UNROLLED - 1):
+        if first + j >= n:
             break
-        place = first + j if dense else place_of[first + j]
-        block[int64(bins[place]) * WIDTH + j] += cell
+        b = first + j if all_ else bundle_at[first + j]
+        flat(cells, b * STRIDE)[int64(codes[b])] += cell
 
 
 class SparseBins(NamedTuple):
-    """Only the entries outside their feature's zero bin. One pass fills every lane."""
+    """Only the entries outside their feature's zero bin. All features are filled as one."""
 
     row_starts: Array[int]
-    row_cells: Array[int]  # each entry's place in a histogram
+    row_cells: Array[int]  # each entry's place in a buffer
     column_starts: Array[int]
     column_rows: Array[int]
     column_keys: Array[int]
     zero_keys: Array[int]  # by feature
-    zero_cells: Array[int]  # by lane
-    block_starts: Array[int]
     loaded: Array[int]  # scratch: one column, by row
+    n_used: Array[int]  # 1
+
+    def use(self, place_of: Array[int]) -> None:
+        pass
+
+    def steps_a_row(self) -> int:
+        return 1 + 2 * len(self.row_cells) // len(self.loaded)
+
+    def clear(self, buffer: Array[int], first: int, last: int) -> None:
+        for at in range(len(buffer)):
+            buffer[at] = 0
 
     def add_rows(
-        self,
-        cells: Pointer[int],
-        places: Array[int],
-        rows: Array[int],
-        quantised: Pointer[int],
-        terms: tuple[int, int],
+        self, buffer: Pointer[int], first: int, last: int, rows: Array[int], quantised: Pointer[int]
     ) -> tuple[int, int]:
         starts, entries, total, magnitude = flat(self.row_starts, 0), flat(self.row_cells, 0), 0, 0
-        block_starts, zero_cells = self.block_starts, self.zero_cells
-        earlier = lane(_lane_sums(cells, flat(block_starts, 0)), 0)
         for k in range(len(rows)):
             prefetch(entries, starts[int64(rows[min(k + 8, len(rows) - 1)])])
             row = int64(rows[k])
-            cell = terms[0] * quantised[row] + terms[1]
-            total, magnitude = total + cell, magnitude + abs(quantised[row] >> 32)
+            cell = quantised[row]
+            total, magnitude = total + cell, magnitude + abs(cell >> 32)
             for at in range(starts[row], starts[row + 1]):
-                cells[int64(entries[at])] += cell
-        for block in range(len(block_starts) - 1):  # a zero bin holds what the others do not
-            zeros = flat(zero_cells, block * WIDTH)
-            rest = earlier + total - _lane_sums(cells, flat(block_starts, block))
-            for j in range(min(WIDTH, len(zero_cells) - block * WIDTH)):
-                cells[zeros[j]] += lane(rest, j)
+                buffer[int64(entries[at])] += cell
         return total, magnitude
+
+    def unbundle(self, buffer: Pointer[int]) -> None:
+        pass
 
     def load_column(self, f: int, rows: Array[int]) -> None:
         loaded, zero_key, keys = flat(self.loaded, 0), self.zero_keys[f], flat(self.column_keys, 0)
@@ -136,15 +189,6 @@ class SparseBins(NamedTuple):
 
     def with_own_scratch(self) -> Self:
         return self._replace(loaded=np.empty_like(self.loaded))
-
-
-@inlined
-def _lane_sums(cells: Pointer[int], bounds: Pointer[int]) -> Vector[int]:
-    """The totals of the block from `bounds[0]` to `bounds[1]`."""
-    sums = load(cells, bounds[0])
-    for at in range(bounds[0] + WIDTH, bounds[1], WIDTH):
-        sums = sums + load(cells, at)
-    return sums
 
 
 Bins = DenseBins | SparseBins

@@ -1,6 +1,6 @@
 """Binning a training table, for the finder in finder.py."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,25 +11,33 @@ from gbbench.engine.binning.dense import NO_CUTS, Proposer, dense_cuts
 from gbbench.engine.binning.sparse import SparseKeys
 from gbbench.engine.growing.split_finder import SplitFinder, TrainingTable
 from gbbench.engine.growing.state import GRADIENT, LARGEST_FIRST, GrowerState
+from gbbench.engine.histograms.bundles import bundle_features, code_tile, write_codes
 from gbbench.engine.histograms.finder import HistogramFinder
-from gbbench.engine.histograms.layout import HEADER, Extent, Histograms, blocks_for
+from gbbench.engine.histograms.layout import (
+    GROUP_CELLS,
+    HEADER,
+    Extent,
+    Histograms,
+    feature_cells,
+    histogram_size,
+)
+from gbbench.engine.histograms.level_scan import SPARE_CELLS
 from gbbench.engine.histograms.storage import Bins, DenseBins, SparseBins
 from gbbench.engine.presorted.table import SortedTable, check_size
 from gbbench.jit.simd import WIDTH
+from gbbench.threads import row_chunks, thread_map
 from gbbench.trees.bins import Cuts
-from gbbench.trees.blocks import Columns, aligned, for_each_block, transpose
+from gbbench.trees.blocks import Columns, aligned, for_each_block
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_PANEL = 64  # dense lanes filled in one pass over the rows: a cache line of bins
 _HISTOGRAM_BYTES = 256 << 20  # past this, waiting nodes give up their histograms
 _FEWEST_SLOTS = 4
 _BYTES_A_BIN = 8 * _FEWEST_SLOTS
 # A sparse entry takes about 12 bytes and a dense bin 2, so a table this full is smaller as bins.
 _CELLS_AN_ENTRY = 6
-# Past these, features of more than 255 bins are summed one at a time.
-_MOST_KEYS_A_LANE, _MOST_WIDE_CELLS = 4097, 1 << 21
+_MOST_WIDE_CELLS = 1 << 21  # past this, a table of over 512 bins a feature has no histograms
 
 
 def binned_table(
@@ -47,42 +55,45 @@ def binned_table(
 
 
 class _BinnedTable(TrainingTable):
-    def __init__(self, cuts: Cuts, features: np.ndarray) -> None:
-        """`features` are those that can have a lane in a histogram."""
-        self._cuts, self.most_groups = cuts, int(cuts.n_bins.max()) + 1
-        self._features = features[np.lexsort((-cuts.n_bins[features], cuts.n_levels[features] > 0))]
+    _buffer_size: int
 
-    def _finder(
-        self, state: GrowerState, most_slots: int, bins: Bins, block_starts: np.ndarray, steps: int
-    ) -> HistogramFinder:
-        n_blocks, threads, cuts = len(block_starts) - 1, state.scratch.threads, self._cuts
-        count_offset = int(block_starts[-1]) if state.rules.min_rows > 1 else 0
-        size, sparse = HEADER + int(block_starts[-1]) + count_offset, isinstance(bins, SparseBins)
+    def __init__(self, cuts: Cuts, has_missing: np.ndarray) -> None:
+        self._cuts, self.most_groups = cuts, int(cuts.n_bins.max()) + 1
+        self._features = feature_cells(cuts.n_bins, cuts.n_levels, has_missing)
+        self._size, self._fewest_rows = histogram_size(self._features), 0
+
+    def _finder(self, state: GrowerState, most_slots: int, bins: Bins) -> HistogramFinder:
+        threads, cuts, n_features = state.scratch.threads, self._cuts, len(self._features)
+        n_rows, n_levels = self.routing.shape[0], int(cuts.n_levels.max()) + SPARE_CELLS
+        unused = state.rules.float_sums or self._fewest_rows > n_rows
+        size, buffer_size = (WIDTH, WIDTH) if unused else (self._size, self._buffer_size)
         n_scratches = threads + 1 if state.scratch.order == LARGEST_FIRST else 1
         slots = max(_FEWEST_SLOTS, min(most_slots, _HISTOGRAM_BYTES // (8 * size * n_scratches)))
         histograms = Histograms(
             features=self._features,
-            n_bins=cuts.n_bins,
-            block_starts=block_starts,
-            count_offset=count_offset,
-            panel=len(self._features) if sparse else _PANEL,
-            steps_a_row=steps,
-            fixed_lanes=sparse,
             extent=np.zeros(1, Extent.dtype),
-            lane_of=np.empty(len(cuts.n_bins), np.int32),
-            lane_features=np.zeros(n_blocks * WIDTH, np.int32),
-            lane_places=np.zeros(n_blocks * WIDTH, np.int32),
-            directions=np.zeros(n_blocks * WIDTH, np.float32),
-            block_bins=np.zeros(n_blocks, np.int32),
-            quantised=np.empty(self.routing.shape[0], np.int64),
-            cells=aligned((n_scratches * slots + threads - 1, size), np.int64),
+            placed=np.empty_like(self._features),
+            place_of=np.empty(n_features, np.int64),
+            group_starts=np.empty(n_features + 1, np.int64),
+            quantised=np.empty(0 if unused else n_rows, np.int64),
+            cells=aligned((n_scratches * slots, size), np.int64),
+            level_rows=np.zeros(len(state.scratch.levels) + 1, np.float32),
+            row_weights=np.zeros(len(state.scratch.levels) + WIDTH, np.float32),
+            buffers=aligned((threads, buffer_size), np.int64),
             took_rows=np.zeros(threads, np.int64),
+            scores=aligned(
+                (threads, GROUP_CELLS + (self.most_groups // 8 + 4) * WIDTH), np.float32
+            ),
+            level_cells=np.zeros((threads, n_levels), np.int64),
+            level_means=np.zeros((threads, n_levels), np.float32),
         )
         n_sums = GRADIENT + state.rules.n_outputs
         return HistogramFinder(
             bins=bins,
             histograms=histograms,
             n_slots=slots,
+            is_dense=isinstance(bins, DenseBins),
+            fewest_rows=self._fewest_rows,
             thresholds=cuts.values,
             threshold_starts=cuts.starts,
             bin_sums=np.zeros((threads, (self.most_groups + 8) * n_sums)),
@@ -96,43 +107,50 @@ class DenseTable(_BinnedTable):
 
     def __init__(self, X: Matrix, cuts: Cuts, threads: int) -> None:
         n_rows, n_features = X.shape
-        # A large max_bin widens every lane. One category of many levels is not worth that.
-        keys_a_lane = max(256, int(cuts.n_bins[cuts.n_levels == 0].max(initial=0)) + 1)
-        if keys_a_lane > _MOST_KEYS_A_LANE or keys_a_lane * n_features > _MOST_WIDE_CELLS:
-            keys_a_lane = 256
-        super().__init__(cuts, np.flatnonzero(cuts.n_bins < keys_a_lane))
         allocate = on_disk if isinstance(X, Stream) else np.empty
-        by_column = allocate((n_features, n_rows), cuts.dtype)
-        by_row = allocate((n_rows, len(self._features)), np.min_scalar_type(keys_a_lane - 1))
+        by_column, chunks = allocate((n_features, n_rows), cuts.dtype), row_chunks(n_rows)
+        for_each_block(
+            X, np.arange(n_features), threads, lambda x, at, n: cuts.assign(x, n, by_column, at)
+        )
+        lowest = thread_map(lambda rows: by_column[:, rows].min(axis=1), chunks, threads)
+        super().__init__(cuts, reduce(np.minimum, lowest) == 0)
+        bundles, members, n_narrow, self._buffer_size = bundle_features(self._features, n_rows)
+        by_row = allocate((n_rows, n_narrow), np.uint8)
 
-        def bin_block(columns: np.ndarray, start: int, n: int) -> None:
-            cuts.assign(columns, n, by_column, start)
-            block = np.ascontiguousarray(by_column[self._features, start : start + n])
-            transpose(block, np.arange(n), by_row[start : start + n])
+        def bundle(rows: slice) -> None:
+            write_codes(by_column, bundles, members, rows.start, rows.stop, by_row, code_tile())
 
-        for_each_block(X, np.arange(n_features), threads, bin_block)
-        self._bins, self.routing = DenseBins(by_column, by_row, keys_a_lane), Columns(by_column)
-        self.cost = (n_rows + 256) * n_features
-        self.scratch_bytes = _BYTES_A_BIN * keys_a_lane * len(self._features)
+        thread_map(bundle, chunks, threads)
+        self._arrays, self.routing = (by_column, by_row, bundles, members), Columns(by_column)
+        if (bins_a_feature := int(cuts.n_bins.mean())) > 512:
+            too_many = self._size > _MOST_WIDE_CELLS
+            self._fewest_rows = n_rows + 1 if too_many else bins_a_feature // 64
+        self.cost = n_rows * len(bundles) + self._size
+        self.scratch_bytes = _BYTES_A_BIN * self._size
 
     def finder(self, state: GrowerState, most_slots: int) -> SplitFinder:
-        n_lanes = len(self._features)
-        block_starts = self._bins.keys_a_lane * WIDTH * np.arange(blocks_for(n_lanes) + 1)
-        return self._finder(state, most_slots, self._bins, block_starts, n_lanes)
+        used = np.empty(len(self._features), np.int64), np.zeros(1, np.int64)
+        return self._finder(state, most_slots, DenseBins(*self._arrays, *used))
 
 
 class SparseTable(_BinnedTable):
     def __init__(self, X: "csr_array", cuts: Cuts, keys: SparseKeys) -> None:
-        super().__init__(cuts, np.arange(X.shape[1]))
+        has_missing = np.zeros(X.shape[1], bool)
+        has_missing[keys.features[keys.keys == 0]] = True
+        super().__init__(cuts, has_missing)
+        features = self._features
+        ends = HEADER + np.cumsum(n_cells := features["n_bins"] + features["has_missing"])
+        features["source"] = ends - n_cells
+        features["zero_bin"] = keys.zero_keys[features["feature"]] - 1
+        self._buffer_size = (int(ends[-1]) // WIDTH + 2) * WIDTH
         self._keys, self.routing, self.cost = keys, X, 2 * X.nnz
-        self.scratch_bytes = _BYTES_A_BIN * int((cuts.n_bins + 1).sum()) + X.shape[0]
+        self.scratch_bytes = _BYTES_A_BIN * self._size + X.shape[0]
 
     def finder(self, state: GrowerState, most_slots: int) -> SplitFinder:
         # Summing one feature at a time in float64 would visit the zeros. Sorted entries never do.
         if state.rules.float_sums or state.parameters[0].reg_lambda == 0:
             return self._sorted.finder(state, most_slots)
-        bins, steps_a_row = self._bins.with_own_scratch(), 1 + self.cost // self.routing.shape[0]
-        return self._finder(state, most_slots, bins, np.asarray(bins.block_starts), steps_a_row)
+        return self._finder(state, most_slots, self._bins.with_own_scratch())
 
     @cached_property
     def _sorted(self) -> SortedTable:
@@ -142,22 +160,26 @@ class SparseTable(_BinnedTable):
     def _bins(self) -> SparseBins:
         from scipy.sparse import csr_array
 
-        keys, n_bins, dtype = self._keys, self._cuts.n_bins[self._features], self._cuts.dtype
-        block_starts = np.cumsum([0, *(n_bins[::WIDTH] + 1) * WIDTH])
-        lane_of = np.argsort(self._features)
-        first_cells = (block_starts[lane_of // WIDTH] + lane_of % WIDTH).astype(np.uint32)
+        keys, dtype, sources = (
+            self._keys,
+            self._cuts.dtype,
+            np.empty(len(self._features), np.uint32),
+        )
+        sources[self._features["feature"]] = self._features["source"] - 1
+        row_cells = sources.take(keys.features) + keys.keys.view(np.uint32)
+        missing = np.flatnonzero(keys.keys == 0)
+        row_cells[missing] += self._cuts.n_bins[keys.features[missing]].astype(np.uint32) + 1
         entries = keys.keys.astype(dtype), keys.features, keys.row_starts.astype(np.int32)
         columns = csr_array(entries, keys.shape).tocsc()
         return SparseBins(
             row_starts=keys.row_starts,
-            row_cells=first_cells.take(keys.features) + WIDTH * keys.keys.view(np.uint32),
+            row_cells=row_cells,
             column_starts=columns.indptr.astype(np.int64),
             column_rows=columns.indices.astype(np.uint32),
             column_keys=columns.data,
             zero_keys=keys.zero_keys,
-            zero_cells=(first_cells + WIDTH * keys.zero_keys)[self._features],
-            block_starts=block_starts,
             loaded=np.empty(keys.shape[0], dtype),
+            n_used=np.ones(1, np.int64),
         )
 
 

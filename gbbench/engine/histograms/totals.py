@@ -1,30 +1,10 @@
-"""One binned feature's running totals, for `best_cut`. Each function returns how many groups."""
+"""One binned feature's running totals, for `best_cut`."""
 
 from gbbench.engine.growing.rules import count_of
 from gbbench.engine.growing.state import COUNT, GRADIENT, WEIGHT, GrowerState, GrowingNode
-from gbbench.engine.histograms.layout import LOW, Histograms, lane_cells
-from gbbench.jit import inlined, routine
+from gbbench.jit import routine
 from gbbench.jit.arrays import Pointer, int64
 from gbbench.jit.intrinsics import flat, trailing_zeros
-from gbbench.jit.simd import WIDTH
-
-
-@inlined
-def from_histogram(
-    histograms: Histograms, state: GrowerState, node: GrowingNode, f: int, worker: int
-) -> int:
-    """Without counts of rows, the weights' units stand in for them."""
-    cells, sums = lane_cells(histograms, node, histograms.lane_of[f]), state.scratch.sums[worker]
-    counts, keys = flat(cells, histograms.count_offset), state.scratch.keys[worker]
-    g_unit, h_unit = 1 / node.gradient_scale, 1 / node.weight_scale
-    m = running = count = 0
-    for key in range(histograms.n_bins[f] + 1):
-        running += cells[key * WIDTH]
-        count += counts[key * WIDTH] & LOW
-        sums[GRADIENT, m], sums[WEIGHT, m] = (running >> 32) * g_unit, (running & LOW) * h_unit
-        sums[COUNT, m], keys[m] = count, key
-        m += (cells[key * WIDTH] != 0) | (key == 0)
-    return m
 
 
 @routine
@@ -37,7 +17,7 @@ def from_rows(
     touched: Pointer[int],
     worker: int,
 ) -> int:
-    """In float64, at a cost that follows the rows when they are few."""
+    """In float64, at a cost that follows the rows when they are few. Returns how many groups."""
     rows, sums = state.tree.rows[node.start : node.stop], state.scratch.sums[worker]
     statistics, outputs = flat(state.tree.statistics, 0), flat(state.tree.outputs, 0)
     (n_sums, stride), running, keys = sums.shape, flat(sums, 0), flat(state.scratch.keys[worker], 0)

@@ -24,7 +24,6 @@ class Totals(NamedTuple):
 
     gradient: float  # of absolute values
     curvature: float  # what the tree grows on: the Hessian or else the weight
-    off_unit: float  # the curvature's distance from 1
     squares: float  # of the gradient
     hessian: float
 

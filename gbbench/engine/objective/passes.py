@@ -25,13 +25,13 @@ def store(
 ) -> None:
     """Write weighted (gradient, curvature) for the rows from `start`, and total them by output.
 
-    The totals are of |gradient|, curvature, its distance from 1, gradient² and |Hessian|, weighted.
+    The totals are of |gradient|, curvature, gradient² and |Hessian|, weighted.
     Curvature is |Hessian| but at least `floor`, or the weight alone for `unit` outputs.
     """
     for k in range(len(gradient)):
         slopes, bends, pairs = gradient[k], hessian[k], values[k, start:]
         scale, least, is_unit = factor[k], floor[k], unit[k]
-        slope_total = bend_total = off_unit = squares = hessian_total = 0.0
+        slope_total = bend_total = squares = hessian_total = 0.0
         for row in range(len(slopes)):
             share = scale if weight is None else scale * weight[row]
             slope = share * slopes[row]
@@ -41,11 +41,10 @@ def store(
             pairs.flat[2 * row], pairs.flat[2 * row + 1] = slope, bend
             slope_total = add_unordered(slope_total, abs(slope))
             bend_total = add_unordered(bend_total, bend)
-            off_unit = add_unordered(off_unit, abs(bend - 1.0))
             squares = add_unordered(squares, slope * slopes[row])
             hessian_total = add_unordered(hessian_total, size)
-        totals[k, 0], totals[k, 1], totals[k, 2] = slope_total, bend_total, off_unit
-        totals[k, 3], totals[k, 4] = scale * squares, hessian_total
+        totals[k, 0], totals[k, 1] = slope_total, bend_total
+        totals[k, 2], totals[k, 3] = scale * squares, hessian_total
 
 
 @kernel

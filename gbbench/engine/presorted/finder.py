@@ -11,6 +11,7 @@ import numpy as np
 
 from gbbench.engine.growing import partition
 from gbbench.engine.growing.best_cut import best_cut
+from gbbench.engine.growing.best_split import offer
 from gbbench.engine.growing.parallel import WHOLE, part_of, parts_for, run_job
 from gbbench.engine.growing.partition import JOIN, ROW_MASK, SEPARATE, key_goes_left, seek
 from gbbench.engine.growing.rules import count_of
@@ -134,12 +135,11 @@ class PresortedFinder(NamedTuple):
             for k in range(first, last):
                 f = int64(scratch.chosen[k])
                 start, stop = _run_of(self, node, f, stop)
-                scratch.net_gains[f] = 0.0
                 if stop - start >= state.rules.min_rows:
                     m = _sum_run(state, self.entries[start:stop], self.key_starts[f], task.worker)
                     if stop - start < node.stop - node.start:
                         m = _add_zeros(state, self.totals, self.zero_keys[f], m, task.worker)
-                    scratch.net_gains[f] = best_cut(state, node, f, m, task.worker)
+                    offer(state, f, best_cut(state, node, f, m, task.worker))
 
     def for_worker(self, worker: int) -> Self:
         goes_left, totals = np.empty_like(self.goes_left), np.empty_like(self.totals)
