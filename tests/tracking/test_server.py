@@ -71,7 +71,6 @@ def running(python, arguments, folder, environment):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, empty_store):
-    pytest.importorskip("flask_wtf", reason="MLflow's accounts need mlflow[auth]")
     folder = tmp_path_factory.mktemp("server")
     (folder / "mlflow.db").write_bytes(empty_store.read_bytes())
     (folder / "accounts.ini").write_text(ACCOUNTS)

@@ -30,7 +30,7 @@ def best_cut(state: GrowerState, node: GrowingNode, f: int, m: int, worker: int)
     feature, candidate, sums = rules.features[f], scratch.candidates[f], scratch.sums[worker]
     weights, counts = flat(sums[WEIGHT], 0), flat(sums[COUNT], 0)
     gradients, gains = flat(sums[GRADIENT], 0), flat(scratch.gains[worker], 0)
-    candidate.gain, parameters, keys = 0.0, state.parameters[0], flat(scratch.keys[worker], 0)
+    candidate.gain, keys = 0.0, flat(scratch.keys[worker], 0)
     if m + (counts[0] > 0) <= 2:  # all rows are in one group
         return 0.0
     if feature.n_levels:
@@ -55,9 +55,6 @@ def best_cut(state: GrowerState, node: GrowingNode, f: int, m: int, worker: int)
             call_back(rules.callback, worker, int64(m), missing_left)
         else:
             _write_gains(state, node, feature.direction, m, skip, worker)
-        for i in range(first, stop if parameters.light_weight else first):
-            is_light = min(weights[i] - skipped_h, most_h - weights[i]) < parameters.light_weight
-            gains[i] = where(is_light & (gains[i] <= parameters.light_gain), 0.0, gains[i])
         for i in range(first, stop):
             top = max(top, bits(gains[i]))
         if from_bits(top) * _TIE > candidate.gain:

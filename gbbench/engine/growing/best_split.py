@@ -5,7 +5,7 @@ import numpy as np
 from gbbench.engine.growing.rules import Rules
 from gbbench.engine.growing.sampling import draw, keep_interacting, mix, sample_size
 from gbbench.engine.growing.split_finder import SplitFinder
-from gbbench.engine.growing.state import N_SET_WORDS, ROOT, GrowerState, GrowingNode
+from gbbench.engine.growing.state import N_SET_WORDS, ROOT, Candidate, GrowerState, GrowingNode
 from gbbench.jit import inlined, routine
 from gbbench.jit.arrays import float64, int64, uint32
 from gbbench.jit.intrinsics import atomic_add, flat
@@ -66,22 +66,33 @@ def _allowed_features(state: GrowerState, index: int) -> int:
 @inlined
 def offer(state: GrowerState, f: int, net_gain: float) -> None:
     """Put forward the cut in a feature's candidate. Threads can do so side by side."""
+    state.scratch.candidates[f].net_gain = net_gain
     if net_gain > 0:
-        state.scratch.candidates[f].net_gain = net_gain
         state.scratch.offered[atomic_add(state.scratch.n_offered, 0, 1)] = f
+
+
+@inlined
+def least_gain(rules: Rules) -> float:
+    return 0.0 if rules.post_prune else rules.gamma
+
+
+@inlined
+def gains_enough(state: GrowerState, candidate: Candidate) -> bool:
+    parameters = state.parameters[0]
+    is_light = min(candidate.left_weight, candidate.right_weight) < parameters.light_weight
+    beats_chance = candidate.net_gain > is_light * parameters.light_gain
+    return beats_chance & (candidate.gain > least_gain(state.rules))
 
 
 @routine
 def best_feature(state: GrowerState, node: GrowingNode) -> int:
     """The offered feature with the highest weighted net gain, or -1 if none gains enough."""
-    rules, parameters, scratch = state.rules, state.parameters[0], state.scratch
+    rules, scratch = state.rules, state.scratch
     offered, n = flat(scratch.offered, 0), scratch.n_offered[0]
-    gains, floor = flat(scratch.weighted_gains, 0), 0.0 if rules.post_prune else rules.gamma
-    top, winner, first_place = 0.0, -1, 1 << 62
+    gains, top, winner, first_place = flat(scratch.weighted_gains, 0), 0.0, -1, 1 << 62
     for k in range(n):
         candidate = scratch.candidates[offered[k]]
-        light = min(candidate.left_weight, candidate.right_weight) < parameters.light_weight
-        allowed = (candidate.gain > floor) & (candidate.net_gain > light * parameters.light_gain)
+        allowed = gains_enough(state, candidate)
         gains[k] = candidate.net_gain * rules.features[offered[k]].gain_weight * allowed
         top = max(top, gains[k])
     for k in range(n if top > 0 else 0):

@@ -13,6 +13,7 @@ from gbbench.engine.growing import partition
 from gbbench.engine.growing.best_cut import best_cut
 from gbbench.engine.growing.best_split import best_feature, offer
 from gbbench.engine.growing.parallel import part_of, parts_for, run_job
+from gbbench.engine.growing.rules import Rules
 from gbbench.engine.growing.split_finder import Task
 from gbbench.engine.growing.state import N_FINISHED, ROOT, GrowerState, GrowingNode
 from gbbench.engine.histograms import layout, totals
@@ -20,7 +21,13 @@ from gbbench.engine.histograms.filling import NEXT_JOB, fill, fill_part
 from gbbench.engine.histograms.layout import LOW, Histograms
 from gbbench.engine.histograms.leaf_of_row import assign_part, partition_all_rows
 from gbbench.engine.histograms.level_scan import cut_levels, weigh_levels
-from gbbench.engine.histograms.scanning import UNCOUNTED, cut_numbers, in_fixed_point, next_key
+from gbbench.engine.histograms.scanning import (
+    UNCOUNTED,
+    cut_numbers,
+    in_fixed_point,
+    may_lack_rows,
+    next_key,
+)
 from gbbench.engine.histograms.storage import Bins
 from gbbench.jit import inlined, routine
 from gbbench.jit.arrays import Array, Array2D, int64
@@ -64,15 +71,15 @@ class HistogramFinder(NamedTuple):
         n_chosen = state.scratch.cursors[0].last_chosen - state.scratch.cursors[0].first_chosen
         if not node.float_sums:
             steps = 2 * extent.n_cells + 200 * len(state.scratch.levels)
-            most = n_chosen if _by_feature(state, node) else extent.n_groups
+            most = n_chosen if _by_feature(state.rules) else extent.n_groups
             run_job(self, state, SCAN, index, parts_for(state, steps, most))
             node.float_sums = _lost_in_the_mean(state, node)
         if node.float_sums:
             state.scratch.n_offered[0], steps = 0, (4 * (node.stop - node.start) + 1000) * n_chosen
             run_job(self, state, BY_FEATURE, index, parts_for(state, steps, n_chosen))
         while node.lightest < node.heaviest and not node.float_sums:
-            f = _winner_in_doubt(state, node)
-            if f < 0:
+            f = best_feature(state, node)
+            if f < 0 or not may_lack_rows(state, node, state.scratch.candidates[f]):
                 break
             net_gain = _cut_feature(self, state, node, f, 0)
             state.scratch.candidates[f].net_gain = net_gain
@@ -153,15 +160,14 @@ def _n_bins(finder: HistogramFinder, f: int) -> int:
 
 
 @inlined
-def _by_feature(state: GrowerState, node: GrowingNode) -> bool:
+def _by_feature(rules: Rules) -> bool:
     """Whether features must be searched one by one, since the best score of a group may not win."""
-    rules = state.rules
-    return rules.features_by_node or not rules.features_alike or node.lightest < node.heaviest
+    return rules.features_by_node or not rules.features_alike
 
 
 @routine
 def _scan(histograms: Histograms, state: GrowerState, node: GrowingNode, task: Task) -> None:
-    on_the_stack, by_feature = in_fixed_point(state, node), _by_feature(state, node)
+    on_the_stack, by_feature = in_fixed_point(state, node), _by_feature(state.rules)
     fixed, cursors, worker = by_reference(on_the_stack), state.scratch.cursors[0], task.worker
     if by_feature:
         start, stop = part_of(cursors.first_chosen, cursors.last_chosen, task)
@@ -191,16 +197,6 @@ def _cut_feature(
     bin_sums, touched = flat(finder.bin_sums[worker], 0), flat(finder.touched[worker], 0)
     m = totals.from_rows(state, node, column, n_bins, bin_sums, touched, worker)
     return best_cut(state, node, f, m, worker)
-
-
-@inlined
-def _winner_in_doubt(state: GrowerState, node: GrowingNode) -> int:
-    """The winning feature, if a side of its cut is so light that it may lack rows; or else -1."""
-    f = best_feature(state, node)
-    if f < 0 or state.scratch.candidates[f].next_key != UNCOUNTED:
-        return -1
-    lighter = min(state.scratch.candidates[f].left_weight, state.scratch.candidates[f].right_weight)
-    return f if lighter * node.weight_scale <= (state.rules.min_rows - 1) * node.heaviest else -1
 
 
 @inlined

@@ -21,18 +21,18 @@ from gbbench.engine.histograms.scanning import (
     TIE,
     FixedPointNode,
     first_reaching,
+    largest_of,
     note_cut,
     score_cuts,
 )
 from gbbench.engine.histograms.storage import Bins
 from gbbench.jit import routine
-from gbbench.jit.arrays import Pointer, float32, int32, int64
+from gbbench.jit.arrays import float32, int32, int64
 from gbbench.jit.intrinsics import count_ones, flat, trailing_zeros
 from gbbench.jit.simd import (
     WIDTH,
     as_bits,
     first_lanes,
-    largest,
     load,
     load_halves,
     repeat,
@@ -115,8 +115,8 @@ def cut_levels(
         store(means, at, smoothed_mean(to_float(g), to_float(h), mean, smoothing))
     n_bounds, bounds, bound, step, best = m, means, float32(0), float32(0), 0
     if m > EVERY_BOUND:
-        n_bounds, bounds, bound = WIDTH, grid, _extreme(means, m, float32(1))
-        step = (bound + _extreme(means, m, float32(-1))) / float32(WIDTH)
+        n_bounds, bounds, bound = WIDTH, grid, largest_of(means, m, float32(1))
+        step = (bound + largest_of(means, m, float32(-1))) / float32(WIDTH)
     for refined in range(1 + (m > EVERY_BOUND)):
         for j in range(WIDTH if m > EVERY_BOUND else 0):
             grid[j] = bound + step * ((j - 7) / 8 if refined else j + 1.0 - WIDTH)
@@ -143,12 +143,3 @@ def cut_levels(
         n_small += (kept[k] & LOW) < SMALL_ROWS * node_unit * row_weights[keys[k]]
     candidate.set_length = n
     offer(state, f, net_gain(node, candidate.gain, m, n_small))
-
-
-@routine
-def _extreme(means: Pointer[float], m: int, sign: float) -> float:
-    """The largest of at least sixteen numbers, times `sign`."""
-    top = load(means, m - WIDTH) * sign
-    for at in range(0, m - WIDTH, WIDTH):
-        top = where(load(means, at) * sign > top, load(means, at) * sign, top)
-    return largest(top)

@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from gbbench.engine.growing.best_cut import note_sums, weight_floor
-from gbbench.engine.growing.best_split import offer
+from gbbench.engine.growing.best_split import gains_enough, least_gain, offer
 from gbbench.engine.growing.gain import (
     Limits,
     Parent,
@@ -48,8 +48,6 @@ class FixedPointNode(NamedTuple):
     g: int
     h: int
     min_h: int
-    light_h: int
-    light_score: float
     reg_lambda: float
     bounded: bool
     limits: Limits
@@ -57,14 +55,12 @@ class FixedPointNode(NamedTuple):
 
 @inlined
 def in_fixed_point(state: GrowerState, node: GrowingNode) -> FixedPointNode:
-    rules, parameters, g, h = state.rules, state.parameters[0], node.total >> 32, node.total & LOW
+    rules, g, h = state.rules, node.total >> 32, node.total & LOW
     g_unit, h_unit = 1 / node.gradient_scale, 1 / node.weight_scale
     parent = as_parent(state, node, g * g_unit, h * h_unit)
     # A larger λ would hide the weights anyway.
     reg_lambda = min(parent.reg_lambda * node.weight_scale, 2.0**60)
     value_unit = node.gradient_scale * (parent.h + parent.reg_lambda) / (h + reg_lambda)
-    score_unit = value_unit if rules.bounded else node.gradient_scale / parent.factor
-    light_score = (parameters.light_gain - parent.offset) * node.gradient_scale * score_unit
     min_h = math.ceil(weight_floor(state, parent.h) * node.weight_scale)
     return FixedPointNode(
         parent=parent,
@@ -73,8 +69,6 @@ def in_fixed_point(state: GrowerState, node: GrowingNode) -> FixedPointNode:
         g=int32(g),
         h=int32(h),
         min_h=int32(min(max(1.0, min_h, rules.min_rows * node.lightest), 2.0**31 - 1)),
-        light_h=int32(math.ceil(min(parameters.light_weight * node.weight_scale, 2.0**31 - 1))),
-        light_score=float32(min(light_score, 1e38)),
         reg_lambda=float32(reg_lambda),
         bounded=rules.bounded,
         limits=Limits(
@@ -91,8 +85,7 @@ def score_cuts(
 ) -> float:
     """Score the cuts that send these sums left, with 0 for a forbidden one. Returns the best."""
     top, zero, sign = repeat(float32(0)), float32(0), repeat(float32(direction))
-    g, h, reg_lambda, min_h, light_h = node.g, node.h, node.reg_lambda, node.min_h, node.light_h
-    bounded, light_score = node.bounded, repeat(node.light_score)
+    g, h, reg_lambda, min_h, bounded = node.g, node.h, node.reg_lambda, node.min_h, node.bounded
     for at in range(0, n, WIDTH):
         left_g, left_h = load_halves(lefts, at)
         right_h = h - left_h
@@ -103,8 +96,7 @@ def score_cuts(
             if bounded
             else separation(*left, *right)
         )
-        lighter = where(left_h > right_h, right_h, left_h)
-        allowed = (lighter >= min_h) & (score > where(lighter >= light_h, zero, light_score))
+        allowed = (left_h >= min_h) & (right_h >= min_h) & (score > zero)
         score = where(allowed & first_lanes(n - at), score, zero)
         store(scores, at, score)
         top = where(score > top, score, top)
@@ -131,21 +123,48 @@ def cut_numbers(
     last: int,
     worker: int,
 ) -> None:
-    """Offer the best cut among some neighbouring features, and any that may tie with it."""
+    """Offer some neighbouring features' best cuts, from the top down, until one can surely win."""
     placed, scores = histograms.placed, flat(histograms.scores[worker], 0)
     origin, direction = placed[first].start, state.rules.features[placed[first].feature].direction
     cells, n = flat(histograms.cells[node.slot], origin), end_of(placed[last - 1]) - origin
-    floor = _NEAR * score_cuts(fixed, cells, n, direction, scores)
-    at = first_reaching(scores, 0, n, floor) if floor > 0 else n
-    while at < n:
-        while end_of(placed[first]) - origin <= at:
-            first += 1
-        feature, best = placed[first], at
-        start, stop = feature.start - origin, end_of(feature) - origin
-        while at < stop:
-            best = at if scores[at] * TIE > scores[best] else best
-            at = first_reaching(scores, at + 1, n, floor)
-        _offer_cut(state, node, fixed, feature, flat(cells, start), best - start)
+    top, is_settled = score_cuts(fixed, cells, n, direction, scores), False
+    all_light = fixed.parent.h < 2 * state.parameters[0].light_weight
+    while top > 0:
+        floor, place = _NEAR * top, first
+        at = first_reaching(scores, 0, n, floor)
+        while at < n:
+            while end_of(placed[place]) - origin <= at:
+                place += 1
+            feature, best = placed[place], at
+            start, stop = feature.start - origin, end_of(feature) - origin
+            while at < stop:
+                best = at if scores[at] * TIE > scores[best] else best
+                at = first_reaching(scores, at + 1, n, floor)
+            candidate = _offer_cut(state, node, fixed, feature, flat(cells, start), best - start)
+            if gains_enough(state, candidate):
+                is_settled |= not may_lack_rows(state, node, candidate)
+            else:
+                is_settled |= all_light or candidate.gain <= least_gain(state.rules)
+            for cut in range(start, start if is_settled else stop):
+                scores[cut] = 0
+        top = float32(0) if is_settled else largest_of(scores, n, float32(1))
+
+
+@routine
+def largest_of(numbers: Pointer[float], n: int, sign: float) -> float:
+    """The largest of `n` numbers, each times `sign`."""
+    top = repeat(numbers[0] * sign)
+    for at in range(0, n, WIDTH):
+        some = load(numbers, at) * sign
+        top = where((some > top) & first_lanes(n - at), some, top)
+    return largest(top)
+
+
+@inlined
+def may_lack_rows(state: GrowerState, node: GrowingNode, candidate: Candidate) -> bool:
+    """Whether a side of a cut is so light that only counting its rows can tell."""
+    lighter = min(candidate.left_weight, candidate.right_weight) * node.weight_scale
+    return candidate.next_key == UNCOUNTED and lighter <= (state.rules.min_rows - 1) * node.heaviest
 
 
 @inlined
@@ -156,7 +175,7 @@ def _offer_cut(
     feature: FeatureCells,
     cells: Pointer[int],
     at: int,
-) -> None:
+) -> Candidate:
     f, n_bins = int64(feature.feature), int64(feature.n_bins)
     rules, candidate = state.rules.features[f], state.scratch.candidates[f]
     has_missing = feature.has_missing and cells[n_bins - 1] != node.total
@@ -165,6 +184,7 @@ def _offer_cut(
     if rules.n_levels:  # of two, the one that does not go with the missing values
         state.scratch.levels[rules.first_level], candidate.set_length = candidate.missing_left, 1
     offer(state, f, candidate.gain)
+    return candidate
 
 
 @inlined
