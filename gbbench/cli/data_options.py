@@ -14,9 +14,9 @@ Command = Callable[..., None]
 FILES = "A text table, xlsx, Parquet (or a folder of it), Feather, ARFF or LibSVM, packed or not"
 
 
-def _column(help: str, kind: type = str) -> object:
+def _column(help: str, kind: type = str, metavar: str = "COLUMN") -> object:
     panel = "Columns, by name or by position (0 is the first, -1 the last)"
-    return Annotated[kind | None, typer.Option(help=help, metavar="COLUMN", rich_help_panel=panel)]
+    return Annotated[kind | None, typer.Option(help=help, metavar=metavar, rich_help_panel=panel)]
 
 
 def _format(kind: type, help: str, *flags: str) -> object:
@@ -25,10 +25,17 @@ def _format(kind: type, help: str, *flags: str) -> object:
 
 
 COLUMN_OPTIONS = {
-    "target": _column("What to predict."),
+    "target": _column("What to predict. Repeat it for several targets or labels.", list[str]),
     "weight": _column("The weight of each row."),
     "query": _column("Rank the rows within each value of this column."),
     "group": _column("Keep rows with the same value on one side of a validation split."),
+    "offset": _column("Add it to the raw score, in training and in predictions."),
+    "exposure": _column("The time or size that a count is per. Its logarithm is the offset."),
+    "column": _column(
+        "Hand it to the loss and the metrics, as in event=status. May be repeated.",
+        list[str],
+        "NAME=COLUMN",
+    ),
     "drop": _column("Leave it out. May be repeated.", list[str]),
     "categorical": _column("Treat its values as categories. May be repeated.", list[str]),
     "task": Annotated[

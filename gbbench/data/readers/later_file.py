@@ -13,11 +13,12 @@ from gbbench.data.encoding.features import Feature
 from gbbench.data.encoding.matrix import AnyTable, Batches
 from gbbench.data.encoding.schema import Schema, missing_columns
 from gbbench.data.encoding.values import sorted_labels
+from gbbench.data.offsets import Offset
 from gbbench.data.readers.cells import Cells, read_words
 from gbbench.data.readers.libsvm import libsvm_batches, read_libsvm
-from gbbench.data.readers.outcomes import RoleColumns, labelled_libsvm
+from gbbench.data.readers.outcomes import RoleColumns, labelled_libsvm, read_numbers
 from gbbench.data.readers.sources import open_source
-from gbbench.data.readers.spec import DataSpec, Layout, Role
+from gbbench.data.readers.spec import DataSpec, Layout, targets_of
 from gbbench.data.readers.spool import spooled
 from gbbench.data.readers.table import Expected, Table, match_names, position_name
 from gbbench.data.readers.text import TextFile
@@ -42,8 +43,8 @@ class LaterFile:
         if isinstance(self.source, Table):
             self.cells = Cells(self.source, spec, self.layout)
 
-    def batches(self) -> Iterator[AnyTable]:
-        """The features, in row order, in batches that the model's `predict` takes."""
+    def batches(self, offset: Offset | None = None) -> Iterator[AnyTable]:
+        """The features and any offset, in row order, in batches that a model's `predict` takes."""
         if isinstance(self.source, Dataset):
             yield self.source.X
         elif isinstance(self.source, TextFile) and self.layout.libsvm:
@@ -52,7 +53,7 @@ class LaterFile:
         elif isinstance(self.source, TextFile):
             yield self._widened(read_libsvm(self.source).X)
         else:
-            yield from self._read(self.source)
+            yield from self._read(self.source, offset=offset)
 
     def labelled_like(self, training: Dataset) -> Dataset:
         """The rows with their target, weights and queries, to validate a fit on `training`."""
@@ -69,13 +70,12 @@ class LaterFile:
         return replace(valid, y=_known_labels(valid, training)) if training.has_classes else valid
 
     def _labelled_table(self, table: Table, training: Dataset) -> Dataset:
-        roles: dict[Role, str] = {
-            role: name for role, name in self.layout.roles.items() if role != "group"
-        }
+        roles = {role: name for role, name in self.layout.roles.items() if role != "group"}
         roles.setdefault("target", "target")
         has_labels = training.y.dtype == object
         labels = sorted_labels(training.y).tolist() if has_labels else []
-        outcomes = RoleColumns(self.cells, roles, has_labels, labels)
+        as_words = [f"column {name}" for name, c in training.columns.items() if c.dtype == object]
+        outcomes = RoleColumns(self.cells, roles, as_words + ["target"] * has_labels, labels)
         frames = self._read(table, outcomes)
         held = spooled(frames) if isinstance(training.X, Batches) else list(frames)
         if not (held.shape[0] if isinstance(held, Batches) else held):
@@ -83,7 +83,9 @@ class LaterFile:
         X = held if isinstance(held, Batches) else pl.concat(held, how="vertical_relaxed")
         return outcomes.dataset(X, training.task)
 
-    def _read(self, table: Table, outcomes: RoleColumns | None = None) -> Iterator[pl.DataFrame]:
+    def _read(
+        self, table: Table, outcomes: RoleColumns | None = None, offset: Offset | None = None
+    ) -> Iterator[pl.DataFrame]:
         """Each batch's features. With `outcomes`, of the rows that have a target."""
         others = outcomes.kinds if outcomes else {}
         features = {
@@ -91,9 +93,10 @@ class LaterFile:
             for position, name in enumerate(self.names)
             if (feature := self.schema.feature(position)).kind != "unused"
         }
-        found = self._locate(table, [*features, *others])
+        offsets = [offset.column] if offset else []
+        found = self._locate(table, [*features, *others], offset)
         # In a file of features alone, bare separators may be a row whose values are all missing.
-        table.keeps_empty_rows = not others and len(table.columns) == len(features)
+        table.keeps_empty_rows = not others and len(table.columns) == len(found)
         kinds = {name: feature.kind for name, feature in features.items()}
         if outcomes:
             outcomes.feature_kinds = dict(kinds)
@@ -101,7 +104,7 @@ class LaterFile:
             batch = batch.rename({theirs: ours for ours, theirs in found.items()})
             if outcomes and not len(batch := outcomes.add(batch)):
                 continue
-            self.cells.settle(batch, kinds)
+            self.cells.settle(batch, kinds | dict.fromkeys(offsets, "number"))
             blank = pl.repeat(None, len(batch), eager=True)
             columns = [
                 self._feature(batch, name, features[name])
@@ -109,6 +112,9 @@ class LaterFile:
                 else blank.alias(name)
                 for name in self.names
             ]
+            if offset:
+                role = "exposure" if offset.is_exposure else "offset"
+                columns.append(read_numbers(self.cells, batch, offset.column, role))
             yield pl.DataFrame(columns)
 
     def _feature(self, batch: pl.DataFrame, name: str, feature: Feature) -> pl.Series:
@@ -121,8 +127,9 @@ class LaterFile:
         self.unseen[name] += int((~words.is_in(feature.levels)).sum())
         return words
 
-    def _locate(self, table: Table, wanted: Sequence[str]) -> dict[str, str]:
-        """The table's column for each wanted name."""
+    def _locate(self, table: Table, wanted: Sequence[str], offset: Offset | None) -> dict[str, str]:
+        """The table's column for each wanted name, and for the offset."""
+        wanted = [*wanted, offset.column] if offset else wanted
         found = match_names(wanted, table.columns) if table.has_header else {}
         if self.is_named and not table.has_header and self.spec.header is None:
             raise InputError(
@@ -131,16 +138,21 @@ class LaterFile:
             )
         if not found and not (self.is_named and table.has_header):
             found = dict(zip(self._order(table), table.columns, strict=False))
-        if missing := [name for name in wanted if name not in found]:
+        missing = [name for name in wanted if name not in found]
+        if offset and missing == [offset.column]:
+            raise InputError(f"{table.name} lacks {offset}, which the model needs.")
+        if missing:
             raise InputError(f"{table.name}: {missing_columns(missing)}")
         return {name: found[name] for name in wanted}
 
     def _order(self, table: Table) -> list[str]:
         """Names for columns by position: the training file's, or the part of them that fits."""
         everything, roles = self.layout.columns, self.layout.roles
+        unneeded = {*roles.values()} - {roles.get("offset"), roles.get("exposure")}
         orders = [
             everything,
-            [name for name in everything if name != roles.get("target")],
+            [name for name in everything if name not in targets_of(roles)],
+            [name for name in everything if name not in unneeded],
             [name for name in everything if name not in roles.values()],
             self.names,
         ]
@@ -178,10 +190,10 @@ class LaterFile:
 
 
 def _known_labels(valid: Dataset, training: Dataset) -> np.ndarray:
-    classes = set(training.y.tolist())
+    classes = set(training.y.ravel().tolist())
     needs_text = training.y.dtype == object and valid.y.dtype != object
     y = valid.y.astype(str).astype(object) if needs_text else valid.y
-    for label in sorted(set(y.tolist()) - classes):
+    for label in sorted(set(y.ravel().tolist()) - classes):
         shown = ", ".join(map(repr, sorted(classes)[:10]))
         raise InputError(
             f"{valid.name} has the label {label!r}, which the training data has not. "

@@ -1,9 +1,10 @@
 """The columns that are not features: the target, the weights, and the queries or groups."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import get_args
+from functools import reduce
+from operator import and_
 
 import numpy as np
 import polars as pl
@@ -14,47 +15,56 @@ from gbbench.data.encoding.values import Kind, sorted_labels
 from gbbench.data.encoding.words import MAX_ONE_OFFS
 from gbbench.data.readers.cells import Cells, has_value, read_words
 from gbbench.data.readers.libsvm import query_ids, read_libsvm
-from gbbench.data.readers.spec import DataSpec, Role
+from gbbench.data.readers.spec import DataSpec, Roles, offset_of, targets_of
 from gbbench.data.readers.table import Table
 from gbbench.data.readers.text import TextFile
 from gbbench.errors import InputError
 
 MAX_CLASSES = 1_000
+WORDS = (pl.Categorical, pl.Enum)
 
 
-def find_roles(table: Table, spec: DataSpec) -> dict[Role, str]:
-    target = spec.target
-    if target is None and (target := table.usual_target) not in table.columns:
+def find_roles(table: Table, spec: DataSpec) -> Roles:
+    if spec.target is None and table.usual_target not in table.columns:
         shown = ", ".join(table.columns[:12]) + (", ..." if len(table.columns) > 12 else "")
         choice = f"one of {shown}" if table.has_header else "0 for the first, -1 for the last"
         raise InputError(f"Name the column of {table.name} to predict with --target: {choice}.")
-    if spec.query is not None and spec.group is not None:
-        raise InputError("Give a query column or a group column, not both.")
-    given = {role: target if role == "target" else getattr(spec, role) for role in get_args(Role)}
-    roles = {role: table.find(column) for role, column in given.items() if column is not None}
-    if len(set(roles.values())) < len(roles):
-        raise InputError(f"The {' and the '.join(roles)} must be different columns.")
+    given = {"target": str(table.usual_target), **spec.roles}
+    for one, other in (("query", "group"), ("offset", "exposure")):
+        if one in given and other in given:
+            raise InputError(f"Give a column as the {one} or as the {other}, not both.")
+    roles = {role: table.find(column) for role, column in given.items()}
+    taken: Roles = {}
+    for role, name in roles.items():  # but a loss may also read the exposure, say, or the group
+        if (first := taken.setdefault(name, role)) != role and not role.startswith("column "):
+            raise InputError(f"The {first} and the {role} must be different columns.")
     return roles
 
 
 class RoleColumns:
-    """Gathers these columns a batch at a time. `labels` are known spellings of a text target."""
+    """Gathers these columns a batch at a time.
+
+    `as_words` are the roles, beside queries and groups, that hold no numbers. `labels` are known
+    spellings of a text target.
+    """
 
     def __init__(
-        self, cells: Cells, roles: Mapping[Role, str], has_labels: bool, labels: Sequence[str] = ()
+        self, cells: Cells, roles: Roles, as_words: Collection[str], labels: Sequence[str] = ()
     ) -> None:
         self.cells, self.roles, self.labels = cells, roles, labels
-        numeric = ("weight",) if has_labels else ("weight", "target")
-        self.kinds: dict[str, Kind | None] = {
-            name: "number" if role in numeric else None for role, name in roles.items()
-        }
+        self._as_words = {"query", "group", *as_words}
+        self.kinds: dict[str, Kind | None] = dict.fromkeys(roles.values())
+        self.kinds |= {name: "number" for role, name in roles.items() if role not in self._as_words}
         self.feature_kinds: dict[str, Kind | None] = {}  # they help to settle the conventions
         self._parts: list[pl.DataFrame] = []
         self._kept: list[pl.Series] = []
 
     def has_target(self, batch: pl.DataFrame) -> pl.Series:
-        name = self.roles["target"]
-        return has_value(batch[name], bool(self.cells.table.separator), not self.kinds[name])
+        """Where a row has every one of its targets."""
+        is_text, is_words = bool(self.cells.table.separator), "target" in self._as_words
+        return reduce(
+            and_, (has_value(batch[y], is_text, is_words) for y in targets_of(self.roles))
+        )
 
     def add(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Take the batch's rows that have a target, and return them."""
@@ -64,46 +74,84 @@ class RoleColumns:
         self._parts.append(pl.DataFrame({role: self._read(batch, role) for role in self.roles}))
         return batch
 
-    def _read(self, batch: pl.DataFrame, role: Role) -> pl.Series:
+    def _read(self, batch: pl.DataFrame, role: str) -> pl.Series:
         table, name = self.cells.table, self.roles[role]
-        if self.kinds[name]:
-            advice = " If these are classes, pass --task classification." * (role == "target")
-            column = self.cells.read(batch, name, "number", advice)
-            if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
-                raise InputError(f"{table.name}: the {role} {name!r} holds {column.dtype} values.")
-            column = column.cast(pl.Float64) if column.dtype == pl.Decimal else column
-        elif batch[name].dtype.is_nested():
+        if role not in self._as_words:
+            return read_numbers(self.cells, batch, name, role, len(targets_of(self.roles)) > 1)
+        if batch[name].dtype.is_nested():
             raise InputError(f"{table.name}: the {role} {name!r} holds {batch[name].dtype} values.")
-        else:
-            column = batch[name].cast(pl.String)
-            if table.separator:
-                column = read_words(column, self.labels if role == "target" else ())
-        is_bad = ~(column.is_finite() if column.dtype.is_float() else column.is_not_null())
-        table.refuse_first(batch, name, is_bad.fill_null(True), f", but every row needs a {role}.")
-        if role == "weight":
-            column = column.cast(pl.Float64)
-            table.refuse_first(batch, name, column < 0, ", but a weight cannot be negative.")
-        return column.cast(pl.Categorical) if column.dtype == pl.String else column
+        column = batch[name].cast(pl.String)
+        if table.separator:
+            column = read_words(column, self.labels if role == "target" else ())
+        table.refuse_first(batch, name, column.is_null(), _needed(role))
+        return column.cast(pl.Categorical)
 
     def dataset(self, X: pl.DataFrame | Batches, task: Task = "regression") -> Dataset:
-        """`X` with the target, weights and group codes of all the batches, which are let go."""
+        """`X` with all that was gathered of its rows from the batches, which are let go."""
         table, parts, self._parts = self.cells.table, self._parts, []
         kept = pl.concat(self._kept).to_numpy()
         left_out = count_unlabelled(table.name, kept)
         whole = {part.name: part for part in pl.concat(parts, how="vertical_relaxed")}
-        if (target := whole["target"]).dtype == pl.Categorical:
-            # Rows share one Python string a label, where `to_numpy` would make one a row.
-            names = target.unique().cast(pl.String)
-            codes = target.cast(pl.Enum(names)).to_physical().to_numpy()
-            y = np.array(names.to_list(), object)[codes]
-        else:
-            y = target.to_numpy()
-        weight = whole["weight"].to_numpy() if "weight" in whole else None
-        ids = whole.get("query", whole.get("group"))
+        ids = whole.pop("query") if "query" in whole else whole.pop("group", None)
         groups = None if ids is None else ids.cast(pl.String).rank("dense").to_numpy().astype(int)
         if groups is None and (queries := query_ids(table.path, len(kept))) is not None:
             groups = queries[kept]
-        return Dataset(X, y, task, weight, groups, table.name, form=table.form, left_out=left_out)
+        found = {role: _as_array(part) for role, part in whole.items()}
+        targets = [values for role, values in found.items() if role.startswith("target")]
+        offset, margin = offset_of(self.roles), None
+        if offset:
+            margin = offset.margin(found["exposure" if offset.is_exposure else "offset"])
+        return Dataset(
+            X,
+            targets[0] if len(targets) == 1 else np.column_stack(targets),
+            task,
+            found.get("weight"),
+            groups,
+            table.name,
+            form=table.form,
+            left_out=left_out,
+            columns={role[7:]: part for role, part in found.items() if role.startswith("column ")},
+            offset=offset,
+            base_margin=margin,
+        )
+
+
+def read_numbers(
+    cells: Cells, batch: pl.DataFrame, name: str, role: str, among_targets: bool = False
+) -> pl.Series:
+    """A column that must hold a number in every row, within what its role allows."""
+    table, advice = cells.table, ""
+    if role.startswith("target"):
+        advice = " If these are classes, pass --task classification."
+        advice = " Several targets are numbers, or labels of 0 and 1." if among_targets else advice
+    text = batch[name].cast(pl.String) if batch[name].dtype in WORDS else batch[name]
+    column = cells.read(batch.with_columns(text), name, "number", advice)
+    if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+        raise InputError(f"{table.name}: the {role} {name!r} holds {column.dtype} values.")
+    if column.dtype == pl.Decimal or not role.startswith("target"):
+        column = column.cast(pl.Float64)
+    is_good = column.is_not_null()
+    if column.dtype.is_float():  # infinity is the upper bound of a time that was censored
+        is_good = column.is_not_nan() if role.startswith("column ") else column.is_finite()
+    table.refuse_first(batch, name, ~is_good.fill_null(False), _needed(role))
+    if role == "weight":
+        table.refuse_first(batch, name, column < 0, ", but a weight cannot be negative.")
+    if role == "exposure":
+        table.refuse_first(batch, name, column <= 0, ", but an exposure must be above 0.")
+    return column
+
+
+def _needed(role: str) -> str:
+    noun = role.removeprefix("column ") if role.startswith("column ") else role.split()[0]
+    return f", but every row needs {'an' if noun[0] in 'aeio' else 'a'} {noun}."
+
+
+def _as_array(column: pl.Series) -> np.ndarray:
+    if column.dtype != pl.Categorical:
+        return column.to_numpy()
+    # Rows share one Python string a label, where `to_numpy` would make one a row.
+    names = column.unique().cast(pl.String)
+    return np.array(names.to_list(), object)[column.cast(pl.Enum(names)).to_physical().to_numpy()]
 
 
 def count_unlabelled(name: str, has_target: np.ndarray) -> dict[str, str]:
@@ -128,7 +176,7 @@ def labelled_libsvm(file: TextFile) -> Dataset:
 def with_task(dataset: Dataset, spec: DataSpec, target: str, has_queries: bool) -> Dataset:
     """The dataset with the task that was asked for or that its target suggests, if it suits."""
     y, where = dataset.y, f"{dataset.name}: the target {target!r}"
-    task = spec.task or ("ranking" if has_queries else task_of(y))
+    task = spec.task or ("ranking" if has_queries else _likely_task(dataset))
     if dataset.weight is not None and not dataset.weight.any():
         raise InputError(f"{dataset.name}: every weight is zero.")
     if task == "ranking" and dataset.groups is None:
@@ -138,6 +186,10 @@ def with_task(dataset: Dataset, spec: DataSpec, target: str, has_queries: bool) 
             raise InputError(f"{where} holds text such as {y[0]!r}, but {task} needs numbers.")
         return replace(dataset, y=y.astype(np.float64), task=task)
     y = _whole_as_integers(y)
+    if y.ndim == 2:
+        if task == "multiclass" or not np.isin(y, (0, 1)).all():
+            raise InputError(f"{dataset.name}: several targets are classes only if each is 0 or 1.")
+        return replace(dataset, y=y.astype(np.int64), task="binary")
     classes = sorted_labels(y).tolist()
     if len(classes) == 1:
         raise InputError(
@@ -156,6 +208,12 @@ def with_task(dataset: Dataset, spec: DataSpec, target: str, has_queries: bool) 
     elif spec.task is None:
         _refuse_respellings(classes, where)
     return replace(dataset, y=y, task="binary" if len(classes) == 2 else "multiclass")
+
+
+def _likely_task(dataset: Dataset) -> Task:
+    """Beside one offset a row, a few whole numbers are counts, not classes."""
+    task = task_of(dataset.y)
+    return "regression" if dataset.offset and task == "multiclass" else task
 
 
 def _whole_as_integers(y: np.ndarray) -> np.ndarray:

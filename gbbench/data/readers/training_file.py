@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -13,8 +13,8 @@ from gbbench.data.encoding.matrix import Batches
 from gbbench.data.encoding.values import Kind
 from gbbench.data.encoding.words import MAX_ONE_OFFS, MOSTLY, NEVER_REPEATS
 from gbbench.data.readers.cells import Cells, codes_of, has_value, kind_of, read_words
-from gbbench.data.readers.outcomes import RoleColumns, find_roles
-from gbbench.data.readers.spec import DataSpec, Layout, Role
+from gbbench.data.readers.outcomes import WORDS, RoleColumns, find_roles
+from gbbench.data.readers.spec import DataSpec, Layout, Roles, targets_of
 from gbbench.data.readers.spool import spooled
 from gbbench.data.readers.table import PLACE, Table
 from gbbench.errors import InputError
@@ -39,13 +39,20 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
     dropped = _unwanted(table, spec, {*roles.values()}, declared)
     declared.update(table.categorical)
     batches = table.batches([name for name in table.columns if name not in dropped])
-    target = roles["target"]
+    target, *more_targets = targets_of(roles)
     first, is_whole = _sample(table, batches, target, math.inf if stream is False else STREAM_CELLS)
     labels = first[target].filter(has_value(first[target], bool(table.separator), True))
-    has_labels = _has_labels(labels, spec, target in declared)
-    outcomes = RoleColumns(cells := Cells(table, spec), roles, has_labels)
+    as_words = [
+        role
+        for role, name in roles.items()
+        if role.startswith("column ") and (name in declared or _holds_words(first[name]))
+    ]
+    if not more_targets and _has_labels(labels, spec, target in declared):
+        as_words.append("target")
+    outcomes = RoleColumns(cells := Cells(table, spec), roles, as_words)
     if not (kept := outcomes.has_target(first)).any():
-        raise InputError(f"{table.name} has no rows with a target: {target!r} is always missing.")
+        names = " or ".join(map(repr, targets_of(roles)))
+        raise InputError(f"{table.name} has no rows with a target: {names} is always missing.")
     sample = first if kept.all() else first.filter(kept)
     kinds, left_out = _choose_features(table, sample.drop(PLACE), roles, declared, is_whole)
     outcomes.feature_kinds = kinds
@@ -62,7 +69,7 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
         return pl.DataFrame([feature(batch, name, kind) for name, kind in kinds.items()])
 
     def read_again() -> Iterator[pl.DataFrame]:
-        for batch in table.batches([*kinds, target]):
+        for batch in table.batches([*kinds, target, *more_targets]):
             if len(batch := batch.filter(outcomes.has_target(batch))):
                 cells.settle(batch, kinds)
                 yield features(batch)
@@ -74,7 +81,7 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
         X = spooled(map(features, filter(len, map(outcomes.add, chain([first], batches)))))
     else:
         cells.settle(sample, kinds)
-        n_rows = sum(len(outcomes.add(batch)) for batch in table.batches(list(roles.values())))
+        n_rows = sum(len(outcomes.add(batch)) for batch in table.batches(list(outcomes.kinds)))
         X = Batches((n_rows, len(kinds)), read_again)
     has_spare = table.ends_in_separator and table.columns[-1] not in kinds
     layout = Layout(
@@ -116,7 +123,7 @@ def _sample(
 def _choose_features(
     table: Table,
     sample: pl.DataFrame,
-    roles: Mapping[Role, str],
+    roles: Roles,
     declared: set[str],
     is_whole: bool,
 ) -> tuple[dict[str, Kind | None], dict[str, str]]:
@@ -178,10 +185,15 @@ def _has_no_fractions(column: pl.Series) -> bool:
     return (column.cast(pl.Float64, strict=False) % 1 == 0).sum() == column.count()
 
 
+def _holds_words(column: pl.Series) -> bool:
+    is_text = column.dtype in (pl.String, *WORDS)
+    return is_text and kind_of(column.drop_nulls().cast(pl.String)) == "category"
+
+
 def _has_labels(target: pl.Series, spec: DataSpec, is_declared: bool) -> bool:
     """Whether the target is read as words rather than as numbers."""
     if target.dtype != pl.String:
-        return target.dtype in (pl.Categorical, pl.Enum)
+        return target.dtype in WORDS
     if spec.task in ("regression", "ranking"):
         return False
     is_mixed = spec.task is not None and target.cast(pl.Float64, strict=False).has_nulls()
