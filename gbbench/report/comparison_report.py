@@ -84,13 +84,13 @@ def write_comparison_report(
     _leaderboards(page, standings)
     _how_to_read(page, main)
     page.heading("Figures")
-    _ranks(page, standings, folder / "critical_difference")
+    _ranks(page, standings, folder / "critical_difference", f", in {title}" * (len(views) > 1))
     if len(curves := budget_curves(budget, main)):
         _curves(page, curves, summary.by_time, folder)
     _datasets(page, main, paired)
     for metric, (part, stages) in list(views.items())[1:]:
         _leaderboards(page, stages, f", in {metric}")
-        _ranks(page, stages, folder / f"critical_difference_{_stem(metric)}")
+        _ranks(page, stages, folder / f"critical_difference_{_stem(metric)}", f", in {metric}")
         _datasets(page, part, paired, f", in {metric}")
     page.heading("What was run")
     page.heading("Datasets", level=3)
@@ -256,10 +256,12 @@ def _show(
     page.figure(save_figure(drawing, stem).name, title, caption)
 
 
-def _ranks(page: Page, standings: Standings, stem: Path) -> None:
+def _ranks(page: Page, standings: Standings, stem: Path, qualifier: str) -> None:
     if (count := len(standings["default"].leaderboard)) > 1:
         caption = "Two methods differ significantly unless one bar has a square for each of them."
-        panels = [rank_diagram(standing, STAGES[stage]) for stage, standing in standings.items()]
+        panels = [
+            rank_diagram(each, STAGES[stage] + qualifier) for stage, each in standings.items()
+        ]
         _show(page, stem, "Ranks", caption, *panels, height=1.0 + 0.22 * count)
 
 

@@ -80,7 +80,8 @@ class Standing:
 
 def by_metric(scores: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """The functions below take one metric a dataset: one of these, or the rows that `SELECTS`."""
-    return by_level(scores, "metric")
+    parts = by_level(scores, "metric")
+    return {metric: part for metric, part in parts.items() if len(part.filter(~INAPPLICABLE))}
 
 
 def dataset_means(table: pl.DataFrame, *by: str) -> pl.DataFrame:

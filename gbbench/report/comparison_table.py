@@ -67,5 +67,6 @@ def latex_table(scores: pl.DataFrame, standings: dict[str, Standing]) -> str:
         for label, cells in score_cells(scores, stage).items():
             lines.append(line(label, list(cells.values())))
         ranks = dict(standing.leaderboard.select("method", "rank").iter_rows())
-        lines.append(line("Mean rank", [ScoreText(f"{ranks[method]:.2f}") for method in methods]))
+        texts = [f"{ranks[method]:.2f}" if method in ranks else "n/a" for method in methods]
+        lines.append(line("Mean rank", list(map(ScoreText, texts))))
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])

@@ -81,13 +81,18 @@ def save_figure(drawing: Figure, stem: Path) -> Path:
 
 
 def save_png(drawing: Figure, path: Path) -> Path:
+    with replacing(path) as draft:
+        draft.write_bytes(as_png(drawing))
+    return path
+
+
+def as_png(drawing: Figure) -> bytes:
     """In 256 colours, which takes a third of the space: pages hold a copy of their figures."""
     with styled():
         drawing.savefig(pixels := io.BytesIO(), format="tiff")
     image = Image.open(pixels).convert("RGB").quantize(method=Image.Quantize.MEDIANCUT)
-    with replacing(path) as draft:
-        image.save(draft, "png")
-    return path
+    image.save(png := io.BytesIO(), "png")
+    return png.getvalue()
 
 
 def _plain_log_ticks(axis: Axis) -> None:

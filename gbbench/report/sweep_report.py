@@ -13,9 +13,11 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from gbbench.files import replacing
 from gbbench.report.pages import Page, bold, link
 from gbbench.report.statistics import Interval
-from gbbench.report.style import COLOURS, GREY, Panel, figure, save_png
+from gbbench.report.style import COLOURS, GREY, Panel, as_png, figure
+from gbbench.workers.executor import Executor
 
 _PAIRS = (("max_depth", "learning_rate"), ("subsample", "colsample_bytree"))
 _CAPTIONS = {
@@ -67,7 +69,10 @@ class SweepSummary:
         return "log" if self.logarithmic[key] else "linear"
 
 
-def write_sweep_report(summary: SweepSummary, folder: Path) -> None:
+def write_sweep_report(summary: SweepSummary, folder: Path, executor: Executor) -> None:
+    figures = {name: panels for name, panels in _figures(summary).items() if panels}
+    largest_first = sorted(figures, key=lambda name: -len(figures[name]))
+    drawn = {name: executor.submit(_drawn, figures[name]) for name in largest_first}
     page, best = Page(f"Sweep: {summary.name}"), summary.best
     page.text(summary.method, f"The score is {summary.metric}: {summary.direction}.")
     page.text(*_against_defaults(summary))
@@ -114,13 +119,16 @@ def write_sweep_report(summary: SweepSummary, folder: Path) -> None:
             )
         )
     page.heading("Figures")
-    for name, panels in _figures(summary).items():
-        if panels:
-            size = (5.2, 3.2) if len(panels) == 1 else (4.0, 3.0)
-            drawing = figure(*panels, columns=2 if len(panels) <= 4 else 3, size=size)
-            file = save_png(drawing, folder / f"{name}.png")
-            page.figure(file.name, name.capitalize(), _CAPTIONS[name])
+    for name in figures:
+        with replacing(folder / f"{name}.png") as draft:
+            draft.write_bytes(drawn[name].result())
+        page.figure(f"{name}.png", name.capitalize(), _CAPTIONS[name])
     page.write(folder)
+
+
+def _drawn(panels: list[Panel]) -> bytes:
+    size = (5.2, 3.2) if len(panels) == 1 else (4.0, 3.0)
+    return as_png(figure(*panels, columns=2 if len(panels) <= 4 else 3, size=size))
 
 
 def _against_defaults(summary: SweepSummary) -> list[str]:

@@ -12,6 +12,7 @@ from gbbench.data.loading import load_dataset
 from gbbench.data.readers.spec import DataSpec
 from gbbench.data.rows import Selection
 from gbbench.estimators import estimator_for
+from gbbench.estimators.base import GBEstimator
 from gbbench.metrics.base import default_metric
 from gbbench.metrics.loss import MeanLoss
 from gbbench.registry import resolve
@@ -82,13 +83,15 @@ class Predictions:
     def __init__(self, model: Any, data: Dataset, **options: Any) -> None:
         self._model, self._X, self._options = model, data.X, options
         y = np.searchsorted(model.classes_, data.y) if data.has_classes else data.y.astype(float)
-        self._rows = replace(without_features(data), y=y)
+        self._rows = replace(without_features(data), y=y, groups=data.queries)
 
     def score(self, metric: Any, part: Selection = slice(None)) -> float:
         rule, rows = resolve("metric", metric), self._rows.take(part)
         if isinstance(rule, MeanLoss):
             return self._model.model_.loss.mean_value(rows.y, self._raw[part], rows.weight)
-        return float(rule(rows.y, self._response[part], rows.weight, rows.queries))
+        loss = self._model.model_.loss if isinstance(self._model, GBEstimator) else None
+        classes = self._model.classes_ if rows.has_classes else None
+        return rule.score(rows, self._response[part], loss, classes)
 
     @cached_property
     def _raw(self) -> np.ndarray:

@@ -11,10 +11,12 @@ def open_executor(
     most: int | None = None,
     threads: int | None = None,
     fork: bool = False,
+    preload: str = "",
 ) -> Executor:
     """Dask at `scheduler`, or `workers` local processes, up to `most`, with room for `threads`.
 
-    By default there are enough of either to fill the cores.
+    By default there are enough of either to fill the cores. Local workers have imported the
+    estimators, and the module `preload`.
     """
     for name, number in (("workers", workers), ("threads", threads)):
         if number is not None and number < 1:
@@ -36,4 +38,5 @@ def open_executor(
     count = min(count, most or count)
     if count == 1:
         return Executor()
-    return LocalProcesses(count, threads or max(1, CORES // count), fork=fork)
+    modules = f"gbbench.estimators {preload}"
+    return LocalProcesses(count, threads or max(1, CORES // count), modules, fork=fork)

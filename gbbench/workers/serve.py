@@ -56,12 +56,13 @@ def answer(parcels: Sequence[tuple[str, bytes]], call: bytes) -> tuple[bool, byt
         sys.stdout.flush()
 
 
-def load(module: str) -> None:
+def load(modules: str) -> None:
     """Import, and keep the collector off the many objects made: they last as long as we do."""
     collecting = gc.isenabled()
     gc.disable()
     try:
-        import_module(module)
+        for module in modules.split():
+            import_module(module)
         gc.freeze()
     finally:
         if collecting:

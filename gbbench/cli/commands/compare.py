@@ -74,11 +74,10 @@ def command(
     for stage, standing in result.standings.items():
         _print_table(STAGES[stage], leaderboard_rows(standing))
         print(standing.verdict)
-    for other in result.scores.filter(~SELECTS)["metric"].unique(maintain_order=True):
-        _print_table(
-            f"{STAGES[stage]}, in {other}", leaderboard_rows(result.by_metric[other][stage])
-        )
-        print(result.by_metric[other][stage].verdict)
+    for other in (name for name in result.by_metric if name not in main["metric"]):
+        standing = result.by_metric[other][stage]
+        _print_table(f"{STAGES[stage]}, in {other}", leaderboard_rows(standing))
+        print(standing.verdict)
     if changed := change_rows(result.per_dataset, main, stage, "{} significant".format):
         _print_table(f"{STAGES[stage]}: error against {result.scores['method'][0]}", changed)
     if failures := main["failure"].count():

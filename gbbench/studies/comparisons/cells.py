@@ -14,7 +14,7 @@ from gbbench.data.loading import DataSpec, load_dataset
 from gbbench.data.splits import capped, split_rows
 from gbbench.errors import InputError
 from gbbench.metrics.base import Metric
-from gbbench.registry import components, resolve
+from gbbench.registry import resolve
 from gbbench.studies.comparisons.config import ComparisonConfig, MethodConfig
 from gbbench.studies.models import OURS, Library
 from gbbench.studies.tuning.fitting import Problem
@@ -191,7 +191,6 @@ def _datasets(config: ComparisonConfig, given: Sequence[Dataset]) -> list[Datase
 def _tables(source: Any) -> list[DataSpec]:
     """A folder stands for its tables, each with the folder's options."""
     spec = DataSpec.of(source)
-    place = spec.path or ("" if spec.name in components("dataset") else spec.name)
-    if not place or not (folder := Path(place).expanduser()).is_dir():
+    if not spec.path or not (folder := Path(spec.path).expanduser()).is_dir():
         return [spec]
-    return [spec.model_copy(update={"name": None, "path": str(each)}) for each in tables_in(folder)]
+    return [spec.model_copy(update={"path": str(each)}) for each in tables_in(folder)]

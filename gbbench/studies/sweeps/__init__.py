@@ -36,10 +36,10 @@ def sweep(
     """
     settings = read_study(config or {}, SweepConfig, changes)
     folder = None if out is None else Path(out, settings.name)
-    fork = can_fork()
+    fork, drawing = can_fork(), "gbbench.report.style" if folder else ""  # workers draw the figures
     with (
         Mirror(f"sweep {settings.name}", track, fork) as mirror,
-        open_executor(workers, scheduler, settings.parallel, threads, fork) as executor,
+        open_executor(workers, scheduler, settings.parallel, threads, fork, drawing) as executor,
     ):
         from gbbench.studies.sweeps.run import run_sweep  # imported while the workers start
 

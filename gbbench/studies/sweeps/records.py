@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gbbench.data.readers.spec import DataSpec
 from gbbench.studies.sweeps.plan import FREE_TO_CHANGE, SweepPlan
 from gbbench.studies.sweeps.result import MODEL_FILE, SweepResult
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
 from gbbench.tracking import Run, View, literal
+from gbbench.tracking.packing import pack
 
 RECIPE_TAG = "gbbench.recipe"
 _ARTIFACTS = ("*.png", "trials.csv", "*.yaml", "index.html", MODEL_FILE)
@@ -76,7 +78,7 @@ class Records:
             curves=[f"valid_{name}" for name in sorted(curves) or [self.plan.metric_name]],
             against=[*numeric, *named],
         )
-        metrics, artifacts = {}, []
+        metrics, artifacts, model = {}, [], None
         if result:
             tags |= {
                 "best_trial": str(result.best_trial),
@@ -92,14 +94,16 @@ class Records:
             }
         if result and self.folder:
             artifacts = [file for pattern in _ARTIFACTS for file in self.folder.glob(pattern)]
+            data = self.plan.problem.data
+            file = DataSpec.of(config.dataset).path if config.dataset else None
+            model = pack(self.folder / MODEL_FILE, config.plugins, data, tags["data_hash"], file)
         return Run(
             config.name,
             params=params,
             metrics=metrics,
             tags=tags,
             artifacts=artifacts,
-            model=self.folder / MODEL_FILE if result and self.folder else None,
-            plugins=config.plugins,
+            model=model,
             status=status,
             key=notes["key"],
             started=notes["started"],

@@ -1,6 +1,5 @@
 """What a sweep returns, and the files that it leaves."""
 
-from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,15 +16,14 @@ from gbbench.files import replacing
 from gbbench.report.sweep_report import SweepSummary, write_sweep_report
 from gbbench.report.tables import write_table
 from gbbench.studies.config import as_yaml
-from gbbench.studies.models import score, without_features
+from gbbench.studies.sweeps.constant import constant_score
 from gbbench.studies.sweeps.importance import parameter_importance
 from gbbench.studies.sweeps.plan import SweepPlan
 from gbbench.studies.sweeps.uncertainty import tied_with, tuned_less_default
-from gbbench.studies.tuning.fitting import SECONDS, Problem, TrialResult
+from gbbench.studies.tuning.fitting import SECONDS, TrialResult
 from gbbench.studies.tuning.objective import Objectives
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
-from gbbench.studies.validation import fit_constant
 
 TRIALS_FILE, MODEL_FILE = "trials.csv", "model.gbb"
 
@@ -82,7 +80,7 @@ class Writer:
         trials = self.write_trials()
         # A worker has the kernels loaded already.
         importance = search.executor.submit(parameter_importance, trials, self.plan.method.keys)
-        constant = search.executor.submit(_constant_score, search.problem, search.parameters(None))
+        constant = search.executor.submit(constant_score, search.problem, search.parameters(None))
         if model_file is None:
             assert self.folder
             model_file = (self.folder / MODEL_FILE).read_bytes()
@@ -147,7 +145,7 @@ class Writer:
                 for name, greater_is_better in objectives.greater_is_better.items()
             },
         )
-        write_sweep_report(summary, folder)
+        write_sweep_report(summary, folder, self.search.executor)
 
 
 def _in_words(plan: SweepPlan, trials: pl.DataFrame) -> str:
@@ -160,17 +158,6 @@ def _in_words(plan: SweepPlan, trials: pl.DataFrame) -> str:
         f"Another {len(test.y if test else splits.test):,} rows were {'given' if test else 'kept'} "
         "for the test: tuning and early stopping never saw them."
     )
-
-
-def _constant_score(problem: Problem, parameters: Mapping[str, Any]) -> float | None:
-    """On the test rows, of what the loss would predict with no features."""
-    tuning = without_features(problem.data).take(problem.splits.tuning)
-    try:
-        model = fit_constant(tuning, None, parameters)
-        found = score(model, without_features(problem.test_rows()), problem.test_metric)
-    except Exception:  # a plug-in's metric, such as a correlation, may have no value for one
-        return None
-    return found if np.isfinite(found) else None
 
 
 def _on_the_front(outcomes: list[TrialResult], objectives: Objectives) -> np.ndarray:

@@ -34,6 +34,7 @@ def run_sweep(
     threads: int | None,
 ) -> SweepResult:
     plan = plan_sweep(config, data, config_of_another_version(folder))
+    mirror.connect()
     with claimed(folder, TRIALS_FILE) as storage, keeping_folds():
         journal = open_journal(plan, storage, folder)
         problem = executor.share(replace(plan.problem, threads=threads))
@@ -55,7 +56,8 @@ def run_sweep(
             with suppress(OSError):  # a full disk must not hide the first error
                 writer.write_trials()
             raise
-        mirror.send(records.parent("FINISHED", result))
+        if mirror.is_enabled:  # packing the model takes time
+            mirror.send(records.parent("FINISHED", result))
         return result
 
 
@@ -64,9 +66,12 @@ def _search(plan: SweepPlan, search: Search, records: Records, mirror: Mirror, s
     total = min(config.most_trials, plan.sampler.size)
     meter = Meter(config.name, total if math.isfinite(total) else None, len(trials), shown)
 
+    best = search.best()
+
     def report(trial: Trial) -> None:
         mirror.send(records.child(trial))
-        best = search.best()
+        nonlocal best
+        best = search.best([best, trial] if best else [trial])
         status = f"best {plan.metric_name} {best.outcome.score:.5g}" if best else ""
         if trial.outcome.error:
             meter.say(f"Trial {trial.number} failed: {trial.outcome.error}")

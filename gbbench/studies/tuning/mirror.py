@@ -23,7 +23,7 @@ PATIENCE, SHORT_PATIENCE = 60.0, 5.0
 class Mirror:
     def __init__(self, study: str, enabled: bool = True, fork: bool = False) -> None:
         self._target = (study, Store.current())
-        self._enabled = enabled
+        self.is_enabled = enabled
         self._waiting: deque[Run] = deque()
         self._changed = Condition()
         self._failures = 0  # in a row
@@ -33,10 +33,15 @@ class Mirror:
             self._process.submit(_get_ready)
             Thread(target=self._deliver, daemon=True).start()
 
+    def connect(self) -> None:
+        """Ahead of the first run, while a core is still idle: a new store takes seconds to make."""
+        if self.is_enabled and self._target[1].file:
+            self._process.submit(_connect, self._target[1])
+
     def send(self, run: Run) -> None:
         if run.view:  # an earlier study of this name may have had other data or another metric
             run = replace(run, view=replace(run.view, family=run.key))
-        if self._enabled:
+        if self.is_enabled:
             with self._changed:
                 self._waiting.append(run)
                 self._changed.notify_all()
@@ -45,7 +50,7 @@ class Mirror:
         return self
 
     def __exit__(self, kind: type | None, *_: object) -> None:
-        if not self._enabled:
+        if not self.is_enabled:
             return
         try:
             self._drain(interrupted=kind is KeyboardInterrupt)
@@ -96,6 +101,11 @@ def _say(message: str) -> None:
 @mlflow_defaults()
 def _get_ready() -> None:
     serve.load("mlflow.store.tracking.sqlalchemy_store")
+
+
+@mlflow_defaults()
+def _connect(store: Store) -> None:
+    store.connect()
 
 
 @cache

@@ -55,7 +55,7 @@ def by_name(specs: Sequence[Any]) -> dict[str, Any]:
 
 
 def check_scorable(problem: Problem, in_folds: bool = True) -> None:
-    """Refuse, before any fit, rows on which a metric has no value whatever is predicted."""
+    """Refuse, before any fit, rows that lack a class without which a metric has no value."""
     if not problem.data.has_classes:
         return
     labels, classes = without_features(problem.data), np.unique(problem.data.y)
@@ -77,7 +77,8 @@ def check_scorable(problem: Problem, in_folds: bool = True) -> None:
 
 
 def _fault(metric: Metric, rows: Dataset, classes: np.ndarray) -> str | None:
-    if isinstance(metric, MeanLoss) or not is_built_in(type(metric)):
+    has_every_class = len(np.unique(rows.y)) == len(classes)
+    if has_every_class or isinstance(metric, MeanLoss) or not is_built_in(type(metric)):
         return None
     even = np.full((len(rows.y), len(classes)), 1 / len(classes))
     try:
@@ -92,6 +93,10 @@ def chosen_metric(spec: Any, task: str) -> Metric:
     metric = resolve("metric", spec or default_metric(task))
     if task not in metric.tasks:
         raise InputError(f"In metric: {metric.label} does not apply, as the task is {task}.")
+    if metric.greater_is_better is None:
+        raise InputError(
+            f"In metric: a study cannot rank by {metric.label}, which has no direction."
+        )
     return metric
 
 

@@ -16,6 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from gbbench import Dataset, InputError, compare, load_dataset
 from gbbench.data.splits import split_rows
+from gbbench.report.comparison_table import latex_table
 from gbbench.studies.comparisons import run as run_module
 from gbbench.studies.comparisons.config import ComparisonConfig
 from gbbench.studies.tuning import search
@@ -90,7 +91,11 @@ def test_text_and_gaps_are_encoded_unless_the_pipeline_reads_the_columns_itself(
 def test_each_dataset_takes_the_estimator_and_the_metrics_of_its_task():
     linear = {"estimator": {"regression": Ridge, "classification": RidgeClassifier()}}
     methods = {"linear": linear, "knn": KNN}
-    scores = run(NUMBERS, CLASSES, methods=methods, metric=["rmse", "auc", "error"]).scores
+    result = run(NUMBERS, CLASSES, methods=methods, metric=["rmse", "auc", "error"])
+    scores = result.scores
+    assert "Mean rank & 1.00 & n/a" in latex_table(
+        scores.filter(metric="auc"), result.by_metric["auc"]
+    )
     assert scores.filter(method="linear")["metric"].to_list() == ["rmse", "auc", "error"]
     assert "cannot take a binary task" in scores.filter(method="knn")["failure"][-1]
     train, test = parts(CLASSES)

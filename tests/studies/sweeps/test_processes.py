@@ -164,15 +164,15 @@ def test_nothing_is_lost_to_ctrl_c_a_killed_driver_or_a_killed_worker(start, exp
     assert child.data.metrics["loss.scale"] == expected["loss.scale"][7]
     assert len(client.get_metric_history(child.info.run_id, "valid_rmse")) == 5
     assert parent.data.metrics["best_score"] == expected["score"].min()
-    assert {"history.png", "model"} <= {
-        file.path for file in client.list_artifacts(parent.info.run_id)
-    }
+    assert "history.png" in [file.path for file in client.list_artifacts(parent.info.run_id)]
     assert gbbench.replay(child.info.run_id).outcome.score == expected["score"][7]
 
     import mlflow.pyfunc
 
     X = load_dataset("diabetes").X
-    served = mlflow.pyfunc.load_model(f"{parent.info.artifact_uri}/model").predict(X.to_numpy())
+    (model,) = client.search_logged_models([parent.info.experiment_id])
+    assert {metric.dataset_name for metric in model.metrics} == {"diabetes"}
+    served = mlflow.pyfunc.load_model(model.artifact_location).predict(X.to_pandas())
     np.testing.assert_array_equal(
         np.ravel(served), gbbench.load("results/sweeps/tune/model.gbb").predict(X)
     )
