@@ -5,7 +5,7 @@ The estimators, the boosters' defaults, sweeps and the command line all read the
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
 
 from annotated_types import Ge, Gt, Le
 
@@ -28,6 +28,11 @@ Direction = Literal[-1, 0, 1]
 Directions = list[Direction] | dict[int | str, Direction]
 ByFeature = list[Penalty] | dict[int | str, Penalty]
 ByClass = Literal["balanced"] | dict[Any, Annotated[float, Gt(0)]]
+ScheduledRate = Annotated[float, Ge(0), Le(1_000_000)]
+if TYPE_CHECKING:
+    Rate = float  # as a booster reads it: that of the present round
+else:
+    Rate = Annotated[float, Gt(0), Le(1_000_000)] | list[ScheduledRate] | Callable[[int], float]
 Threads = Annotated[int, Le(-1)] | Annotated[int, Ge(1)]
 
 
@@ -82,7 +87,7 @@ class Settings(EstimatorSettings, RoundSettings, TreeSettings):
     """One fit's parameters. A booster names those below that it uses."""
 
     loss: Annotated[Any, Part("loss"), PROBLEM] = None
-    learning_rate: Annotated[float, Gt(0), Le(1_000_000)] = 1.0
+    learning_rate: Rate = 1.0
     reg_lambda: Penalty | Auto = 0.0
     reg_alpha: Penalty = 0.0
     max_step: Penalty | Auto = 0.0  # 0: no limit

@@ -7,6 +7,7 @@ from each row's score under the ensemble that never saw it.
 
 import numpy as np
 
+from gbbench.engine.copies import originals
 from gbbench.engine.fit import Fit
 from gbbench.model.ensemble import Round
 from gbbench.trees.predict import find_leaves
@@ -17,7 +18,8 @@ class CrossFit:
         self._fit, self._at = fit, fit.objective.curvature.location
         # Dealt a run of rows at a time, so that rows keep their folds when more are appended.
         draws = fit.rng(0, "folds").random((-(-fit.n_rows // n_folds), n_folds))
-        self._fold = draws.argsort().ravel()[: fit.n_rows]
+        # A copy of a row in another fold would give its target away.
+        self._fold = draws.argsort().ravel()[originals(fit.rows)]
         self._scores = np.tile(fit.raw[self._at], (n_folds, 1))  # each ensemble's location
         for round_, weight in zip(fit.model.rounds, fit.model.weights, strict=True):
             trees = [tree for tree in round_.trees if tree.output == self._at]

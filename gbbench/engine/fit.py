@@ -15,11 +15,13 @@ from gbbench.engine.decision_trees import DecisionTrees
 from gbbench.engine.gradient_trees import GradientTrees
 from gbbench.engine.growing.sampling import sample_rows
 from gbbench.engine.objective.base import Objective
-from gbbench.engine.objective.choice import objective_for
+from gbbench.engine.objective.choice import after_a_change, objective_for
 from gbbench.engine.objective.leaf_rules import AUTOMATIC, LeafRules
 from gbbench.engine.objective.leaf_values import take_steps
+from gbbench.engine.schedule import as_schedule
 from gbbench.engine.tables import table_for
 from gbbench.engine.tree_setup import TreeSetup
+from gbbench.losses.base import as_seen, read_only
 from gbbench.model.ensemble import Members, Model
 from gbbench.registry import resolve
 from gbbench.settings import Settings
@@ -57,6 +59,7 @@ class Fit:
         order: int,
     ) -> None:
         _keep_temporaries()
+        self._given = settings, data, independent, order
         self.model, self.rows, self.task = model, rows, model.task
         self.shared, self.given_weight = data.shared, data.train.weight
         self.n_rows = len(rows.y)
@@ -66,10 +69,33 @@ class Fit:
         self.automatic = {key for key in AUTOMATIC if getattr(settings, key) == "auto"}
         # Boosters read numbers: for "auto", those of a tree on squared error.
         plain = {key: self.row_unit.weight * (key == "reg_lambda") for key in self.automatic}
+        self._schedule = as_schedule(settings.learning_rate)
+        if self._schedule:
+            plain["learning_rate"] = self._schedule(0)
         self.settings = replace(settings, **plain)  # type: ignore[arg-type]
+        self._updates = model.loss.defines("update")
+        self.changes_by_round = self._updates or bool(self._schedule)
         self._order, self._independent = order, independent
         self._cancelled, self._formula = np.zeros(1, np.int64), object()
-        self.loss_may_change = False  # a user's code runs between rounds: see `follow_loss`
+        self.loss_may_change = self._updates  # a user's code runs between rounds: see `follow_loss`
+
+    def begin_round(self, index: int) -> None:
+        """Set the round's rate, and let the loss update itself."""
+        if self._schedule:
+            self.settings = replace(self.settings, learning_rate=self._schedule(index))
+        if self._updates:
+            loss, rows = self.model.loss, self.objective.rows
+            columns = {"weight": read_only(rows.weight_or_ones), **rows.columns}
+            loss.call("update", rows.y, as_seen(self.raw), index, columns=columns)
+            self.follow_loss()
+
+    def for_target(self, target: int, model: Model) -> "Fit":
+        """The fit of one of several targets, on the same bins."""
+        margin = None if self.rows.margin is None else self.rows.margin[target]
+        rows = replace(self.rows, y=self.rows.y[:, target].copy(), base_margin=margin)
+        part = Fit(model, rows, *self._given)
+        part._cancelled, part.loss_may_change = self._cancelled, self.loss_may_change
+        return part
 
     def gradient_trees(
         self,
@@ -169,13 +195,17 @@ class Fit:
     def follow_loss(self) -> None:
         """Call before a round if a user's code has run, which may have changed the loss."""
         if "objective" in vars(self) and self.objective.formula() != self._formula:
-            del self.objective
-            vars(self).pop("_gradient_trees", None)
+            self.objective = after_a_change(self.objective, self._order)
+            self._formula = self.objective.formula()
+            if "_gradient_trees" in vars(self):
+                self._gradient_trees.follow(self.objective, self._leaf_rules())
+
+    def _leaf_rules(self) -> LeafRules:
+        return LeafRules(self.settings, self.automatic, self.objective, self.row_unit)
 
     @cached_property
     def _gradient_trees(self) -> GradientTrees:
-        rules = LeafRules(self.settings, self.automatic, self.objective, self.row_unit)
-        return GradientTrees(self._setup, self.objective, rules, self.threads)
+        return GradientTrees(self._setup, self.objective, self._leaf_rules(), self.threads)
 
     @cached_property
     def _decision_trees(self) -> DecisionTrees:

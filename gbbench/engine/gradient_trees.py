@@ -25,7 +25,7 @@ class GradientTrees:
                 f"The criterion {criterion.label} splits on class labels, not on gradients. "
                 "Use it with random_forest or adaboost."
             )
-        self._rules, self._pairs = rules, list(objective.pairs)
+        self.follow(objective, rules)
         self._newton = criterion.leaf_value if criterion.defines("leaf_value") else None
         self._fixed_point = objective.rows.weight is None or are_close(objective.rows.weight)
         self._threads = threads if setup.table.cost * n_outputs > _LEAST_WORK_FOR_THREADS else 1
@@ -35,10 +35,14 @@ class GradientTrees:
         self._growers = [
             (setup, setup.growers(1, setup.threads if alone else 1, False))
         ] * n_outputs
-        if not alone and objective.loss.task == "regression":
+        if not alone and objective.loss.task == "regression" and not objective.all_predict_y:
             # Only the first output predicts y; a scale, say, has no order to keep.
             later = setup.unordered()
             self._growers[1:] = [(later, later.growers(1, 1, False))] * (n_outputs - 1)
+
+    def follow(self, objective: Objective, rules: LeafRules) -> None:
+        """Grow on this objective's gradients from now on."""
+        self._rules, self._pairs = rules, list(objective.pairs)
 
     def grow(
         self,

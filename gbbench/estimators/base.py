@@ -1,7 +1,7 @@
 """What the three estimators share: parameters, fitting, and reading the fitted model."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, make_dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -15,6 +15,7 @@ from gbbench.data.offsets import Offset
 from gbbench.engine.fit import Fit
 from gbbench.errors import InputError, unknown
 from gbbench.estimators.parameters import (
+    check_targets,
     checked_parameters,
     loss_defaults,
     plan,
@@ -23,10 +24,10 @@ from gbbench.estimators.parameters import (
 )
 from gbbench.estimators.prepared import Family, Prepared, prepare
 from gbbench.estimators.validation import as_margin, as_offset
-from gbbench.losses.base import by_row
+from gbbench.losses.base import by_row, own_copy
 from gbbench.model import insight
 from gbbench.model.ensemble import Model
-from gbbench.registry import KINDS, offered, resolve
+from gbbench.registry import KINDS, Component, offered, resolve
 from gbbench.settings import PARAMETER_TYPES, PARTS, Settings
 from gbbench.threads import thread_count
 from gbbench.training.loop import TrainingRecord, train
@@ -114,11 +115,18 @@ class GBEstimator(_Parameters, BaseEstimator):
         combine = booster.combination(made.task)
         blank = np.zeros(0), np.zeros(data.schema.n_features)
         model = Model(data.schema, made.task, data.classes, made.loss, combine, *blank)
+        model.n_targets = data.train.y.size // len(data.train.y)
+        check_targets(model)
         if self._continues:
             model = self._resumed(model, made.settings.n_estimators)
         model.needs_margin |= data.train.margin is not None
         model.offset = data.offset
         rows, evaluations = data.weighted(made.settings.class_weight)
+        model.check_margin(rows.margin)
+        if rows.margin is not None and len(rows.margin) < model.n_outputs:
+            rows = replace(
+                rows, base_margin=np.pad(rows.margin.T, [(0, 0), (0, model.n_outputs - 1)])
+            )
         traits = booster.independent, booster.derivative_order()
         fit = Fit(model, rows, made.settings, data, *traits)
         earlier = self._record if self._continues else TrainingRecord()
@@ -129,7 +137,11 @@ class GBEstimator(_Parameters, BaseEstimator):
     def settings_(self) -> dict[str, Any]:
         """Every parameter that the fit used, defaults included, with components spelt out."""
         loss, (booster, given) = self._fitted.loss, checked_parameters(self._fitted_with)
-        made = plan(booster, given, self._task(len(getattr(self, "classes_", ()))))
+        made = plan(
+            booster,
+            given,
+            self._task(0 if self.model_.classes is None else len(self.model_.classes)),
+        )
         used = {key: getattr(made.settings, key) for key in booster.defaults} | given
         used |= {"booster": booster} | ({"loss": loss} if "loss" in used else {})
         for kind in used.keys() & PARTS.keys() & KINDS.keys():
@@ -158,6 +170,10 @@ class GBEstimator(_Parameters, BaseEstimator):
                 f"With warm_start, n_estimators={n_estimators} is the total, and the model "
                 f"already has {len(old.rounds)} rounds."
             )
+        if fresh.loss.defines("update") and storable(self.loss) == storable(
+            self._fitted_with["loss"]
+        ):
+            fresh.loss = own_copy(old.loss)  # with what it has learnt
         probe = old.start[:, None] + 0.5
         before, now = ((m.task, m.combine, m.n_outputs) for m in (old, fresh))
         same_link = before == now and np.array_equal(old.response(probe), fresh.response(probe))
@@ -176,7 +192,8 @@ class GBEstimator(_Parameters, BaseEstimator):
         self.n_rounds_, self.best_iteration_ = len(model.rounds), len(model.rounds) - 1
         self.n_features_in_ = model.schema.n_features
         if model.classes is not None:
-            self.classes_ = model.classes
+            # For several labels, their positions, as scikit-learn's classifiers have it.
+            self.classes_ = np.arange(model.n_targets) if model.n_targets > 1 else model.classes
         if model.schema.names is not None:
             self.feature_names_in_ = np.array(model.schema.names, object)
         for name, value in record.extras.items():
@@ -270,8 +287,9 @@ class GBEstimator(_Parameters, BaseEstimator):
         """Write one file, atomically. Callbacks and `n_jobs` belong to a run, and are left out."""
         from gbbench.model.file import save_model
 
-        model, about = self._fitted, {"parameters": _stored(self._parameters())}
-        if (fitted_with := _stored(self._fitted_with)) != about["parameters"]:
+        model = self._fitted
+        about = {"parameters": _stored(self._parameters(), len(model.rounds))}
+        if (fitted_with := _stored(self._fitted_with, len(model.rounds))) != about["parameters"]:
             about["fitted_with"] = fitted_with
         record = {**asdict(self._record), "extras": storable(self._record.extras)}
         save_model(path, model, about | record)
@@ -290,15 +308,29 @@ class GBEstimator(_Parameters, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        tags.target_tags.multi_output = self._family != "ranking"
         return tags
 
 
-def _stored(parameters: dict[str, Any]) -> dict[str, Any]:
+def _stored(parameters: dict[str, Any], n_rounds: int) -> dict[str, Any]:
+    if callable(rate := parameters["learning_rate"]):
+        rounds = range(parameters["n_estimators"] or n_rounds)
+        parameters = parameters | {"learning_rate": [float(rate(index)) for index in rounds]}
+    # A function cannot be stored, and a loaded model must not ask for it by its description.
+    metrics = parameters["eval_metric"]
+    if isinstance(metrics, list | tuple):
+        parameters = parameters | {"eval_metric": list(filter(_is_component, metrics)) or None}
+    elif not _is_component(metrics):
+        parameters = parameters | {"eval_metric": None}
     return {
         key: storable(value)
         for key, value in parameters.items()
         if value is not None and key not in ("callbacks", "n_jobs")
     }
+
+
+def _is_component(spec: object) -> bool:
+    return isinstance(spec, str | Mapping | Component | type)
 
 
 def _extends(new: Schema, old: Schema) -> bool:

@@ -20,7 +20,7 @@ from gbbench.training.loop import TrainingRecord
 
 
 class GBRegressor(RegressorMixin, GBEstimator):
-    """Predicts a number. With a loss of several outputs, `predict` gives a column for each."""
+    """Predicts a number. `predict` has a column for each target, or each output of the loss."""
 
     _family = "regression"
 
@@ -29,8 +29,10 @@ class GBRegressor(RegressorMixin, GBEstimator):
         from sklearn.metrics import r2_score
 
         predictions = self.predict(X, base_margin=base_margin)
-        first = predictions if predictions.ndim == 1 else predictions[:, 0]
-        return r2_score(y, first, sample_weight=sample_weight)
+        if predictions.ndim == 2 and self.model_.n_targets == 1:
+            levels = self.model_.loss.quantile_levels or [0.5]  # the middle one, or else the first
+            predictions = predictions[:, np.abs(np.subtract(levels, 0.5)).argmin()]
+        return r2_score(y, predictions, sample_weight=sample_weight)
 
 
 def _has_link(estimator: "GBClassifier") -> bool:
@@ -42,7 +44,7 @@ def _has_link(estimator: "GBClassifier") -> bool:
 
 
 class GBClassifier(ClassifierMixin, GBEstimator):
-    """Predicts one of two or more labels."""
+    """Predicts one of two or more classes or, if y has several columns of 0 and 1, each label."""
 
     _family = "classification"
 
@@ -62,7 +64,14 @@ class GBClassifier(ClassifierMixin, GBEstimator):
     @available_if(_has_link)
     def decision_function(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         raw = self.predict_raw(X, base_margin=base_margin)
-        return raw[:, 1] - raw[:, 0] if raw.shape[1:] == (2,) else raw
+        return (
+            raw[:, 1] - raw[:, 0] if raw.shape[1:] == (2,) and self.model_.n_targets == 1 else raw
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
 
 class GBRanker(GBEstimator):

@@ -2,15 +2,16 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gbbench.boosters.base import Booster
-from gbbench.data.dataset import Task
+from gbbench.data.dataset import CLASSIFICATION, Task
 from gbbench.data.encoding.matrix import is_instance
 from gbbench.errors import InputError, unknown
-from gbbench.losses.base import Loss
-from gbbench.registry import Component, checked, resolve
+from gbbench.losses.base import Loss, own_copy
+from gbbench.model.ensemble import Model
+from gbbench.registry import Component, checked, is_built_in, resolve
 from gbbench.settings import PARAMETER_TYPES, PARTS, EstimatorSettings, Settings, neutral
 
 _OWN = neutral(EstimatorSettings).keys()
@@ -62,16 +63,53 @@ def plan(booster: Booster, given: dict[str, Any], task: Task) -> FitPlan:
     defaults = booster.defaults | booster.task_defaults.get(task, {})
     loss = resolve("loss", (defaults | given).get("loss") or booster.default_loss(task))
     settings = Settings(**defaults | loss_defaults(loss, booster) | given)
+    if isinstance(rates := given.get("learning_rate"), list):
+        settings = replace(settings, n_estimators=given.get("n_estimators", len(rates) or 1))
+        if len(rates) < settings.n_estimators:
+            raise InputError(
+                f"learning_rate lists {len(rates)} rates, but n_estimators is "
+                f"{settings.n_estimators}."
+            )
     if settings.loss:
-        if loss.task not in _LOSS_TASKS[task] or (task == "ranking" and loss.n_outputs > 1):
+        is_soft = task == "regression" and loss.soft_labels
+        is_ordinal = task in CLASSIFICATION and loss.defines("class_probabilities")
+        suits = is_soft or is_ordinal or loss.task in _LOSS_TASKS[task]
+        if not suits or (task == "ranking" and loss.n_outputs > 1):
             raise InputError(f"The loss {loss.label} is for {loss.task} tasks, not for {task}.")
-        if task == "binary" and loss.task == "multiclass" and settings.monotone_constraints:
+        if task != "multiclass" and loss.task == "multiclass" and settings.monotone_constraints:
             raise InputError(
                 f"The loss {loss.label} has a score for each class, so monotone_constraints "
                 "cannot order its probability. Use a binary loss, such as logistic."
             )
-        task = "multiclass" if loss.task == "multiclass" else task
-    return FitPlan(settings, task, loss)
+        task = "multiclass" if is_ordinal or (loss.task == "multiclass" and not is_soft) else task
+    return FitPlan(settings, task, own_copy(loss))
+
+
+def check_targets(model: Model) -> None:
+    """Refuse a y whose width or labels do not suit the loss."""
+    loss, width, classes = model.loss, model.n_targets, model.classes
+    if width == 1 and classes is None and loss.task == "multiclass":
+        raise InputError(
+            f"In GBRegressor, the loss {loss.label} is for soft labels, with a column of y for "
+            "each class. For labels, use GBClassifier."
+        )
+    if (
+        classes is not None
+        and loss.defines("class_probabilities")
+        and classes.dtype.kind in "OUT"
+        and isinstance(classes[0], str)
+    ):
+        raise InputError(
+            f"The loss {loss.label} needs labels in order, but y is text. Number them."
+        )
+    if width > 1:
+        has_outputs = loss.n_outputs > 1 and is_built_in(type(loss))
+        learns = model.is_by_target and loss.defines("update")
+        if has_outputs or learns or model.task in ("multiclass", "ranking"):
+            raise InputError(
+                f"The loss {loss.label} takes one target here, but y has {width} columns. "
+                "Fit a model for each."
+            )
 
 
 def loss_defaults(spec: Any, booster: Booster) -> dict[str, Any]:

@@ -97,6 +97,8 @@ class Prepared:
             return self.train, self.evaluations
         if self.classes is None:
             raise InputError("class_weight applies only to GBClassifier.")
+        if self.train.y.ndim == 2:
+            raise InputError("class_weight applies to one label a row. Use sample_weight.")
         if class_weight == "balanced":
             totals = np.bincount(self.train.y.astype(int), self.train.weight, len(self.classes))
             by_class = np.divide(totals.mean(), totals, out=np.ones(len(totals)), where=totals > 0)
@@ -141,6 +143,9 @@ def prepare(
         n_valid = len(others) - ("train" in others)
         name = "train" if is_training else f"valid_{n_valid}" if n_valid else "valid"
         others[name] = checked_rows(family, **named, offset=offset)
+        if others[name].y.shape[1:] != train.y.shape[1:]:
+            shapes = f"{others[name].y.shape}, but that of training {train.y.shape}"
+            raise InputError(f"The y of the eval_set {name} has shape {shapes}.")
         if (others[name].margin is None) != (train.margin is None):
             raise InputError(
                 "Give base_margin for the training rows and every eval_set, or for none. "
@@ -171,9 +176,8 @@ def _named(family: Family, item: Any) -> Mapping[str, Any]:
 
 
 def _held_out(given: Rows, family: Family, share: float, seed: int) -> np.ndarray:
-    held = held_out(
-        given.y, family == "classification", validation.query_codes(given.groups), share, seed
-    )
+    y, has_classes = given.y, family == "classification" and given.y.ndim == 1
+    held = held_out(y, has_classes, validation.query_codes(given.groups), share, seed)
     if not held.any():
         raise InputError("There are too few rows or queries to hold some out for early stopping.")
     return held

@@ -1,5 +1,6 @@
 """Checking what comes with X: targets, weights, query ids and margins."""
 
+import math
 from collections.abc import Mapping
 from itertools import repeat
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from gbbench.data.encoding.columns import factorize
+from gbbench.data.encoding.matrix import is_sparse
 from gbbench.data.encoding.values import sorted_labels
 from gbbench.data.offsets import Offset
 from gbbench.errors import InputError
@@ -85,21 +87,25 @@ def as_weights(values: Any, n_rows: int) -> np.ndarray | None:
 
 def check_scale(y: np.ndarray, weights: np.ndarray | None) -> None:
     """A gain squares a sum of weighted targets times a sum of weights, which must fit a float64."""
-    size = max(y.max(), -y.min()) or 1.0
     heaviest = 1.0 if weights is None else weights.max()
-    if abs(np.log10(size) + 2 * np.log10(heaviest)) > 130:
-        raise InputError(
-            f"y reaches {size:.3g} and sample_weight {heaviest:.3g}, "
-            "too far from 1 to compute gains with. Rescale them."
-        )
+    for target in y.reshape(len(y), -1).T:
+        size = max(target.max(), -target.min()) or 1.0
+        if abs(math.log10(size) + 2 * math.log10(heaviest)) > 130:
+            raise InputError(
+                f"y reaches {size:.3g} and sample_weight {heaviest:.3g}, "
+                "too far from 1 to compute gains with. Rescale them."
+            )
 
 
 def as_target(values: Any, n_rows: int) -> np.ndarray:
     """One value a row, or a column for each of several targets."""
-    if len(shape := _as_array("y", values).shape) != 2 or shape[1] < 2:
-        return as_vector("y", values, n_rows)
-    targets = _as_array("y", values).T
-    return np.column_stack([as_vector("y", target, n_rows) for target in targets])
+    array = _as_array("y", values.toarray() if is_sparse(values) else values)
+    if array.ndim != 2 or array.shape[1] < 2:
+        as_given = array.dtype.kind == "U" or values is None
+        return as_vector("y", values if as_given else array, n_rows)
+    if array.shape[1] > MAX_CLASSES:
+        raise InputError(f"y has {array.shape[1]:,} columns; the limit is {MAX_CLASSES:,}.")
+    return np.column_stack([as_vector("y", target, n_rows) for target in array.T])
 
 
 def as_row_numbers(name: str, values: Any, n_rows: int) -> np.ndarray:
@@ -161,6 +167,14 @@ def query_codes(qid: np.ndarray | None) -> np.ndarray | None:
 
 
 def find_classes(y: np.ndarray) -> np.ndarray:
+    if y.ndim == 2:
+        if not (is_flag := (y == 0) | (y == 1)).all():
+            raise InputError(
+                f"A y of several columns holds labels that are 0 or 1, not "
+                f"{y[~is_flag].tolist()[0]!r}. For probabilities, use GBRegressor with the loss "
+                "logistic or softmax."
+            )
+        return np.array([0, 1], int if y.dtype == object else y.dtype)
     classes = distinct("y", y)
     fractional = [c for c in classes[:MAX_CLASSES].tolist() if isinstance(c, float) and c % 1 != 0]
     if fractional:
@@ -175,6 +189,8 @@ def find_classes(y: np.ndarray) -> np.ndarray:
 
 
 def class_codes(y: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    if y.ndim == 2:
+        return class_codes(y.ravel(), classes).reshape(y.shape)
     try:
         if y.dtype == object:  # hashing Python objects is much quicker than ordering them
             known = {label: code for code, label in enumerate(classes)}

@@ -1,10 +1,17 @@
 """What a loss is. Built-in losses use this interface and no other."""
 
+import copy
+import inspect
 import math
+from collections.abc import Callable, Collection, Mapping
+from difflib import get_close_matches
+from functools import lru_cache
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
 
+from gbbench.data.rows import Rows
 from gbbench.derivatives.autodiff import by_jets
 from gbbench.derivatives.differences import by_differences
 from gbbench.errors import InputError
@@ -13,20 +20,38 @@ from gbbench.metrics.base import weighted_mean
 from gbbench.registry import Component
 
 Array = np.ndarray
+Columns = Mapping[str, Array]
+NO_COLUMNS: Columns = MappingProxyType({})
+# How many arguments each method has before those that name columns.
+_LEADING = {
+    "value": 2,
+    "gradient_hessian": 2,
+    "check_target": 1,
+    "start_value": 2,
+    "leaf_value": 3,
+    "update": 3,
+}
+_WORKED_OUT = ("gradient_hessian", "start_value", "leaf_value", "curvature_growth", "soft_labels")
 _LINK_OF_TASK = {"binary": "logit", "multiclass": "multinomial_logit"}
 
 
 class Loss(Component):
     """A loss needs only `value`. The rest is derived from it unless given.
 
-    Methods are called on any subset of the rows, from several threads, so each row's result must
-    depend on that row alone. They never see weights, except where an argument says so.
+    A method's further arguments name per-row columns. Methods are called on any subset of the rows,
+    from several threads, so each row's result must depend on that row alone, unless `rowwise` is
+    False. The fit applies the sample weights.
     """
 
     # regression, binary (y is 0 or 1) or multiclass (y is 0..K-1 and raw is rows x K)
     task: ClassVar[str] = "regression"
     # For a regression with several outputs a row; raw is then rows x n_outputs.
     n_outputs: ClassVar[int] = 1
+    output_names: ClassVar[tuple[str, ...]] = ()  # of the columns of its predictions
+    # False: it gets all training rows at once and in order, and defines `gradient_hessian`.
+    rowwise: ClassVar[bool] = True
+    # A loss for classes that also takes their probabilities as y, and is linear in them.
+    soft_labels: ClassVar[bool] = False
     # One of links.py, if not the task's own. Any other link is an `inverse_link` of your own.
     link_name: ClassVar[str | None] = None
     # What is reported each round. None means the mean of `value`.
@@ -42,28 +67,38 @@ class Loss(Component):
         def place(name: str) -> int:
             return next(at for at, base in enumerate(cls.__mro__) if name in vars(base))
 
-        for name in ("gradient_hessian", "start_value", "leaf_value", "curvature_growth"):
+        for name in _WORKED_OUT:
             if place(name) > place("value") and issubclass(cls.__mro__[place(name)], Loss):
                 setattr(cls, name, vars(Loss)[name])
 
-    def value(self, y: Array, raw: Array) -> Array:
+    def value(self, y: Array, raw: Array, *columns: Any, **named: Any) -> Array:
         """The loss of each row."""
         raise InputError(f"The loss {self.label} must define value(self, y, raw).")
 
-    def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
+    def gradient_hessian(
+        self, y: Array, raw: Array, *_: Any, **columns: Any
+    ) -> tuple[Array, Array]:
         """The first and second derivative of `value` by each raw score, shaped like `raw`."""
-        exact = by_jets(self.value, y, raw)
+        columns = self._taken("value", columns)
+        exact = by_jets(self.value, y, raw, **columns)
         if exact is None:
-            return by_differences(self.value, y, raw, self.in_target_units())
+            return by_differences(self.value, y, raw, self.in_target_units(), **columns)
         gradient, hessian = exact
         if not math.isfinite(gradient.sum() + hessian.sum()):
             # The chain rule can meet 0 * inf where the loss itself is fine, as sqrt(r²) does at 0.
             rows = ~np.isfinite(gradient + hessian).reshape(len(y), -1).all(axis=1)
             gradient, hessian = gradient.copy(), hessian.copy()
+            theirs = {name: column[rows] for name, column in columns.items()}
             gradient[rows], hessian[rows] = by_differences(
-                self.value, y[rows], raw[rows], self.in_target_units()
+                self.value, y[rows], raw[rows], self.in_target_units(), **theirs
             )
         return gradient, hessian
+
+    def update(self, y: Array, raw: Array, index: int, *columns: Any, **named: Any) -> None:
+        """Optional: change its own parameters before each round, given all training rows.
+
+        It runs on the model's own copy of the loss, whose parameters are saved with the model.
+        """
 
     def inverse_link(self, raw: Array) -> Array:
         """Predictions from raw scores."""
@@ -77,27 +112,97 @@ class Loss(Component):
         """Optional: what to add to the raw scores of one leaf's rows, before the learning rate."""
         raise NotImplementedError
 
-    def check_target(self, y: Array) -> None:
+    def class_probabilities(self, raw: Array) -> Array:
+        """Optional, for a regression on ordered classes, which GBClassifier then takes too."""
+        raise NotImplementedError
+
+    def distribution(self, prediction: Array) -> Any:
+        """Optional: each row's frozen distribution of scipy.stats, for `crps` and `coverage`."""
+        return None
+
+    @property
+    def quantile_levels(self) -> tuple[float, ...] | None:
+        """Optional: the level of the quantile that each column of its predictions holds."""
+        return None
+
+    def check_target(self, y: Array, *columns: Any, **named: Any) -> None:
         """Optional: refuse targets outside the loss's domain, usually by calling `require`."""
 
-    def require(self, y: Array, allowed: Array, domain: str) -> None:
+    def require(self, y: Array, allowed: Array, domain: str, name: str = "y") -> None:
         """Raise an error that names the first target that is not `allowed`."""
         if not allowed.all():
             raise InputError(
-                f"The loss {self.label} needs {domain}, but y holds {y[~allowed][0]:g}."
+                f"The loss {self.label} needs {domain}, but {name} holds {y[~allowed][0]:g}."
             )
 
     def tuning_metric(self) -> Any:
         """What a sweep of this loss is scored by. None means the task's usual metric."""
         return self.default_metric
 
-    def mean_value(self, y: Array, raw: Array, weight: Array | None = None) -> float:
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """The per-row columns that its methods name, optional ones included."""
+        return tuple(self._named_columns())
+
+    def require_columns(self, given: Collection[str]) -> None:
+        """Raise an error that names a column that it needs, or one that seems to be misnamed."""
+        named = self._named_columns()
+        for name in [name for name in named if name not in given]:
+            similar = get_close_matches(name, [other for other in given if other not in named], 1)
+            if named[name] or similar:
+                have = f"only {', '.join(map(repr, given))}" if given else "none"
+                raise InputError(
+                    f"The loss {self.label} takes the column {name!r}, but these rows have {have}. "
+                    f"Pass columns={{{name!r}: ...}}, in an eval_set's dict too, or --column "
+                    f"{name}=COLUMN."
+                )
+
+    def columns_of(self, rows: Rows) -> Columns:
+        """The columns that it names. Where it sees a whole table, `weight` is one."""
+        if not (names := self.column_names) and self.rowwise:
+            return NO_COLUMNS
+        self.require_columns(rows.columns)
+        taken = {name: read_only(rows.columns[name]) for name in names if name in rows.columns}
+        return taken if self.rowwise else taken | {"weight": read_only(rows.weight_or_ones)}
+
+    def call(self, method: str, *arguments: Any, columns: Columns = NO_COLUMNS) -> Any:
+        """Call one of its methods, with those of the columns that the method names."""
+        return getattr(self, method)(*arguments, **self._taken(method, columns))
+
+    def _taken(self, method: str, columns: Columns) -> dict[str, Array]:
+        if not columns:
+            return {}
+        names, takes_any = self._further(method)
+        return {name: column for name, column in columns.items() if takes_any or name in names}
+
+    def _further(self, method: str) -> tuple[dict[str, bool], bool]:
+        bound = getattr(self, method)
+        has_groups = method == "gradient_hessian" and self.task == "ranking"
+        leading = _LEADING[method] + has_groups + inspect.ismethod(bound)
+        return _further_arguments(getattr(bound, "__func__", bound), leading)
+
+    def _named_columns(self) -> dict[str, bool]:
+        """With whether each is required."""
+        named: dict[str, bool] = {}
+        for method in _LEADING:
+            for name, is_required in self._further(method)[0].items():
+                if name != "weight" or (self.rowwise and method != "update"):
+                    named[name] = is_required or named.get(name, False)
+        return named
+
+    def mean_value(
+        self, y: Array, raw: Array, weight: Array | None = None, columns: Columns = NO_COLUMNS
+    ) -> float:
+        """The weighted mean of `value`. A loss of the whole table may give that number itself."""
+        columns = self.columns_of(Rows(None, y, weight, columns=columns))
         with np.errstate(all="ignore"):
-            return weighted_mean(np.asarray(self.value(self.typed_target(y), raw)), weight)
+            values = np.asarray(self.call("value", self.typed_target(y), raw, columns=columns))
+            return weighted_mean(values, weight) if values.ndim else float(values)
 
     def typed_target(self, y: Array) -> Array:
         """`y` as the methods receive it: integers for many classes, so that it can index."""
-        return np.ascontiguousarray(y, dtype=np.intp if self.task == "multiclass" else float)
+        are_codes = self.task == "multiclass" and np.ndim(y) == 1
+        return np.ascontiguousarray(y, dtype=np.intp if are_codes else float)
 
     def in_target_units(self) -> bool:
         """Whether the (first) raw score is itself the prediction of y, with no link between."""
@@ -113,13 +218,34 @@ class RankingLoss(Loss):
     task = "ranking"
     default_metric = "ndcg"
 
-    def gradient_hessian(  # type: ignore[override]
-        self, y: Array, raw: Array, groups: Array
+    def gradient_hessian(
+        self, y: Array, raw: Array, groups: Array, **columns: Array
     ) -> tuple[Array, Array]:
         """Derivatives for some whole queries. `groups` numbers each row's query, rising from 0."""
         raise InputError(
             f"The loss {self.label} must define gradient_hessian(self, y, raw, groups)."
         )
+
+
+@lru_cache(maxsize=512)
+def _further_arguments(function: Callable[..., Any], leading: int) -> tuple[dict[str, bool], bool]:
+    """Its arguments after the leading ones, with whether each is required; and if it takes any."""
+    every = list(inspect.signature(function).parameters.values())
+    named = [p for p in every[leading:] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in every)
+    return {p.name: p.default is p.empty for p in named}, takes_any
+
+
+def own_copy(loss: Loss) -> Loss:
+    """A loss that updates itself as it stands now. Any other is shared, for callbacks."""
+    return copy.deepcopy(loss) if loss.defines("update") else loss
+
+
+def read_only(array: Array) -> Array:
+    """A view through which a plug-in cannot change the user's data."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
 
 
 def by_row(raw: Array) -> Array:

@@ -21,9 +21,13 @@ class Logistic(Loss):
     task = "binary"
     default_metric = "log_loss"
     curvature_growth = 1.0
+    soft_labels = True
 
     def value(self, y: Array, raw: Array) -> Array:
-        return _softplus((1 - 2 * y) * raw)
+        return (np.maximum(raw, 0.0) - y * raw) + np.log1p(np.exp(-np.abs(raw)))
+
+    def check_target(self, y: Array) -> None:
+        self.require(y, (y >= 0) & (y <= 1), "0 ≤ y ≤ 1")
 
     def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
         gradient, hessian = np.exp(raw), np.empty(len(raw))
@@ -90,17 +94,32 @@ class Softmax(Loss):
     task = "multiclass"
     default_metric = "log_loss"
     curvature_growth = 2.0
+    soft_labels = True
 
     def value(self, y: Array, raw: Array) -> Array:
         shifted = raw - raw.max(axis=1, keepdims=True)
-        return np.log(np.exp(shifted).sum(axis=1)) - shifted[np.arange(len(y)), y.astype(np.intp)]
+        true = (
+            (y * shifted).sum(axis=1)
+            if y.ndim == 2
+            else shifted[np.arange(len(y)), y.astype(np.intp)]
+        )
+        return np.log(np.exp(shifted).sum(axis=1)) - true
+
+    def check_target(self, y: Array) -> None:
+        if y.ndim == 2:
+            self.require(y, y >= 0, "y ≥ 0")
+            totals = y.sum(axis=1)
+            self.require(totals, np.abs(totals - 1) <= 1e-3, "rows of y that sum to 1", "one's sum")
 
     def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
         scores = np.ascontiguousarray(raw.T, float)
         gradient, hessian = scores - scores.max(axis=0), np.empty(scores.shape)
         np.exp(gradient, out=gradient)
-        codes = np.asarray(y, np.intp).reshape(len(raw))
+        is_soft = np.ndim(y) == 2
+        codes = np.full(len(raw), -1) if is_soft else np.asarray(y, np.intp).reshape(len(raw))
         _from_shares(codes, gradient, 1.0 / gradient.sum(axis=0), hessian)
+        if is_soft:
+            gradient -= y.T / y.sum(axis=1)
         return gradient.T, hessian.T
 
 

@@ -1,6 +1,6 @@
 """Negative log-likelihoods for counts and amounts. Each predicts the mean μ = exp(raw)."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from annotated_types import Gt, Lt
@@ -28,6 +28,11 @@ class Poisson(LogLinkLoss):
     def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
         mean = np.exp(raw)
         return mean - y, mean
+
+    def distribution(self, prediction: Array) -> Any:
+        from scipy import stats
+
+        return stats.poisson(prediction)
 
 
 @register("loss", "gamma")

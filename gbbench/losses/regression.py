@@ -3,10 +3,12 @@
 from typing import Annotated
 
 import numpy as np
-from annotated_types import Gt, Lt
+from annotated_types import Gt, Len, Lt
 
 from gbbench.losses.base import Array, Loss
 from gbbench.registry import register
+
+Level = Annotated[float, Gt(0), Lt(1)]
 
 
 @register("loss", "squared")
@@ -35,12 +37,28 @@ class Absolute(Loss):
 
 @register("loss", "quantile")
 class Quantile(Loss):
-    """α|r| below y and (1 - α)|r| above, which fits the α quantile."""
+    """α|r| below y and (1 - α)|r| above, which fits the α quantile. A list fits one for each."""
 
-    alpha: Annotated[float, Gt(0), Lt(1)] = 0.5
+    alpha: Level | Annotated[list[Level], Len(1, 1000)] = 0.5
+
+    @property
+    def quantile_levels(self) -> tuple[float, ...]:
+        return tuple(self.alpha) if isinstance(self.alpha, list | tuple) else (self.alpha,)
+
+    @property
+    def n_outputs(self) -> int:  # type: ignore[override]
+        return len(self.quantile_levels)
 
     def value(self, y: Array, raw: Array) -> Array:
-        return np.maximum(self.alpha * (y - raw), (1 - self.alpha) * (raw - y))
+        alpha, miss = np.array(self.quantile_levels), (y if raw.ndim == 1 else y[:, None]) - raw
+        losses = np.maximum(alpha * miss, (alpha - 1) * miss)
+        return losses if raw.ndim == 1 else losses.sum(axis=1)
+
+    def inverse_link(self, raw: Array) -> Array:
+        """Sorted, so that they never cross. That can only lower the loss."""
+        if raw.ndim == 1:
+            return raw
+        return np.sort(raw, axis=1)[:, np.argsort(np.argsort(self.quantile_levels))]
 
     def tuning_metric(self) -> dict[str, object]:
         return {"name": "quantile_loss", "alpha": self.alpha}
@@ -77,27 +95,3 @@ class PseudoHuber(Loss):
         shrink = 1 / (1 + (residual * (1 / self.delta)) ** 2)
         root = np.sqrt(shrink)
         return residual * root, shrink * root
-
-
-def _blurred_square(residual: Array, y: Array) -> Array:
-    """y is known only to its rounding. Without that, an exact fit would send σ to zero."""
-    return residual**2 + ((1e-15 * y) ** 2 + 1e-60)
-
-
-@register("loss", "gaussian")
-class Gaussian(Loss):
-    """log σ + (r/σ)² / 2, with raw = (mean, log σ). It predicts (mean, σ)."""
-
-    n_outputs = 2
-
-    def value(self, y: Array, raw: Array) -> Array:
-        return raw[:, 1] + 0.5 * _blurred_square(raw[:, 0] - y, y) * np.exp(-2 * raw[:, 1])
-
-    def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
-        residual, precision = raw[:, 0] - y, np.exp(-2 * raw[:, 1])
-        pull = residual * precision
-        z_squared = _blurred_square(residual, y) * precision
-        return np.array([pull, 1 - z_squared]).T, np.array([precision, 2 * z_squared]).T
-
-    def inverse_link(self, raw: Array) -> Array:
-        return np.column_stack([raw[:, 0], np.exp(raw[:, 1])])

@@ -10,8 +10,9 @@ from gbbench.data.dataset import Task
 from gbbench.data.encoding.matrix import Matrix
 from gbbench.data.encoding.schema import Schema
 from gbbench.data.offsets import Offset
+from gbbench.data.rows import Rows
 from gbbench.errors import InputError
-from gbbench.losses.base import Loss, by_row
+from gbbench.losses.base import Loss, by_row, read_only
 from gbbench.model.linear import add_linear, widened
 from gbbench.threads import row_chunks
 from gbbench.trees.blocks import Columns, by_column, in_memory_parts
@@ -88,6 +89,7 @@ class Model:
     means: np.ndarray  # by feature: what a linear member takes for a missing number
     needs_margin: bool = False  # it was fitted on top of one
     offset: Offset | None = None  # the column of a table that holds that margin
+    n_targets: int = 1  # the columns of y
     rounds: list[Round] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)  # as they stand after the last round
     _members: Members | None = field(default=None, repr=False, compare=False)
@@ -121,9 +123,18 @@ class Model:
 
     @property
     def n_outputs(self) -> int:
-        if self.task == "multiclass" and self.classes is not None:
+        if self.task == "multiclass" and self.classes is not None and not self._has_ordered_classes:
             return len(self.classes)
-        return self.loss.n_outputs
+        return self.n_targets if self.loss.n_outputs == 1 else self.loss.n_outputs
+
+    @property
+    def is_by_target(self) -> bool:
+        """Whether there are several targets, and the loss applies to each by itself."""
+        return self.n_targets > 1 and self.loss.n_outputs == 1 and self.loss.task != "multiclass"
+
+    @property
+    def _has_ordered_classes(self) -> bool:
+        return self.classes is not None and self.loss.defines("class_probabilities")
 
     @property
     def members(self) -> Members:
@@ -154,15 +165,30 @@ class Model:
                 )
         elif self.combine in ("mean", "median"):
             raise InputError("base_margin needs a booster whose rounds add to a score.")
-        elif len(margin) != self.n_outputs:
+        elif len(margin) != self.n_outputs and (len(margin) > 1 or self.loss.task == "multiclass"):
             outputs = f"the model has {self.n_outputs} outputs"
             raise InputError(f"base_margin has {len(margin)} columns, but {outputs}.")
+
+    def check_rows(self, rows: Rows) -> None:
+        """Refuse rows that the loss could not score."""
+        columns = self.loss.columns_of(rows)
+        for y in rows.y.T if self.is_by_target else [rows.y]:
+            self.loss.call("check_target", y, columns=columns)
+
+    def mean_loss(self, rows: Rows, raw: np.ndarray) -> float:
+        """The weighted mean of the loss, over the targets too."""
+        parts = zip(rows.y.T, raw, strict=True) if self.is_by_target else [(rows.y, by_row(raw))]
+        given = rows.weight, rows.columns
+        means = [
+            self.loss.mean_value(read_only(y), read_only(scores), *given) for y, scores in parts
+        ]
+        return sum(means) / len(means)
 
     def baseline(self, n_rows: int, margin: np.ndarray | None) -> np.ndarray:
         self.check_margin(margin)
         raw = self.start[:, None].repeat(n_rows, 1)
         if margin is not None:
-            raw += margin
+            raw[: len(margin)] += margin  # one column applies to the first output
         return raw
 
     def raw(self, X: Any, margin: np.ndarray | None = None, threads: int = 1) -> np.ndarray:
@@ -189,7 +215,11 @@ class Model:
             yield scores.raw().copy()
 
     def response(self, raw: np.ndarray) -> np.ndarray:
-        """Numbers, P(class 1) for two classes, or rows x classes."""
+        """Numbers, P(class 1) for two classes, or rows x classes. Each target has a column."""
+        if self.is_by_target:
+            return np.column_stack([self.loss.inverse_link(scores) for scores in raw])
+        if self.task == "multiclass" and self._has_ordered_classes:
+            return self.loss.class_probabilities(by_row(raw))
         return self.loss.inverse_link(by_row(raw))
 
     def probabilities(self, raw: np.ndarray) -> np.ndarray:
@@ -204,6 +234,8 @@ class Model:
         """Numbers, or the original labels."""
         if self.classes is None:
             return self.response(raw)
+        if self.n_targets > 1:
+            return self.classes[(self.response(raw) > 0.5).astype(np.intp)]
         return self.classes[self.probabilities(raw).argmax(axis=1)]
 
 

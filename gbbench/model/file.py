@@ -23,6 +23,7 @@ from gbbench.errors import InputError
 from gbbench.files import replacing
 from gbbench.losses.base import Loss
 from gbbench.model.ensemble import Combine, Model, Round
+from gbbench.model.learnt import Learnt, describe_loss, with_learnt
 from gbbench.model.linear import owners
 from gbbench.model.overflow import check_range
 from gbbench.registry import components, is_built_in, resolve
@@ -76,6 +77,8 @@ class _Header(_Stored):
     classes: list[bool | int | float | str] | None
     class_dtype: str = Field(pattern=r"^(bool|u?int\d\d?|float\d\d|str|object|)$")
     link: dict[str, Any]
+    learnt: dict[str, Learnt] = {}
+    n_targets: int = Field(default=1, ge=1)
     plugin: str | None  # the file that defined the link, if it is not built in
     combine: Combine
     start: list[float] = Field(min_length=1)
@@ -92,6 +95,7 @@ def save_model(path: str | os.PathLike[str], model: Model, about: dict[str, Any]
     if classes is not None and not all(isinstance(c, int | float | str) for c in classes.tolist()):
         raise InputError("Only labels that are text, numbers or booleans can be saved.")
     check_range(model)  # so that nothing is written that cannot be read
+    link, learnt = describe_loss(model)
     header = _Header(
         format=FORMAT,
         version=VERSION,
@@ -99,7 +103,9 @@ def save_model(path: str | os.PathLike[str], model: Model, about: dict[str, Any]
         features=_describe_schema(model.schema),
         classes=None if classes is None else classes.tolist(),
         class_dtype="" if classes is None else _dtype_name(classes),
-        link=model.loss.spec,
+        link=link,
+        learnt=learnt,
+        n_targets=model.n_targets,
         plugin=_origin(type(model.loss)),
         combine=model.combine,
         start=model.start.tolist(),
@@ -205,7 +211,7 @@ def _link(header: _Header) -> Loss:
             f"It needs the plug-in loss {header.link['name']!r}{source}. "
             "Register that first, or pass --plugin FILE.py."
         )
-    return resolve("loss", header.link)
+    return with_learnt(resolve("loss", header.link), header.learnt)
 
 
 def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
@@ -213,11 +219,10 @@ def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
     classes = None if header.classes is None else np.array(header.classes, header.class_dtype)
     link = _link(header)
     if header.task in ("binary", "multiclass"):
-        n_classes = 2 if header.task == "binary" else n_outputs
-        _require(len(header.classes or ()) == n_classes >= 2, "classes")
+        n_classes = len(header.classes or ())
+        _require(n_classes == 2 if header.task == "binary" else n_classes >= 2, "classes")
     else:
-        _require(classes is None and link.task != "multiclass", "classes")
-    _require(header.task == "multiclass" or n_outputs == link.n_outputs, "number of outputs")
+        _require(classes is None and (link.task != "multiclass" or header.n_targets > 1), "classes")
     _require(header.combine != "median" or n_outputs == 1, "number of outputs")
     means = arrays["means"].copy() if len(arrays["means"]) else np.zeros(schema.n_features)
     _require(len(means) == schema.n_features and (np.abs(means) < 1e300).all(), "means")
@@ -227,7 +232,8 @@ def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
     model = Model(
         schema, header.task, classes, link, header.combine, start, means, header.needs_margin
     )
-    model.offset = header.offset
+    model.offset, model.n_targets = header.offset, header.n_targets
+    _require(n_outputs == model.n_outputs, "number of outputs")
     trees = iter(_trees(header, arrays, schema.n_levels))
     shape = (sum(r.linear for r in header.rounds), n_outputs, len(owners(schema.n_levels)) + 1)
     _require(np.isfinite(arrays["coefficients"]), "coefficients")
@@ -245,6 +251,8 @@ def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
                 stored.error,
             )
         )
+    if header.task == "multiclass" and link.defines("class_probabilities"):
+        _require(model.response(start[:, None]).shape[1] == n_classes, "classes")
     check_range(model)
     return model
 

@@ -19,6 +19,8 @@ from gbbench.threads import interruptibly, thread_map
 from gbbench.training.checks import Witness, check_finished, check_round, check_start
 from gbbench.training.no_splits import warn_if_constant
 from gbbench.training.scoring import scorers_for, watched_set
+from gbbench.training.stopping import EarlyStopping
+from gbbench.training.targets import EachTarget
 from gbbench.trees.blocks import by_column
 
 _ROUNDS_A_THREAD = 4
@@ -44,12 +46,15 @@ class TrainingRecord:
 
 
 def _rounds(booster: Booster, fit: Fit) -> Iterator[Round | None]:
-    size = _ROUNDS_A_THREAD * fit.threads if booster.independent and fit.threads > 1 else 1
+    side_by_side = booster.independent and fit.threads > 1 and not fit.changes_by_round
+    size = _ROUNDS_A_THREAD * fit.threads if side_by_side else 1
     is_slow = fit.n_rows >= _ROWS_OF_A_SLOW_TREE or math.prod(fit.rows.X.shape) >= _CELLS_OF_ONE
     indices = range(len(fit.model.rounds), fit.settings.n_estimators)
     make = partial(booster.round, fit)
     for first in range(0, len(indices), size):
         started = perf_counter()
+        if fit.changes_by_round:
+            fit.begin_round(indices[first])
         if size == 1 and not is_slow:
             made = [booster.round(fit, indices[first])]
         else:
@@ -73,21 +78,32 @@ def train(
     """
     model, patience = fit.model, fit.settings.early_stopping_rounds
     callbacks = fit.settings.callbacks or ()
-    fit.loss_may_change = bool(callbacks) or not is_built_in(type(booster))
+    is_trusted = is_built_in(type(booster))
+    adds_trees = is_trusted and booster.stops_early
+    fit.loss_may_change |= bool(callbacks) or not is_trusted
     scorers = scorers_for(fit, "loss" in booster.defaults)
-    model.check_margin(fit.rows.margin)
+    for rows in evaluations.values():
+        model.check_rows(rows)
+        for scorer in scorers.values():
+            scorer.metric.require_columns(rows.columns)
+    if model.is_by_target:
+        booster = EachTarget(booster, fit)
     if not model.rounds:
         model.start = np.atleast_1d(np.asarray(booster.start(fit), np.float64))
     check_start(booster, model)
     scores, history = {}, {}
     for name, rows in evaluations.items():
-        model.loss.check_target(rows.y)
         columns = fit.shared(("columns", name), partial(by_column, rows.X))
         scores[name] = Scores(model, columns, rows.margin, fit.threads)
         history[name] = {key: earlier.history.get(name, {}).get(key, []).copy() for key in scorers}
     watched, on = next(iter(scorers)), watched_set(evaluations, fit.rows)
 
-    def measure() -> tuple[dict[str, dict[str, float]], float]:
+    # Only rounds that are plain sums of trees can be taken from one target and left to another.
+    by_target = (
+        model.is_by_target and adds_trees and isinstance(fit.settings.eval_metric, str | None)
+    )
+
+    def measure() -> dict[str, dict[str, float]]:
         """Record the model's scores as it stands. Rounds that were not measured hold NaN."""
         latest, index = {}, len(model.rounds) - 1
         for name, rows in evaluations.items():
@@ -95,12 +111,21 @@ def train(
             latest[name] = {key: scorer(rows, raw) for key, scorer in scorers.items()}
             for key, curve in history[name].items():
                 curve[index:] = [*[math.nan] * (index - len(curve)), latest[name][key]]
-        return latest, latest[on][watched] if latest else math.nan
+        return latest
 
-    sign, best_size = scorers[watched].sign, len(model.rounds)
-    best = measure()[1] if model.rounds else math.nan
+    def is_out_of_patience(latest: dict[str, dict[str, float]]) -> bool:
+        if stopping and by_target:
+            return stopping.is_over(scorers[watched].by_target(evaluations[on], scores[on].raw()))
+        return stopping is not None and stopping.is_over([latest[on][watched]])
+
+    n_scores = model.n_targets if by_target else 1
+    stopping = (
+        EarlyStopping(model, patience, scorers[watched].metric.sign, n_scores) if patience else None
+    )
+    if model.rounds:
+        is_out_of_patience(measure())
     booster.begin(fit)
-    witness = None if is_built_in(type(booster)) else Witness(booster, fit)
+    witness = None if is_trusted else Witness(booster, fit)
     for round_ in _rounds(booster, fit):
         if round_ is None:
             break
@@ -112,12 +137,9 @@ def train(
             witness.scores.raw()
             fit.follow_loss()
         if callbacks or (evaluations and (patience or size % every == 0)):
-            latest, score = measure()
-            if math.isnan(best) or sign * score < sign * best:
-                best_size, best = size, score
-            progress = Progress(size - 1, fit.settings.n_estimators, latest)
-            stops = [call(progress) for call in callbacks]
-            if any(stops) or (patience and size - best_size >= patience):
+            progress = Progress(size - 1, fit.settings.n_estimators, measure())
+            stops = [is_out_of_patience(progress.scores), *(call(progress) for call in callbacks)]
+            if any(stops):
                 break
         if round_.last:
             break
@@ -125,12 +147,12 @@ def train(
             fit.follow_loss()
     check_finished(booster, model)
     warn_if_constant(fit)
-    if patience and math.isnan(best):
-        raise InputError(f"Early stopping cannot watch {watched}: it was NaN in every round.")
-    if patience:
-        fit.model = model.first(best_size)
+    if stopping:
+        fit.model, best = stopping.best_model(), stopping.best_score
+        if math.isnan(best):
+            raise InputError(f"Early stopping cannot watch {watched}: it was NaN in every round.")
     else:
-        best = measure()[1]
+        best = measure()[on][watched] if evaluations else math.nan
     extras = booster.finish(fit) or {}
     if witness:
         witness.check()

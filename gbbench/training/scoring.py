@@ -1,12 +1,14 @@
 """Scoring a growing model on its evaluation sets."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gbbench.data.encoding.matrix import is_sparse
 from gbbench.data.rows import Rows
 from gbbench.engine.fit import Fit
 from gbbench.errors import InputError
-from gbbench.losses.base import as_seen
+from gbbench.losses.base import read_only
 from gbbench.metrics.base import Metric, default_metric
 from gbbench.metrics.loss import MeanLoss
 from gbbench.model.ensemble import Model
@@ -18,37 +20,45 @@ class Scorer:
     """A metric, or the loss's own mean value."""
 
     def __init__(self, metric: Metric, model: Model) -> None:
-        self._metric, self._model = metric, model
-        self.name, self.sign = metric.label, -1 if metric.greater_is_better else 1
+        self.metric, self._model = metric, model
         if model.task not in metric.tasks:
-            raise InputError(f"The metric {self.name} does not apply to a {model.task} task.")
+            raise InputError(f"The metric {metric.label} does not apply to a {model.task} task.")
 
     def __call__(self, rows: Rows, raw: np.ndarray) -> float:
+        model = self._model
+        if isinstance(self.metric, MeanLoss):
+            return model.mean_loss(rows, raw)
         # y may be the user's own array, and raw is a running total: a plug-in must change neither.
-        y, raw = rows.y.view(), raw.view()
-        y.flags.writeable = raw.flags.writeable = False
-        if isinstance(self._metric, MeanLoss):
-            return self._model.loss.mean_value(y, as_seen(raw), rows.weight)
-        score = self._metric(y, self._model.response(raw), rows.weight, rows.groups)
-        try:
-            return float(score)
-        except TypeError:
-            raise InputError(f"The metric {self.name} must give one number.") from None
+        columns = {name: read_only(column) for name, column in rows.columns.items()}
+        seen = Rows(None, read_only(rows.y), rows.weight, rows.groups, columns=columns)
+        return self.metric.score(seen, model.response(read_only(raw)), model.loss, model.classes)
+
+    def by_target(self, rows: Rows, raw: np.ndarray) -> list[float]:
+        one = Scorer(self.metric, replace(self._model, n_targets=1))
+        return [one(replace(rows, y=y), raw[k : k + 1]) for k, y in enumerate(rows.y.T)]
 
 
 def scorers_for(fit: Fit, has_loss: bool) -> dict[str, Scorer]:
-    specs = fit.settings.eval_metric
-    if not specs:
-        by_loss = has_loss and fit.task != "ranking"
-        specs = fit.model.loss.default_metric if by_loss else default_metric(fit.task)
+    by_loss = has_loss and fit.task != "ranking"
+    specs = fit.settings.eval_metric or (
+        _metric_of(fit.model) if by_loss else default_metric(fit.task)
+    )
     scorers: dict[str, Scorer] = {}
     for spec in specs if isinstance(specs, list | tuple) else [specs]:
         metric = resolve("metric", spec or "loss")
-        name = (scorer := Scorer(metric, fit.model)).name
+        name = metric.label
         if name in scorers:  # the same metric with other parameters
             name = "_".join(map(str, metric.spec.values()))
-        scorers[name] = scorer
+        scorers[f"{name}_{len(scorers)}" if name in scorers else name] = Scorer(metric, fit.model)
     return scorers
+
+
+def _metric_of(model: Model) -> object:
+    """What a model reports unless told otherwise. None is the mean of its loss."""
+    loss = model.loss
+    if model.task == "regression" and loss.soft_labels:
+        return None
+    return loss.default_metric or (None if loss.defines("value") else default_metric(model.task))
 
 
 def watched_set(evaluations: dict[str, Rows], training: Rows) -> str:

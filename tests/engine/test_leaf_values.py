@@ -22,7 +22,7 @@ WEIGHT = rng.uniform(0.2, 3, N)
 POINTWISE = [
     name
     for name, loss in components("loss").items()
-    if is_built_in(loss) and loss.task != "ranking"
+    if is_built_in(loss) and loss.task != "ranking" and not loss().column_names
 ]
 
 

@@ -60,7 +60,7 @@ def test_any_form_of_a_table_gives_one_model(form):
         ({"booster": {"name": "dart", "rate_dorp": 1}}, "rate_dorp"),
         ({"booster": "random_forest", "learning_rate": 0.1}, "does not use learning_rate"),
         ({"booster": "gbrank"}, "is for ranking"),
-        ({"loss": "logistic"}, "logistic is for binary"),
+        ({"loss": "focal"}, "focal is for binary"),
         ({"criterion": "gini"}, "class labels"),
         ({"learning_rate": float("nan")}, "learning_rate"),
         ({"learning_rate": 1e308}, "learning_rate"),

@@ -16,7 +16,11 @@ X = rng.normal(size=(2000, 3))
 POPULATION = rng.lognormal(11, 1, len(X))
 CASES = rng.poisson(2e-5 * POPULATION * np.exp(0.3 * X[:, 0]))
 MARGIN = np.log(POPULATION)
-POINTWISE = [n for n, c in components("loss").items() if is_built_in(c) and c.task != "ranking"]
+POINTWISE = [
+    n
+    for n, c in components("loss").items()
+    if is_built_in(c) and c.task != "ranking" and c.rowwise and not c().defines("update")
+]
 
 
 @pytest.mark.parametrize("booster", ["gbtree", "dart", "gblinear"])
@@ -35,10 +39,13 @@ def test_the_start_is_the_best_constant_on_top_of_the_margin(name, seed, level):
     y = np.exp(rows[:, 0]) if edges is None else np.digitize(rows[:, 0], edges)
     margin = rng.normal(0, 0.3, (200, 3 if loss.task == "multiclass" else loss.n_outputs))
     margin[:, 0] += level
-    model = estimator_for(loss.task, loss=name, n_estimators=1).fit(rows, y, base_margin=margin)
+    columns = {"event": rows[:, 1] > -1}
+    model = estimator_for(loss.task, loss=name, n_estimators=1).fit(
+        rows, y, base_margin=margin, columns=columns
+    )
 
     def mean_loss(start):
-        return loss.mean_value(y, (margin + start).squeeze())
+        return loss.mean_value(y, (margin + start).squeeze(), None, columns)
 
     best = minimize(mean_loss, model.model_.start + 0.1, method="Powell", tol=1e-9)
     assert mean_loss(model.model_.start) <= best.fun + 1e-7

@@ -78,7 +78,7 @@ COUPLED = {
 @given(st.integers(10, 300), st.sampled_from([1.0, 1e4]))
 def test_a_loss_that_couples_rows_is_refused_at_any_size(kind, rows, unit):
     loss = mine(COUPLED[kind](1 + X[:rows, 1] ** 2))
-    with pytest.raises(InputError, match=r"from that row alone.*subclass RankingLoss"):
+    with pytest.raises(InputError, match=r"from that row alone.*rowwise = False"):
         GBRegressor(loss=loss).fit(X[:rows], unit * np.abs(Y[:rows]))
 
 

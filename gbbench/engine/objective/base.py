@@ -49,6 +49,7 @@ class Leaves(NamedTuple):
 
 
 class Objective(ABC):
+    all_predict_y = False  # every output does, so monotone constraints order them all
     tilted: Sequence[int] = ()  # the outputs that `tilt` changes
     exact_minimisers = False  # `minimisers` needs no check that the loss falls
 
@@ -68,7 +69,7 @@ class Objective(ABC):
         self.longest_step = math.inf if self.loss.task == "regression" else LARGEST_LOGIT_STEP
         self.by_newton: list[bool] = (self.newton & (not self.has_leaf_rule)).tolist()
         self._updated_at: Array | None = None  # scores whose gradients were taken ahead
-        self._chunks = chunks(len(self.rows.y), self.n_outputs)
+        self._chunks = target.chunks()
         self._totals = np.zeros((len(self._chunks), self.n_outputs, len(Totals._fields)))
         # What trees grow on, and the same with the true Hessians, where those are needed too.
         self.pairs = self._true_pairs = np.empty((self.n_outputs, len(self.rows.y), 2))
@@ -124,7 +125,10 @@ class Objective(ABC):
     def start(self) -> Array:
         if self.rows.margin is not None or not self.loss.defines("start_value"):
             return self.best_start()
-        start = np.ravel(self.loss.start_value(self.rows.y, self.rows.weight_or_ones)).astype(float)
+        given = self.rows.y, self.rows.weight_or_ones
+        start = np.ravel(self.loss.call("start_value", *given, columns=self.rows.columns)).astype(
+            float
+        )
         if len(start) != self.n_outputs or not np.isfinite(start).all():
             raise InputError(
                 f"The loss {self.loss.label} must start from {self.n_outputs} finite "

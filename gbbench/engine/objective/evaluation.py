@@ -9,10 +9,11 @@ import numpy as np
 from gbbench.data.rows import Rows
 from gbbench.engine.objective.passes import add_steps, sum_terms
 from gbbench.errors import InputError
-from gbbench.losses.base import Array, Loss, as_seen
+from gbbench.losses.base import NO_COLUMNS, Array, Columns, Loss, as_seen
 from gbbench.threads import CHUNK_ROWS, thread_map
 
 SAMPLE_ROWS = 16_384
+ALL = slice(None)
 
 
 def chunks(n_rows: int, n_outputs: int = 1, n_nodes: int = 1) -> list[slice]:
@@ -26,21 +27,28 @@ def part(array: Array | None, rows: slice) -> Array | None:
 
 
 @np.errstate(all="ignore")
-def values(loss: Loss, y: Array, raw: Array) -> Array:
-    result = np.asarray(loss.value(y, as_seen(raw)), dtype=float, order="C")
-    if result.shape != y.shape:
+def values(loss: Loss, y: Array, raw: Array, columns: Columns = NO_COLUMNS) -> Array:
+    result = np.asarray(
+        loss.call("value", y, as_seen(raw), columns=columns), dtype=float, order="C"
+    )
+    if result.shape != y.shape[:1]:
         raise InputError(
-            f"The loss {loss.label} must give one value a row, shape {y.shape}, "
+            f"The loss {loss.label} must give one value a row, shape {y.shape[:1]}, "
             f"but gave shape {result.shape}."
         )
     return result
 
 
 @np.errstate(all="ignore")
-def derivatives(loss: Loss, y: Array, raw: Array, *groups: Array) -> tuple[Array, Array]:
+def derivatives(
+    loss: Loss, y: Array, raw: Array, *groups: Array, columns: Columns = NO_COLUMNS
+) -> tuple[Array, Array]:
     """The gradient and the Hessian, each outputs x rows."""
     seen = as_seen(raw)
-    pair = loss.gradient_hessian(y, seen, *groups)
+    if columns:
+        pair = loss.call("gradient_hessian", y, seen, *groups, columns=columns)
+    else:
+        pair = loss.gradient_hessian(y, seen, *groups)
     if not isinstance(pair, (tuple, list)) or len(pair) != 2:
         raise InputError(f"The loss {loss.label} must return a pair from gradient_hessian.")
     gradient, hessian = np.asarray(pair[0], float), np.asarray(pair[1], float)
@@ -62,34 +70,57 @@ def not_finite(loss: Loss, round_: int, y: Array, raw: Array, **results: Array) 
     for what, result in results.items():
         if len(bad := np.argwhere(~np.isfinite(np.atleast_2d(result)))):
             k, row = bad[0]
+            target, scores = (
+                ", ".join(f"{x:g}" for x in np.ravel(a)) for a in (y[row], raw[:, row])
+            )
             return InputError(
                 f"The loss {loss.label} gave a {what} of {np.atleast_2d(result)[k, row]} in round "
-                f"{round_}, at y={y[row]:g} and raw={', '.join(f'{x:g}' for x in raw[:, row])}."
+                f"{round_}, at y={target} and raw={scores}."
             )
     return InputError(f"The loss {loss.label} overflowed in round {round_}: rescale y or weights.")
 
 
 class LossOnRows(NamedTuple):
-    """A loss with its targets, weights and margin. Raw scores are outputs x rows."""
+    """A loss with its targets, weights, margin and columns. Raw scores are outputs x rows."""
 
     loss: Loss
     rows: Rows
     n_outputs: int
     threads: int = 1
 
+    def values(self, raw: Array, chunk: slice = ALL) -> Array:
+        """The loss of a run of rows, whose scores `raw` holds."""
+        return values(self.loss, self.rows.y[chunk], raw, self._columns(chunk))
+
+    def derivatives(self, raw: Array, chunk: slice = ALL) -> tuple[Array, Array]:
+        return derivatives(self.loss, self.rows.y[chunk], raw, columns=self._columns(chunk))
+
+    def _columns(self, chunk: slice) -> Columns:
+        columns = self.rows.columns
+        return {name: column[chunk] for name, column in columns.items()} if columns else columns
+
+    def chunks(self, n_nodes: int = 1) -> list[slice]:
+        n_rows = len(self.rows.y)
+        return chunks(n_rows, self.n_outputs, n_nodes) if self.loss.rowwise else [slice(0, n_rows)]
+
+    def y_of(self, output: int) -> Array:
+        """The target that an output would predict: its own if each has one, or else the first."""
+        y = self.rows.y
+        return y if y.ndim == 1 else y[:, output * (y.shape[1] == self.n_outputs)].copy()
+
     def total(self, raw: Array) -> Array:
         """The weighted sums of (loss, |loss|)."""
 
         @np.errstate(all="ignore")
         def total(chunk: slice) -> Array:
-            terms = values(self.loss, self.rows.y[chunk], raw[:, chunk])
+            terms = self.values(raw[:, chunk], chunk)
             terms = terms if self.rows.weight is None else terms * self.rows.weight[chunk]
             return np.array([terms.sum(), np.abs(terms).sum()])
 
-        first, *rest = thread_map(total, chunks(len(self.rows.y), len(raw)), self.threads)
+        first, *rest = thread_map(total, self.chunks(), self.threads)
         return sum(rest, first)
 
-    def constant(self, point: Array, chunk: slice = slice(None)) -> Array:
+    def constant(self, point: Array, chunk: slice = ALL) -> Array:
         """The raw scores that one value an output gives, on top of the margin."""
         if self.rows.margin is not None:
             return point[:, None] + self.rows.margin[:, chunk]
@@ -98,22 +129,28 @@ class LossOnRows(NamedTuple):
     def total_at(self, point: Array) -> float:
         return float(self.total(self.constant(point))[0])
 
-    def condensed(self) -> "LossOnRows":
-        """An even sample of a regression's rows, or one row for each class, without the margin."""
+    def condensed(self, most_rows: int = SAMPLE_ROWS) -> "LossOnRows":
+        """An even sample of the rows. Where only their class matters, one row for each class."""
         y = self.rows.y
-        if self.loss.task == "regression":
-            step = (len(y) - 1) // SAMPLE_ROWS + 1
+        if not self.is_by_class:
+            step = (len(y) - 1) // most_rows + 1
             rows = self.rows.take(slice(None, None, step)) if step > 1 else self.rows
             return self._replace(rows=rows, threads=1)
         weight = self.class_weights()
         classes = Rows(None, self.loss.typed_target(np.arange(len(weight))), weight)
         return self._replace(rows=classes, threads=1)
 
+    @property
+    def is_by_class(self) -> bool:
+        return self.loss.task != "regression" and not self.rows.columns
+
     def class_weights(self) -> Array:
         y, weight = self.rows.y, self.rows.weight
         if self.n_outputs == 1:
             ones = y.sum() if weight is None else (weight * y).sum()
             totals = np.array([len(y) - ones if weight is None else (weight * (1 - y)).sum(), ones])
+        elif y.ndim == 2:
+            totals = (self.rows.weight_or_ones[:, None] * y).sum(axis=0)
         else:
             totals = np.bincount(y, weight, self.n_outputs).astype(float)
         # An absent class is taken as very rare, so that the start value stays finite.
@@ -140,28 +177,28 @@ class LeafLosses:
     def slopes(self, steps: Array) -> Array:
         """Nodes x (gradient, Hessian, |gradient|), summed after the steps."""
 
-        def terms(y: Array, raw: Array) -> tuple[Array, Array]:
-            gradient, hessian = derivatives(self.target.loss, y, raw)
+        def terms(raw: Array, chunk: slice) -> tuple[Array, Array]:
+            gradient, hessian = self.target.derivatives(raw, chunk)
             return gradient[self.output], hessian[self.output]
 
         return self._sum(terms, steps)
 
     def losses(self, steps: Array) -> Array:
         """Nodes x (loss, |loss|), summed after the steps."""
-        return self._sum(lambda y, raw: (values(self.target.loss, y, raw),) * 2, steps)[:, 1:]
+        return self._sum(lambda raw, chunk: (self.target.values(raw, chunk),) * 2, steps)[:, 1:]
 
-    def _sum(self, terms: Callable[[Array, Array], tuple[Array, ...]], steps: Array) -> Array:
+    def _sum(self, terms: Callable[[Array, slice], tuple[Array, ...]], steps: Array) -> Array:
         rows = self.target.rows
 
         def total(chunk: slice) -> Array:
             raw, leaves = self.raw[:, chunk], self.leaf_of_row[chunk]
             moved = np.empty(raw.shape) if len(raw) == 1 else raw.copy()
             add_steps(raw[self.output], leaves, steps, moved[self.output])
-            sums, (first, second) = np.zeros((len(steps), 3)), terms(rows.y[chunk], moved)
+            sums, (first, second) = np.zeros((len(steps), 3)), terms(moved, chunk)
             weight, sampled = part(rows.weight, chunk), part(self.sampled, chunk)
             sum_terms(first, second, weight, leaves, sampled, sums)
             return sums
 
-        runs = chunks(len(rows.y), len(self.raw), len(steps))
+        runs = self.target.chunks(len(steps))
         with np.errstate(all="ignore"):
             return sum(thread_map(total, runs, self.target.threads), np.zeros((len(steps), 3)))

@@ -9,20 +9,22 @@ import numpy as np
 from gbbench.derivatives.differences import typical_size
 from gbbench.engine.objective.evaluation import derivatives, values
 from gbbench.errors import InputError
-from gbbench.losses.base import Array, Loss
+from gbbench.losses.base import NO_COLUMNS, Array, Columns, Loss
 
 _ROWS, _QUERIES = 48, 4
 _REMEDY = (
-    "Make a statistic of the whole target a parameter, and pass a number for each row as "
-    "sample_weight or base_margin. To see all rows at once and in order, as Cox's likelihood must, "
-    "subclass RankingLoss and give GBRanker one qid for the whole table."
+    "Name a number for each row as a further argument, and pass it in `columns`. To see all rows "
+    "at once and in order, as Cox's likelihood must, set rowwise = False."
 )
 
 
-def refuse_coupled_rows(loss: Loss, y: Array, n_outputs: int, groups: Array | None) -> None:
+def refuse_coupled_rows(
+    loss: Loss, y: Array, n_outputs: int, groups: Array | None, columns: Columns = NO_COLUMNS
+) -> None:
     """Compare the results on some rows, or queries, with those on a part of them."""
+    first = y if y.ndim == 1 else y[:, 0]
     if groups is None:
-        rows = np.r_[y.argmin(), y.argmax(), np.arange(0, len(y), len(y) // _ROWS + 1)]
+        rows = np.r_[first.argmin(), first.argmax(), np.arange(0, len(y), len(y) // _ROWS + 1)]
         part = np.arange(len(rows) - 1, 1, -2)
     else:
         groups = np.unique(groups, return_inverse=True)[1]
@@ -38,12 +40,13 @@ def refuse_coupled_rows(loss: Loss, y: Array, n_outputs: int, groups: Array | No
 
     def results(chosen: Array, raw: Array) -> Array:
         queries = [] if groups is None else [groups[chosen] - groups[chosen].min()]
-        found = [] if queries else [values(loss, y[chosen], raw)[None]]
+        theirs = {name: column[chosen] for name, column in columns.items()}
+        found = [] if queries else [values(loss, y[chosen], raw, theirs)[None]]
         if loss.defines("gradient_hessian"):
-            found += derivatives(loss, y[chosen], raw, *queries)
-        return np.concatenate(found or derivatives(loss, y[chosen], raw, *queries))
+            found += derivatives(loss, y[chosen], raw, *queries, columns=theirs)
+        return np.concatenate(found or derivatives(loss, y[chosen], raw, *queries, columns=theirs))
 
-    for raw in _scores(loss, y[rows], n_outputs):
+    for raw in _scores(loss, first[rows], n_outputs):
         try:
             whole, fewer = results(rows, raw), results(rows[part], raw[:, part])
         except (ValueError, IndexError) as error:

@@ -7,6 +7,8 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
+import numpy as np
+
 from gbbench.data.weights import RowUnit
 from gbbench.engine.objective.base import Objective, Totals
 from gbbench.settings import Settings
@@ -54,6 +56,12 @@ class LeafRules:
         if self._lambda is None:
             self.trusted[curvature.location] = LONGEST_STEP * curvature.reach
 
+    def _harmonic_mean(self, output: int) -> float:
+        """Of the rows' Hessians: the precision of their mean variance."""
+        weight, hessian = self._objective.rows.weight_or_ones, self._objective.pairs[output, :, 1]
+        variance = (weight * (weight / np.maximum(hessian, 1e-200))).sum()
+        return float(self._row.weight * weight.sum() / variance)
+
     def __call__(self, output: int, totals: Totals, out_of_fold: bool) -> LeafRule:
         """The rule for an output's next tree, from the derivatives of this round."""
         grown_on, hessian, squares = totals.curvature, totals.hessian, totals.squares
@@ -74,6 +82,8 @@ class LeafRules:
         elif curvature.has_scale and self._newton[output]:
             # A row's Hessian at the start, or rows of a wide scale would count for nothing.
             penalty, light_weight = min(penalty, row), math.inf
+            if length == math.inf:  # or else a far group would be left to its scale
+                penalty = min(penalty, self._harmonic_mean(output))
             least_gain = LIGHT_GAIN if out_of_fold else SCALE_GAIN
         elif even_noise or not self._newton[output]:
             penalty = even_noise or row

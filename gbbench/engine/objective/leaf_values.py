@@ -101,7 +101,8 @@ def _own_rule(objective: Objective, raw: Array, tree: Leaves, sampled: Array | N
     for mine in np.split(order, np.flatnonzero(np.diff(leaves.leaf_of_row[order])) + 1):
         if len(mine):
             scores, weight = as_seen(leaves.raw[:, mine]), rows.weight_or_ones[mine]
-            value = loss.leaf_value(rows.y[mine], scores, weight)
+            columns = {name: column[mine] for name, column in rows.columns.items()}
+            value = loss.call("leaf_value", rows.y[mine], scores, weight, columns=columns)
             steps[leaves.leaf_of_row[mine[0]]] = np.ravel(value)[tree.output]
     if not np.isfinite(steps).all():
         round_ = objective.round - 1

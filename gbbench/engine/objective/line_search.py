@@ -24,7 +24,7 @@ def minimise_leaves(
     reach = 1.0
     if rows.output == 0 and rows.target.loss.in_target_units():
         every = len(rows.leaf_of_row) // 256 + 1
-        reach = typical_size(rows.target.rows.y[::every] - rows.raw[0, ::every])
+        reach = typical_size(rows.target.y_of(0)[::every] - rows.raw[0, ::every])
     wanted = np.abs(at_zero[:, 0]) > reg_alpha if reg_alpha else at_zero[:, 2] > 0
 
     def edge(side: int, wanted: Array) -> Array:

@@ -9,67 +9,91 @@ import numpy as np
 from gbbench.derivatives.differences import typical_size
 from gbbench.engine.objective.base import Leaves
 from gbbench.engine.objective.curvature import Curvature
-from gbbench.engine.objective.evaluation import LossOnRows, derivatives, values
+from gbbench.engine.objective.evaluation import LossOnRows
 from gbbench.engine.objective.rowwise import RowwiseObjective
 from gbbench.jit import kernel, routine
 from gbbench.jit.intrinsics import add_unordered
-from gbbench.losses.base import Array, Loss
+from gbbench.losses.base import Array
 
 
-def is_pinball(loss: Loss, y: Array) -> bool:
+def is_pinball(target: LossOnRows) -> bool:
     """Whether, on both sides of each y, the loss rises at one slope from very near to very far.
 
-    A loss whose author gave it another gradient, as a smooth stand-in, is trained on that.
+    Several outputs must each add such a term. A loss whose author gave it another gradient, as a
+    smooth stand-in, is trained on that.
     """
-    spread = typical_size(y - y[0])
-    at_y = values(loss, y, y[None])
+    y = _targets(target)
+    spread, at_y = _spread(y), target.values(y)
+    # Outputs move unevenly, so that any term that ties them together shows.
+    uneven = np.ones(y.shape) if len(y) == 1 else np.random.default_rng(0).uniform(-1, 1, y.shape)
     with np.errstate(all="ignore"):
-        for side in (-spread, spread):
-            slope = _slope(loss, y, side)
-            if not (slope * side > 0).all():
-                return False
+        below, above = _slopes(target, y, -spread), _slopes(target, y, spread)
+        if not ((below < 0) & (above > 0)).all():
+            return False
+        for side in (-spread * uneven, spread * uneven):
+            slope = np.where(side > 0, above, below)
             for multiple in (2.0**-3, 2.0**-10, 2.0**-20, 2.0**-40, 2.0**4, 2.0**30):
                 raw = y + side * multiple
-                line = slope * (raw - y)
-                gap = np.abs(values(loss, y, raw[None]) - at_y - line)
+                line = (slope * (raw - y)).sum(axis=0)
+                gap = np.abs(target.values(raw) - at_y - line)
                 if not (gap <= 1e-9 * line + 1e-14 * np.abs(at_y)).all():
                     return False
-            near = (y + side * 2.0**-10)[None]
-            given = derivatives(loss, y, near)[0] if loss.defines("gradient_hessian") else slope
-            if not (np.isclose(given, slope, rtol=1e-6, atol=0) | (near == y)).all():
-                return False
+            if target.loss.defines("gradient_hessian"):
+                near = y + side * 2.0**-10
+                given = target.derivatives(near)[0]
+                if not (np.isclose(given, slope, rtol=1e-6, atol=0) | (near == y)).all():
+                    return False
     return True
 
 
-def _slope(loss: Loss, y: Array, offset: float) -> Array:
-    raw = y + np.copysign(abs(offset) + np.abs(y), offset)
-    return (values(loss, y, raw[None]) - values(loss, y, y[None])) / (raw - y)
+def _targets(target: LossOnRows) -> Array:
+    return np.array([target.y_of(k) for k in range(target.n_outputs)])
+
+
+def _spread(y: Array) -> Array:
+    return np.array([[typical_size(each - each[0])] for each in y])
+
+
+def _slopes(target: LossOnRows, y: Array, offset: Array) -> Array:
+    """Of each output on one side of its y, while the others stay at theirs."""
+    slopes, raw, at_y = np.empty_like(y), y.copy(), target.values(y)
+    for k in range(len(y)):
+        raw[k] += np.copysign(abs(offset[k]) + np.abs(y[k]), offset[k])
+        slopes[k] = (target.values(raw) - at_y) / (raw[k] - y[k])
+        raw[k] = y[k]
+    return slopes
 
 
 class PinballObjective(RowwiseObjective):
-    exact_minimisers = True
+    exact_minimisers = all_predict_y = True
 
     def __init__(self, target: LossOnRows, order: int) -> None:
+        n = target.n_outputs
         super().__init__(
-            target, Curvature(np.zeros(1, bool), np.zeros(1), np.full(1, np.inf)), order
+            target, Curvature(np.zeros(n, bool), np.zeros(n), np.full(n, np.inf)), order
         )
-        y, weight = self.rows.y, 1.0 if self.rows.weight is None else self.rows.weight
-        spread = typical_size(y - y[0])
-        self._below, self._above = _slope(self.loss, y, -spread), _slope(self.loss, y, spread)
+        self._y = y = _targets(target)
+        spread, weight = _spread(y), 1.0 if self.rows.weight is None else self.rows.weight
+        self._below, self._above = _slopes(target, y, -spread), _slopes(target, y, spread)
         # Passing a row's y raises a leaf's slope by its jump, from minus the sum of the pulls.
         self._jump, self._pull = weight * (self._above - self._below), weight * -self._below
-        self._residuals, self._jumps = np.empty(len(y)), np.empty(len(y))
+        self._residuals, self._jumps = np.empty((2, y.shape[1]))
 
     def derivatives(self, raw: Array, chunk: slice) -> tuple[Array, Array]:
         """The slope at each row, and 0 on the kink, however its author would break the tie."""
-        y = self.rows.y[chunk]
-        gradient = np.empty((1, len(y)))
-        _choose_slopes(y, raw[0, chunk], self._below[chunk], self._above[chunk], gradient[0])
+        gradient, terms = np.empty(raw[:, chunk].shape), (self._y, raw, self._below, self._above)
+        for k, slopes in enumerate(gradient):
+            y, scores, below, above = (term[k, chunk] for term in terms)
+            _choose_slopes(y, scores, below, above, slopes)
         return gradient, gradient  # the second is replaced by the weight
 
     def best_start(self) -> Array:
-        one_leaf = Leaves(0, np.zeros(len(self.rows.y), np.uint16), 1)
-        return self.minimisers(self.target.constant(np.zeros(1)), one_leaf, None, 0.0, None)
+        raw, root = (
+            self.target.constant(np.zeros(self.n_outputs)),
+            np.zeros(len(self.rows.y), np.uint16),
+        )
+        trees = [Leaves(k, root, 1) for k in range(self.n_outputs)]
+        return np.concatenate([self.minimisers(raw, tree, None, 0.0, None) for tree in trees])
 
     def minimisers(
         self,
@@ -80,7 +104,8 @@ class PinballObjective(RowwiseObjective):
         wanted: Array | None,
     ) -> Array:
         ends, steps = np.zeros(tree.n_nodes + 1, np.uint64), np.zeros(tree.n_nodes)
-        arrays = self.rows.y, raw[0], self._jump, self._pull, tree.leaf_of_row, sampled
+        k = tree.output
+        arrays = self._y[k], raw[k], self._jump[k], self._pull[k], tree.leaf_of_row, sampled
         _sort_by_leaf(*arrays, ends, steps, self._residuals, self._jumps)
         _quantiles(self._residuals, self._jumps, ends, reg_alpha, steps)
         return steps

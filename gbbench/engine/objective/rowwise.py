@@ -8,7 +8,7 @@ import numpy as np
 from gbbench.derivatives.differences import typical_size
 from gbbench.engine.objective.base import Gradients, Leaves, Objective
 from gbbench.engine.objective.curvature import Curvature
-from gbbench.engine.objective.evaluation import LeafLosses, LossOnRows, values
+from gbbench.engine.objective.evaluation import LeafLosses, LossOnRows
 from gbbench.engine.objective.passes import tilt
 from gbbench.engine.objective.safeguard import best_multiple, safe_fraction, shorten_leaves
 from gbbench.losses.base import Array
@@ -24,19 +24,21 @@ class RowwiseObjective(Objective):
         """A slope that is the same at any distance gives no split among rows that all lie on one
         side, as nearly all do at the start of a fit to a high quantile."""
         for k in self.tilted:
-            size = tilt(self.rows.y, raw[k], gradients.pairs[k])
+            size = tilt(self.target.y_of(k), raw[k], gradients.pairs[k])
             gradients.totals[k] = gradients.totals[k]._replace(gradient=size)
 
     def formula(self) -> object:
-        return super().formula(), values(self.loss, *self._probe).tobytes()
+        probe, raw = self._probe
+        return super().formula(), probe.values(raw).tobytes()
 
     @cached_property
-    def _probe(self) -> tuple[Array, Array]:
-        y = self.rows.y[:: len(self.rows.y) // 4 + 1].repeat(2)
-        raw = np.tile([-1.0, 1.0], (self.n_outputs, len(y) // 2))
+    def _probe(self) -> tuple[LossOnRows, Array]:
+        some = np.arange(0, len(self.rows.y), len(self.rows.y) // 4 + 1)
+        probe = self.target._replace(rows=self.rows.take(some.repeat(2)))
+        y, raw = probe.y_of(0), np.tile([-1.0, 1.0], (self.n_outputs, len(some)))
         if self.loss.in_target_units():
             raw[0] = y + raw[0] * typical_size(y - y[0])
-        return y, raw
+        return probe, raw
 
     @cached_property
     def _ahead(self) -> Array:
@@ -85,7 +87,9 @@ class RowwiseObjective(Objective):
 
         if not self.newton.all():
             # On unit curvature the direction has the gradient's units, so its length means nothing.
-            length = typical_size(self.rows.y - raw[0]) if self.loss.in_target_units() else 1.0
+            length = (
+                typical_size(self.target.y_of(0) - raw[0]) if self.loss.in_target_units() else 1.0
+            )
             guess = length / typical_size(direction.ravel())
             return min(rate, 1.0) * best_multiple(total_after, guess)
         small = self.loss.curvature_growth * float(max(direction.max(), -direction.min())) < 0.5

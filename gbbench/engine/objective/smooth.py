@@ -3,8 +3,8 @@
 import numpy as np
 
 from gbbench.engine.objective.base import Leaves
-from gbbench.engine.objective.curvature import judge_curvature
-from gbbench.engine.objective.evaluation import LeafLosses, LossOnRows, derivatives
+from gbbench.engine.objective.curvature import central_hessian, judge_curvature
+from gbbench.engine.objective.evaluation import LeafLosses, LossOnRows
 from gbbench.engine.objective.line_search import minimise_leaves
 from gbbench.engine.objective.passes import sum_terms
 from gbbench.engine.objective.rowwise import RowwiseObjective
@@ -14,12 +14,16 @@ from gbbench.registry import is_built_in
 
 
 class SmoothObjective(RowwiseObjective):
-    def __init__(self, target: LossOnRows, sample: LossOnRows, order: int) -> None:
+    def __init__(
+        self, target: LossOnRows, sample: LossOnRows, order: int, judged_at: Array | None = None
+    ) -> None:
+        """`judged_at` spares the search for a start, when a loss has changed during a fit."""
         loss, is_regression = target.loss, target.loss.task == "regression"
-        start = best_start(sample, loss.defines("gradient_hessian") and not is_built_in(type(loss)))
-        super().__init__(target, judge_curvature(sample, start), order)
-        same_rows = len(sample.rows.y) == len(self.rows.y)
-        self._start = start if (same_rows if is_regression else self.rows.margin is None) else None
+        check_sign = loss.defines("gradient_hessian") and not is_built_in(type(loss))
+        self.judged_at = best_start(sample, check_sign) if judged_at is None else judged_at
+        super().__init__(target, judge_curvature(sample, self.judged_at), order)
+        is_whole = self.rows.margin is None if target.is_by_class else sample.rows is self.rows
+        self._knows_start = is_whole and judged_at is None
         if is_regression and self.n_outputs > 1:
             # One λ must serve outputs of different units, such as a mean and a log scale.
             self._factor[self.newton] = 1 / self.curvature.typical[self.newton]
@@ -28,12 +32,15 @@ class SmoothObjective(RowwiseObjective):
             self._floor[self.curvature.location] = 0.0
 
     def derivatives(self, raw: Array, chunk: slice) -> tuple[Array, Array]:
-        return derivatives(self.loss, self.rows.y[chunk], raw[:, chunk])
+        raw = raw[:, chunk]
+        gradient, hessian = self.target.derivatives(raw, chunk)
+        if share := self.curvature.scoring:
+            at, hessian = self.curvature.location, hessian.copy()
+            hessian[at] = share * central_hessian(self.target, raw, at, chunk)
+        return gradient, hessian
 
     def best_start(self) -> Array:
-        if self._start is not None:
-            return self._start.copy()
-        return best_start(self.target)
+        return self.judged_at.copy() if self._knows_start else best_start(self.target)
 
     def minimisers(
         self,

@@ -11,10 +11,7 @@ from gbbench.derivatives.differences import typical_size
 from gbbench.engine.objective.evaluation import (
     LeafLosses,
     LossOnRows,
-    chunks,
-    derivatives,
     not_finite,
-    values,
 )
 from gbbench.engine.objective.line_search import minimise_leaves
 from gbbench.errors import InputError
@@ -33,7 +30,24 @@ def best_start(target: LossOnRows, check_sign: bool = False) -> Array:
     guess = _best_of(target, [first, *guesses])
     if check_sign:
         refuse_uphill_gradient(target, guess)
-    return best_constant(target, guess)
+    point = best_constant(target, guess)
+    return _apart_from_ties(target, point) if target.n_outputs > 1 else point
+
+
+def _apart_from_ties(target: LossOnRows, point: Array) -> Array:
+    """Where most of y is one value, a robust likelihood has its least at a scale of 0, and would
+    never reach the other rows from there. So the scale starts from those rows alone."""
+    rows = target.rows
+    if not target.loss.in_target_units() or rows.y.ndim == 2:
+        return point
+    misses = np.abs(rows.y - target.constant(point)[0])
+    others = misses > 1e-9 * misses.mean()
+    if 0 < others.mean() < 0.5:
+        rest, root = target._replace(rows=rows.take(others)), np.zeros(others.sum(), np.uint16)
+        for k in range(1, target.n_outputs):
+            leaf = LeafLosses(rest, rest.constant(point), k, root)
+            point[k] += minimise_leaves(leaf, leaf.slopes(np.zeros(1)))[0]
+    return point
 
 
 def _guesses(target: LossOnRows) -> Iterator[Array]:
@@ -43,9 +57,12 @@ def _guesses(target: LossOnRows) -> Iterator[Array]:
     if rows.margin is not None:
         yield zeros
     if target.loss.task == "regression":
-        mean, first = weighted_mean(rows.y, rows.weight), np.eye(1, target.n_outputs)[0]
+        if rows.y.shape[1:] == zeros.shape:
+            yield np.average(rows.y, 0, rows.weight) - shift
+        y = target.y_of(0)
+        mean, first = weighted_mean(y, rows.weight), np.eye(1, target.n_outputs)[0]
         yield first * mean - shift
-        some = np.sort(rows.y[:: len(rows.y) // 1024 + 1])
+        some = np.sort(y[:: len(y) // 1024 + 1])
         for score in [some[len(some) // 2], 0.0, *([np.log(mean)] if mean > 0 else [])]:
             yield first * score - shift
     else:
@@ -58,9 +75,7 @@ def _best_of(target: LossOnRows, guesses: list[Array]) -> Array:
     totals = np.array([target.total_at(guess) for guess in guesses])
     if not np.isfinite(totals).any():
         raw = target.constant(guesses[0])
-        raise not_finite(
-            target.loss, 0, target.rows.y, raw, value=values(target.loss, target.rows.y, raw)
-        )
+        raise not_finite(target.loss, 0, target.rows.y, raw, value=target.values(raw))
     return guesses[int(np.argmin(np.where(np.isfinite(totals), totals, np.inf)))]
 
 
@@ -77,7 +92,7 @@ def best_constant(target: LossOnRows, guess: Array) -> Array:
         slope, bend, size = _sums(target, point)
         if not np.isfinite(slope).all():
             raw = target.constant(point)
-            gradient = derivatives(target.loss, target.rows.y, raw)[0]
+            gradient = target.derivatives(raw)[0]
             raise not_finite(target.loss, 0, target.rows.y, raw, gradient=gradient)
         if ((np.abs(slope) <= 1e-12 * size) & (bend > 0)).all():
             break
@@ -91,7 +106,7 @@ def best_constant(target: LossOnRows, guess: Array) -> Array:
         for k in range(target.n_outputs):
             rows = LeafLosses(target, target.constant(point), k, one_leaf)
             point[k] += minimise_leaves(rows, rows.slopes(np.zeros(1)))[0]
-            if target.loss.task == "regression" and target.n_outputs > 1:
+            if target.loss.task == "regression" and target.loss.rowwise and target.n_outputs > 1:
                 _leave_the_plateau(target, point, k, guess[k])
         if (np.abs(point - before) <= 1e-10 * np.abs(point)).all():
             break
@@ -103,7 +118,7 @@ def best_constant(target: LossOnRows, guess: Array) -> Array:
 
 def negligible(target: LossOnRows, point: Array) -> float:
     """A change in the total loss that is as nothing beside the differences between rows."""
-    losses = values(target.loss, target.rows.y, target.constant(point))
+    losses = target.values(target.constant(point))
     spread = np.abs(losses - weighted_mean(losses, target.rows.weight))
     return 1e-3 * float(spread.sum() if target.rows.weight is None else spread @ target.rows.weight)
 
@@ -126,9 +141,9 @@ def _leave_the_plateau(target: LossOnRows, point: Array, k: int, guess: float) -
 def _sums(target: LossOnRows, point: Array) -> tuple[Array, Array, Array]:
     """Each output's weighted sums of the gradient, the Hessian and the gradient's size."""
     slope, bend, size = np.zeros((3, target.n_outputs))
-    for rows in chunks(len(target.rows.y), target.n_outputs):
+    for rows in target.chunks():
         raw = target.constant(point, rows)
-        gradient, hessian = derivatives(target.loss, target.rows.y[rows], raw)
+        gradient, hessian = target.derivatives(raw, rows)
         if target.rows.weight is not None:
             gradient, hessian = (
                 gradient * target.rows.weight[rows],
@@ -143,11 +158,11 @@ def _sums(target: LossOnRows, point: Array) -> tuple[Array, Array, Array]:
 @np.errstate(all="ignore")
 def refuse_uphill_gradient(target: LossOnRows, point: Array) -> None:
     """A gradient with the wrong sign would train quietly to nonsense."""
-    loss, y, raw = target.loss, target.rows.y, target.constant(point)
+    loss, y, raw = target.loss, target.y_of(0), target.constant(point)
     length = typical_size(y - point[0]) if loss.in_target_units() else 1.0
-    nudge = 1e-4 * np.sign(derivatives(loss, y, raw)[0])
+    nudge = 1e-4 * np.sign(target.derivatives(raw)[0])
     nudge[0] *= length
-    ahead, behind = values(loss, y, raw + nudge), values(loss, y, raw - nudge)
+    ahead, behind = target.values(raw + nudge), target.values(raw - nudge)
     rise, rounding = ahead - behind, 1e-9 * np.abs(ahead)
     if np.count_nonzero(rise < -rounding) > 9 * np.count_nonzero(rise > rounding):
         raise InputError(

@@ -1,0 +1,44 @@
+"""Telling copies of a row from rows that are equal by chance."""
+
+import numpy as np
+
+from gbbench.data.encoding.matrix import Matrix
+from gbbench.data.rows import Rows
+from gbbench.trees.blocks import in_memory_parts
+
+_LARGEST_SHARE = 1 / 200  # more equal rows than this are a cell of a table with few values
+
+
+def originals(rows: Rows) -> np.ndarray:
+    """For each row, the first of its copies.
+
+    Rows with the same features are copies if they are few and all have the same target.
+    """
+    y, own = rows.y.reshape(len(rows.y), -1), np.arange(len(rows.y))
+    if np.diff(np.sort(y[:, 0])).all():
+        return own
+    _, firsts, group, sizes = np.unique(_hashes(rows.X), True, True, True)
+    differing = np.bincount(group, (y != y[firsts[group]]).any(axis=1))
+    are_copies = (differing == 0) & (sizes <= max(5, _LARGEST_SHARE * len(y)))
+    return np.where(are_copies[group], firsts[group], own)
+
+
+def _hashes(X: Matrix) -> np.ndarray:
+    hashes = np.zeros(X.shape[0], np.uint64)
+    for start, part in in_memory_parts(X):
+        mine = hashes[start : start + part.shape[0]]
+        if not isinstance(part, np.ndarray):
+            cells = part.tocoo()
+            np.add.at(mine, cells.row, _mixed(cells.data, cells.col))
+        else:
+            for position, values in enumerate(part.T):
+                mine += _mixed(values, np.array([position]))
+    return hashes
+
+
+def _mixed(values: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """0 for a zero, so that sparse and dense tables agree."""
+    words = (values.astype(float) + 0.0).view(np.uint64)
+    for factor in (2 * column.astype(np.uint64) + 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
+        words = (words ^ (words >> 32)) * factor
+    return words ^ (words >> 29)

@@ -1,0 +1,136 @@
+"""Negative log-likelihoods with two outputs: a location, and the logarithm of a scale."""
+
+import math
+from typing import Annotated, Any
+
+import numpy as np
+from annotated_types import Gt, Le
+from scipy.special import betaln
+
+from gbbench.jit import kernel, routine
+from gbbench.losses.base import Array, Loss
+from gbbench.registry import register
+
+
+def _blurred_square(residual: Array, y: Array) -> Array:
+    """y is known only to its rounding. Without that, an exact fit would send σ to zero."""
+    return residual**2 + ((1e-15 * y) ** 2 + 1e-60)
+
+
+@register("loss", "gaussian")
+class Gaussian(Loss):
+    """log σ + (r/σ)² / 2, with raw = (mean, log σ). It predicts (mean, σ)."""
+
+    n_outputs = 2
+    output_names = ("mean", "sigma")
+
+    def value(self, y: Array, raw: Array) -> Array:
+        return raw[:, 1] + 0.5 * _blurred_square(raw[:, 0] - y, y) * np.exp(-2 * raw[:, 1])
+
+    def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
+        residual, precision = raw[:, 0] - y, np.exp(-2 * raw[:, 1])
+        pull = residual * precision
+        z_squared = _blurred_square(residual, y) * precision
+        return np.array([pull, 1 - z_squared]).T, np.array([precision, 2 * z_squared]).T
+
+    def inverse_link(self, raw: Array) -> Array:
+        return np.column_stack([raw[:, 0], np.exp(raw[:, 1])])
+
+    def distribution(self, prediction: Array) -> Any:
+        from scipy import stats
+
+        return stats.norm(*prediction.T)
+
+
+@register("loss", "student_t")
+class StudentT(Loss):
+    """Student's t with `df` degrees of freedom. It predicts (location, scale)."""
+
+    n_outputs = 2
+    output_names = ("location", "scale")
+    df: Annotated[float, Gt(0), Le(1e6)] = 4.0
+
+    def value(self, y: Array, raw: Array) -> Array:
+        ratio = _blurred_square(raw[:, 0] - y, y) * np.exp(-2 * raw[:, 1]) / self.df
+        constant = betaln(0.5, self.df / 2) + 0.5 * math.log(self.df)
+        return raw[:, 1] + (self.df + 1) / 2 * np.log1p(ratio) + constant
+
+    def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
+        residual, spread = raw[:, 0] - y, self.df * np.exp(2 * raw[:, 1])
+        square = _blurred_square(residual, y)
+        inverse = 1 / (spread + square)
+        trust = (self.df + 1) * inverse
+        gradient = [trust * residual, 1 - trust * square]
+        hessian = [trust * (1 - 2 * residual**2 * inverse), 2 * trust * square * (spread * inverse)]
+        return np.array(gradient).T, np.array(hessian).T
+
+    def inverse_link(self, raw: Array) -> Array:
+        return np.column_stack([raw[:, 0], np.exp(raw[:, 1])])
+
+    def distribution(self, prediction: Array) -> Any:
+        from scipy import stats
+
+        return stats.t(self.df, *prediction.T)
+
+
+@register("loss", "negative_binomial")
+class NegativeBinomial(Loss):
+    """Counts with mean μ and variance μ + αμ², with raw = (log μ, log α). It predicts (μ, α)."""
+
+    n_outputs = 2
+    output_names = ("mean", "dispersion")
+    link_name = "log"
+
+    def value(self, y: Array, raw: Array) -> Array:
+        size, odds = np.exp(-raw[:, 1]), raw[:, 0] + raw[:, 1]
+        ways = np.log(y + size) + betaln(size, y + 1)
+        return ways + (y + size) * np.log1p(np.exp(odds)) - y * odds
+
+    def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
+        mean, size = np.exp(raw[:, 0]), np.exp(-raw[:, 1])
+        first, second = np.empty((2, len(raw)))
+        _polygamma_gaps(np.broadcast_to(y, len(raw)).astype(float), size, first, second)
+        share = size / (size + mean)
+        pull, bend = share * (mean - y), (y + size) * share * (mean / (size + mean))
+        surplus = size * (first - np.log1p(mean / size))
+        curve = bend - surplus + size * (size * second) - 2 * mean * share
+        return np.array([pull, surplus + pull]).T, np.array([bend, curve]).T
+
+    def check_target(self, y: Array) -> None:
+        self.require(y, y >= 0, "y ≥ 0")
+
+    def distribution(self, prediction: Array) -> Any:
+        from scipy import stats
+
+        mean, dispersion = prediction.T
+        return stats.nbinom(1 / dispersion, 1 / (1 + mean * dispersion))
+
+
+@kernel
+def _polygamma_gaps(y: Array, size: Array, first: Array, second: Array) -> None:
+    """ψ(size + y) - ψ(size), and minus its derivative. SciPy's trigamma is many times slower."""
+    for row in range(len(y)):
+        low, rest, slope, bend = size[row], y[row], 0.0, 0.0
+        while rest >= 1 and (low < 12 or rest < 8):  # small counts are a short, exact sum
+            slope, bend, low, rest = slope + 1 / low, bend + 1 / (low * low), low + 1, rest - 1
+        if rest > 0:
+            while low < 12:
+                a, b = 1 / low, 1 / (low + rest)
+                slope, bend, low = slope + (a - b), bend + (a * a - b * b), low + 1
+            a, b = 1 / low, 1 / (low + rest)
+            gap = rest * a * b
+            slope += math.log1p(rest * a) + gap / 2 + _digamma_tail(a) - _digamma_tail(b)
+            bend += gap + gap * (a + b) / 2 + _trigamma_tail(a) - _trigamma_tail(b)
+        first[row], second[row] = slope, bend
+
+
+@routine
+def _digamma_tail(inverse: float) -> float:
+    s = inverse * inverse
+    return s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s / 132))))
+
+
+@routine
+def _trigamma_tail(inverse: float) -> float:
+    s = inverse * inverse
+    return inverse * s * (1 / 6 - s * (1 / 30 - s * (1 / 42 - s * (1 / 30 - s * 5 / 66))))
