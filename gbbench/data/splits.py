@@ -44,6 +44,17 @@ class Splits:
     folds: list[tuple[Positions, Positions]]
 
 
+def strata_of(data: Dataset) -> np.ndarray | None:
+    """What every part should have in the same shares: classes, rarest labels, or events."""
+    if data.has_classes and data.y.ndim == 2:
+        rarity = 1 + np.argsort(np.argsort(-data.y.sum(axis=0), kind="stable"))
+        return _numbered((data.y * rarity).max(axis=1))
+    if data.has_classes:
+        return _numbered(data.y)
+    event = data.columns.get("event")
+    return _numbered(event) if event is not None and event.ndim == 1 and _is_flag(event) else None
+
+
 def held_out(
     y: np.ndarray, has_classes: bool, groups: np.ndarray | None, share: float, seed: int
 ) -> np.ndarray:
@@ -81,7 +92,7 @@ def folds(
 def split_rows(data: Dataset, config: Scheme, repeat: int = 0, tested: bool = True) -> Splits:
     """Unless `tested`, the test rows are elsewhere, and all of these are for tuning."""
     kind = _kind(data, config.split)
-    labels = _numbered(data.y) if data.has_classes else None
+    labels = strata_of(data)
     unit = _units_in_time(data, config.time_column) if kind == "time" else units(data)
     order = np.arange(unit.max() + 1)
     if kind != "time":
@@ -105,8 +116,7 @@ def split_rows(data: Dataset, config: Scheme, repeat: int = 0, tested: bool = Tr
         divide(*_hold_out(order, config.test_size, kind)) if tested else (order, order[:0])
     )
     folds = [tuple(map(rows, divide(*fold))) for fold in _folds(tuning, config.n_folds, kind)]
-    if labels is not None and len(lacking := np.setdiff1d(labels, labels[folds[0][0]])):
-        label = data.y[labels == lacking[0]][0]
+    for label in np.setdiff1d(data.y, data.y[folds[0][0]]) if data.has_classes else ():
         raise InputError(f"The class {label} is not in the earliest fold's rows. Use fewer folds.")
     return Splits(kind, rows(tuning), rows(test), [(train, valid) for train, valid in folds])
 
@@ -118,7 +128,7 @@ def divided(data: Dataset, first: int, second: int, seed: int) -> tuple[Dataset,
     rows = np.arange(len(data.y))
     if data.groups is None:
         sizes = {"train_size": first, "test_size": second}
-        strata = data.y if data.has_classes else None
+        strata = strata_of(data)
         one, other = train_test_split(rows, **sizes, stratify=strata, random_state=seed)
     else:
         shares = {"train_size": first / len(rows), "test_size": second / len(rows)}
@@ -162,6 +172,10 @@ def _numbered(values: np.ndarray) -> np.ndarray:
     return np.unique(values, return_inverse=True)[1]
 
 
+def _is_flag(values: np.ndarray) -> bool:
+    return bool(np.isin(values, (0, 1)).all())
+
+
 def _sparing(strata: list[np.ndarray], held: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """`held` without the groups of any class that it would take whole."""
     for rows in strata:
@@ -180,7 +194,7 @@ def _strata(y: np.ndarray, has_classes: bool) -> list[np.ndarray]:
 
 
 def _kind(data: Dataset, asked: str) -> str:
-    grouped, has_classes = data.groups is not None, data.has_classes
+    grouped, has_classes = data.groups is not None, strata_of(data) is not None
     if asked == "auto":
         return "grouped" if grouped else "stratified" if has_classes else "random"
     if asked == "grouped" and not grouped:

@@ -28,7 +28,7 @@ class Metric(Component):
     """
 
     # None if neither way is better. Such a metric is reported, but cannot choose a model.
-    greater_is_better: ClassVar[Any] = False
+    greater_is_better: ClassVar[bool | None] = False
     tasks: ClassVar[tuple[str, ...]] = ("regression", *CLASSIFICATION, "ranking")
 
     def __call__(

@@ -64,7 +64,7 @@ class FunctionMetric(Metric):
         return further_arguments(self.function, 2)[0]
 
     @cached_property
-    def greater_is_better(self) -> bool | None:
+    def greater_is_better(self) -> bool | None:  # type: ignore[override]
         """What the function declares, or else how it scores good predictions against bad ones."""
         if (declared := getattr(self.function, "greater_is_better", None)) is not None:
             return bool(declared)

@@ -127,7 +127,7 @@ class Estimator(Peer):
         kept = X if sample_weight is None else take_rows(X, np.asarray(sample_weight) > 0)
         return replace(fold, train=replace(fold.train, X=_for_pipelines(kept)))
 
-    def fit_prepared(self, fold: Prepared) -> "Estimator":
+    def fit_one_target(self, fold: Prepared) -> "Estimator":
         self.schema_, self.classes_, self.history_, self.n_rounds_ = (
             fold.schema,
             fold.classes,

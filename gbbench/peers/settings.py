@@ -40,6 +40,7 @@ class PeerSettings:
     ) -> None:
         self.title, self.task, self.schema = title, task, schema
         self._left: dict[str, Any] = {}
+        self.our_loss: Any = None  # the one that `loss` translated
         for key in sorted(parameters):  # `loss.delta` comes after `loss`, and so overrides it
             value = parameters[key]
             value = value.spec if isinstance(value, Component) else value
@@ -92,7 +93,7 @@ class PeerSettings:
         name = self.choice("loss", Booster().default_loss(self.task), offered)
         wanted = [key for key in list(self._left) if key.startswith("loss.")]
         given = {key.removeprefix("loss."): self.take(key) for key in wanted}
-        loss = resolve("loss", {"name": name, **given})
+        loss = self.our_loss = resolve("loss", {"name": name, **given})
         if loss.task != self.task and (loss.task, self.task) != ("multiclass", "binary"):
             raise InputError(f"The loss {name!r} is for {loss.task}, and the task is {self.task}.")
         for key, value in given.items():

@@ -17,6 +17,7 @@ LOSSES = {
     "poisson": {"objective": "count:poisson"},
     "gamma": {"objective": "reg:gamma"},
     "tweedie": {"objective": "reg:tweedie", "tweedie_variance_power": "{power}"},
+    "cox": {"objective": "survival:cox"},
     "logistic": {"objective": "binary:logistic"},
     "softmax": {"objective": "multi:softprob"},
     "pairwise": {"objective": "rank:pairwise"},
@@ -83,7 +84,9 @@ class XGBoost(Peer):
         if options["objective"] == "multi:softprob":
             options["num_class"] = int(fold.train.y.max()) + 1
         bins = options.get("max_bin", 256) if method == "hist" else None
-        train, *valid = self.built(fold, self._matrices, bins, options["nthread"])
+        train, *valid = self.built(
+            fold, self._matrices, bins, options["nthread"], self.loss_.label == "cox"
+        )
         rounds = options.pop("n_estimators", 100)
         patience = options.pop("early_stopping_rounds", None)
         if patience and options["booster"] != "gbtree":
@@ -110,12 +113,15 @@ class XGBoost(Peer):
     def explain(self, X: Any) -> np.ndarray:
         return self.model_.predict(self._matrix(X, self._threads), pred_contribs=True)
 
-    def _matrices(self, fold: Prepared, bins: int | None, threads: int) -> list[Any]:
+    def _matrices(self, fold: Prepared, bins: int | None, threads: int, is_cox: bool) -> list[Any]:
         matrices: list[Any] = []
         for rows in (fold.train, *fold.evaluations.values()):
             # XGBoost predicts faster from plain values than from bins, so only training is binned.
             binning = {"max_bin": bins} if bins and not matrices else {}
-            labels = {"label": rows.y, "weight": rows.weight, "qid": rows.groups}
+            y = rows.y
+            if is_cox:  # a censored time is negative, so none may be 0
+                y = (np.unique(y, return_inverse=True)[1] + 1) * (2 * rows.columns["event"] - 1)
+            labels = {"label": y, "weight": rows.weight, "qid": rows.groups}
             matrices.append(self._matrix(rows.X, threads, **labels, **binning))
         return matrices
 

@@ -16,6 +16,7 @@ from gbbench.report.comparison_statistics import (
     BOUNDS,
     INAPPLICABLE,
     SELECTS,
+    UNRANKED,
     Standing,
     budget_curves,
     by_metric,
@@ -54,7 +55,7 @@ def write_comparison_report(
     main = scores.filter(SELECTS)
     title = ", ".join(main["metric"].unique(maintain_order=True))
     views = {title: (main, standings)}
-    if len(main) < len(scores):
+    if len(main) < len(scores.filter(~UNRANKED)):
         views |= {name: (part, in_each_metric[name]) for name, part in by_metric(scores).items()}
     tables = {SCORES_FILE: scores, "budget.csv": budget, "per_dataset.csv": paired}
     for name in ("leaderboard", "pairs"):
@@ -92,6 +93,10 @@ def write_comparison_report(
         _leaderboards(page, stages, f", in {metric}")
         _ranks(page, stages, folder / f"critical_difference_{_stem(metric)}", f", in {metric}")
         _datasets(page, part, paired, f", in {metric}")
+    if rows := unranked_rows(scores):
+        page.heading("Not ranked")
+        page.text("Neither more nor less of these is better. Each is the mean over the splits.")
+        page.table(rows)
     page.heading("What was run")
     page.heading("Datasets", level=3)
     page.table(summary.datasets)
@@ -100,6 +105,16 @@ def write_comparison_report(
     page.text("Every split's score and settings are in", link(SCORES_FILE, SCORES_FILE))
     page.text("Also:", *(link(name, name) for name in files))
     page.write(folder)
+
+
+def unranked_rows(scores: pl.DataFrame) -> Rows:
+    keys = "metric", "dataset", "stage"
+    cells = scores.filter(UNRANKED).group_by(*keys, "method", maintain_order=True)
+    rows: dict[tuple[str, ...], dict[str, Any]] = {}
+    for *key, method, score in cells.agg(pl.mean("score")).rows():
+        row = rows.setdefault(tuple(key), dict(zip(keys, key, strict=True)))
+        row[method] = "" if score is None else f"{score:.4g}"
+    return list(rows.values())
 
 
 def _write_latex(views: dict[str, tuple[pl.DataFrame, Standings]], folder: Path) -> list[str]:

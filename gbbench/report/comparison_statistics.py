@@ -31,6 +31,8 @@ BOUNDS = (2 / 3, 3 / 2)
 INAPPLICABLE = (pl.col("parameters") == "{}") & (pl.col("trials") == 0) & pl.col("score").is_null()
 # The rows of each dataset's first metric.
 SELECTS = pl.col("metric") == pl.first("metric").over("dataset")
+# The rows of a metric, such as coverage, of which neither more nor less is better.
+UNRANKED = (pl.col("score").is_not_null() & pl.col("error").is_null()).any().over("metric")
 # Ratios need errors that count from 0. A loss may be a log-likelihood, whose 0 is arbitrary.
 _HAS_RATIOS = (pl.col("metric") != "loss") & (pl.min("error").over("dataset") >= 0)
 
@@ -80,7 +82,7 @@ class Standing:
 
 def by_metric(scores: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """The functions below take one metric a dataset: one of these, or the rows that `SELECTS`."""
-    parts = by_level(scores, "metric")
+    parts = by_level(scores.filter(~UNRANKED), "metric")
     return {metric: part for metric, part in parts.items() if len(part.filter(~INAPPLICABLE))}
 
 

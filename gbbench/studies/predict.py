@@ -7,6 +7,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -17,9 +18,10 @@ import polars as pl
 from gbbench.data.encoding.matrix import AnyTable
 from gbbench.data.readers.later_file import LaterFile
 from gbbench.data.readers.sources import files_of
-from gbbench.data.readers.spec import DataSpec
+from gbbench.data.readers.spec import DataSpec, Layout, targets_of
 from gbbench.errors import InputError
 from gbbench.files import replacing_slowly
+from gbbench.losses.base import Loss
 from gbbench.model.ensemble import Model
 from gbbench.model.file import load_model
 from gbbench.studies.outputs import check_output
@@ -42,11 +44,11 @@ def predict_file(
     """
     if suffix := _OTHER_COMPRESSION.search(out.name):
         raise InputError(f"Cannot write {out} as {suffix[0]}. Use .csv, .csv.gz or .parquet.")
-    inputs = [model_file, *files_of(data.path)]
-    check_output(out, inputs, "a file of predictions", _holds_predictions, force)
     model, _ = load_model(model_file)  # an estimator would need scikit-learn, a slow import
+    inputs, is_ours = [model_file, *files_of(data.path)], partial(_holds_predictions, model)
+    check_output(out, inputs, "a file of predictions", is_ours, force)
     file = LaterFile(data, model.schema)
-    tables = (_predictions(model, X) for X in file.batches() if X.shape[0])
+    tables = (_predictions(model, X) for X in file.batches(model.offset) if X.shape[0])
     if (first := next(tables, None)) is None:
         raise InputError(f"{data.path} has column names but no rows.")
     write = {".parquet": _write_parquet, ".gz": _write_gzip}.get(out.suffix.lower(), _write_csv)
@@ -55,7 +57,7 @@ def predict_file(
     return rows, +file.unseen
 
 
-def _holds_predictions(path: Path) -> bool:
+def _holds_predictions(model: Model, path: Path) -> bool:
     """Whether the file has the columns that are written here, and no others."""
     with path.open("rb") as file:
         head = file.read(csv.field_size_limit())
@@ -68,19 +70,45 @@ def _holds_predictions(path: Path) -> bool:
             names = next(csv.reader(io.StringIO(head.decode(errors="replace"), newline="")), [])
     except (pl.exceptions.PolarsError, csv.Error, zlib.error):
         return False
-    return names[:1] == ["prediction"] and all(map(_FURTHER_COLUMN.fullmatch, names[1:]))
+    is_usual = names[:1] == ["prediction"] and all(map(_FURTHER_COLUMN.fullmatch, names[1:]))
+    return is_usual or names == _table(model, model.start[:, None]).columns
 
 
 def _predictions(model: Model, X: AnyTable) -> pl.DataFrame:
-    raw = model.raw(model.encode(X), threads=thread_count(None))
+    X, offsets = model.offset.split(X) if model.offset else (X, None)
+    margin = None if offsets is None else offsets[None]
+    return _table(model, model.raw(model.encode(X), margin, thread_count(None)))
+
+
+def _table(model: Model, raw: np.ndarray) -> pl.DataFrame:
+    if model.n_targets > 1 and (found := model.predictions(raw)).shape[1:] == (model.n_targets,):
+        targets = targets_of(Layout.of(model.schema.layout).roles) or range(model.n_targets)
+        kinds = {"prediction": found}
+        if model.classes is not None:
+            kinds["probability"] = model.response(raw)
+        return pl.DataFrame(
+            {
+                f"{kind}_{name}": kinds[kind][:, k]
+                for kind in kinds
+                for k, name in enumerate(targets)
+            }
+        )
     if model.classes is not None:
         chances = model.probabilities(raw)
         labels = pl.Series("prediction", model.classes.tolist()).gather(chances.argmax(axis=1))
         names = [f"probability_{label}" for label in model.classes]
         return pl.DataFrame([labels, *map(pl.Series, names, chances.T)])
-    outputs = np.reshape(model.response(raw), (X.shape[0], -1)).T
-    names = ["prediction", *(f"output_{number}" for number in range(1, len(outputs)))]
-    return pl.DataFrame(list(map(pl.Series, names, outputs)))
+    outputs = np.reshape(model.response(raw), (raw.shape[1], -1)).T
+    return pl.DataFrame(list(map(pl.Series, _output_names(model.loss, len(outputs)), outputs)))
+
+
+def _output_names(loss: Loss, count: int) -> list[str]:
+    names = ["prediction", *loss.output_names[1:]]
+    if count > 1 and loss.quantile_levels:
+        names = [f"quantile_{level}" for level in loss.quantile_levels]
+    if len(set(names)) == len(names) == count:
+        return names
+    return ["prediction", *(f"output_{number}" for number in range(1, count))]
 
 
 def _write_csv(

@@ -15,10 +15,18 @@ from gbbench.data.readers.sources import files_of
 from gbbench.data.readers.spec import DataSpec
 from gbbench.data.readers.summary import describe
 from gbbench.estimators import estimator_for
+from gbbench.metrics.base import default_metric
 from gbbench.registry import resolve
 from gbbench.settings import Settings
-from gbbench.studies.models import load_for_loss, refit_parameters
+from gbbench.studies.models import (
+    OURS,
+    load_for_loss,
+    refit_parameters,
+    refuse_unread_columns,
+    usual_metric,
+)
 from gbbench.studies.outputs import check_output
+from gbbench.studies.tuning.method import Method
 from gbbench.studies.validation import (
     Split,
     Validated,
@@ -70,9 +78,10 @@ def train(
     if not resolve("splitter", settings.get("splitter") or Settings.splitter).can_stream:
         stream = bool(stream)
     dataset = load_for_loss(data, settings.get("loss"), stream)
-    estimator_for(dataset.task, **settings).check_parameters()
+    asked, settings = settings, _suited(settings, dataset)
+    chosen = [f"Loss: {settings[key]}" for key in {"loss"} & settings.keys() - asked.keys()]
     schema = replace(Schema.infer(dataset.X, dataset.weight), layout=dataset.layout)
-    print(*describe(dataset, schema), sep="\n", flush=True)
+    print(*describe(dataset, schema), *chosen, sep="\n", flush=True)
     if valid is None:
         splits = splits_of(dataset, settings, holdout)
     else:
@@ -108,6 +117,22 @@ def train(
     return Trained(
         model, dataset, len(fitting.y), parameters, history, scores, constant, started, seconds
     )
+
+
+def _suited(settings: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
+    """With the loss and the metrics that the rows call for, and checked against the rows."""
+    method = Method(OURS, dataset.task, dict(settings), {}, {}, 0).with_usual_loss(dataset)
+    estimator_for(dataset.task, **method.model).check_parameters()
+    method.check_rows(dataset)
+    loss, asked = method.loss(method.model), method.own_metrics()
+    usual = loss.default_metric if loss else default_metric(dataset.task)
+    metrics = asked or [resolve("metric", usual or "loss")]
+    for metric in metrics:
+        metric.require_columns(dataset.columns)
+    refuse_unread_columns(dataset, [loss, *metrics])
+    if usual_metric(dataset) == "r2" and not asked and [m.label for m in metrics] == ["rmse"]:
+        return method.model | {"eval_metric": "r2"}
+    return method.model
 
 
 def _report(found: Validated, scores: Mapping[str, float], when: str, n_splits: int) -> None:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbbench.data.dataset import Dataset
-from gbbench.data.splits import folds, held_out
+from gbbench.data.splits import folds, held_out, strata_of
 from gbbench.estimators import estimator_for
+from gbbench.metrics.base import Metric
 from gbbench.registry import resolve
 from gbbench.settings import Settings
 from gbbench.studies.models import fitted, prepared, without_features
@@ -64,20 +65,21 @@ def splits_of(dataset: Dataset, settings: Parameters, holdout: float | None) -> 
     share, n_rows = settings.get("validation_fraction", holdout), len(dataset.y)
     if share == 0 or n_rows < FEWEST_TO_SPLIT:
         return []
-    rows = dataset.y, dataset.has_classes, dataset.groups
+    strata = strata_of(dataset)
+    rows = dataset.y if strata is None else strata, strata is not None, dataset.groups
     seed, masks = settings.get("random_state") or 0, []
     is_small = n_rows <= MOST_FOR_FOLDS and dataset.queries is None
     if share is None and is_small and leaves_rounds_open(settings):
-        masks = folds(*rows, _fold_count(dataset), seed)
+        masks = folds(*rows, _fold_count(strata), seed)
     masks = masks or [held_out(*rows, min(share or HOLDOUT, MOST_HELD_OUT / n_rows), seed)]
     return [Split(dataset.take(~held), dataset.take(held)) for held in masks if held.any()]
 
 
-def _fold_count(dataset: Dataset) -> int:
+def _fold_count(strata: np.ndarray | None) -> int:
     """Fewer than usual if some would hold a single class, on which AUC has no value."""
-    if not dataset.has_classes:
+    if strata is None or not strata.any():
         return FOLDS
-    counts = sorted(np.unique(dataset.y, return_counts=True)[1].tolist())
+    counts = sorted(np.bincount(strata).tolist())
     return min(FOLDS, max(2, sum(counts[:-1])))
 
 
@@ -104,14 +106,15 @@ def validate(splits: Sequence[Split], parameters: Parameters) -> Validated:
     alike = parameters if "loss" in parameters else {"eval_metric": list(history), **parameters}
     constant = _pooled([_constant_fit(split, alike) for split in splits], splits)
     scores = {metric: curve[0] for metric, curve in constant.items()}
-    sign = _sign(parameters, history)
+    sign = -1 if (better := _watched(parameters, history).greater_is_better) else 1
     watched = next(iter(history))
     score, to_beat = history[watched][rounds - 1], scores.get(watched, math.nan)
     rows = sum(len(split.validation.y) for split in splits)
     if model is None:
         to_beat = _less_chance(watched, to_beat, rows)
     # A constant whose score is undefined is no rival.
-    return Validated(history, rounds, scores, not sign * score >= sign * to_beat, rows, model)
+    is_beaten = better is not None and sign * score >= sign * to_beat
+    return Validated(history, rounds, scores, not is_beaten, rows, model)
 
 
 def fit(dataset: Dataset, validation: Dataset | None, parameters: Parameters, title: str) -> Any:
@@ -166,7 +169,7 @@ def _stopped_together(splits: Sequence[Split], parameters: Parameters) -> tuple[
             for model, data in zip(models, ready, strict=True):
                 model.set_params(n_estimators=total).fit_prepared(data)
             history = _pooled(models, splits)
-            watched = _sign(parameters, history) * np.array(next(iter(history.values())))
+            watched = _watched(parameters, history).sign * np.array(next(iter(history.values())))
             best = int(np.nan_to_num(watched, nan=np.inf).argmin()) + 1
             meter.advance(total - done, in_words({key: history[key][-1] for key in history}))
             done = total
@@ -183,8 +186,6 @@ def _pooled(models: Sequence[Any], splits: Sequence[Split]) -> Curves:
     }
 
 
-def _sign(parameters: Parameters, history: Curves) -> int:
-    """1 if the first metric, which is the one watched, is better when smaller; otherwise -1."""
+def _watched(parameters: Parameters, history: Curves) -> Metric:
     asked = parameters.get("eval_metric") or list(history)
-    metric = resolve("metric", asked[0] if isinstance(asked, list | tuple) else asked)
-    return -1 if metric.greater_is_better else 1
+    return resolve("metric", asked[0] if isinstance(asked, list | tuple) else asked)

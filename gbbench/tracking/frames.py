@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 
 from gbbench.data.encoding.schema import Schema
+from gbbench.data.offsets import Offset
 from gbbench.data.readers.later_file import LaterFile
 from gbbench.data.readers.spec import DataSpec, Layout
 from gbbench.data.readers.table import PLACE, Table, position_name
@@ -42,13 +43,13 @@ def _duration(pattern: str, cell: object) -> object:
     return cell
 
 
-def read_like_training(X: object, schema: Schema) -> object:
+def read_like_training(X: object, schema: Schema, offset: Offset | None = None) -> object:
     """Arrays, and frames for a model that was not trained on a table's file, stay as they are."""
     layout = Layout.of(schema.layout)
     if not (layout.columns and isinstance(X, pd.DataFrame | pl.DataFrame)):
         return X
     table = _Frame(X, layout.separator)
-    (features,) = LaterFile(DataSpec(path=table.name), schema, table).batches()
+    (features,) = LaterFile(DataSpec(path=table.name), schema, table).batches(offset)
     return features
 
 

@@ -24,6 +24,8 @@ Cell = str | float | bool | None
 
 def margin_columns(model: "Model") -> list[str]:
     """Their names in a frame. In an array they are the last."""
+    if model.offset:
+        return [model.offset.column]
     width = model.n_outputs if model.needs_margin else 0
     names = [MARGIN] if width == 1 else [f"{MARGIN}_{output}" for output in range(width)]
     for name in set(names) & set(model.schema.names or ()):
@@ -32,7 +34,7 @@ def margin_columns(model: "Model") -> list[str]:
 
 
 def split_margin(model: "Model", X: object) -> tuple[AnyTable, np.ndarray | None]:
-    """The features, and the margin if the model needs one and `X` has it."""
+    """The features, and the values of its `margin_columns` if `X` has them."""
     table, names = as_table(X), margin_columns(model)
     if not names:
         return table, None

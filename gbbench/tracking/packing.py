@@ -96,7 +96,10 @@ def pack(
         rows, cells = csr_array((1, schema.n_features)) if X is None else X, []
     else:
         rows = inputs.typed_rows(schema, X)[: max(1, inputs.EXAMPLE_CELLS // schema.n_features)]
-        margin = np.zeros((len(rows), len(margins))) if margin is None else margin.astype(float)
+        neutral = float(bool(fitted.offset and fitted.offset.is_exposure))
+        margin = (
+            np.full((len(rows), len(margins)), neutral) if margin is None else margin.astype(float)
+        )
         whole = np.hstack([rows, margin[: len(rows)]])
         cells = [list(map(inputs.in_json, row)) for row in whole]
 

@@ -33,8 +33,10 @@ class _Served:
         try:
             if method not in self._methods:
                 raise unknown(METHOD, method, self._methods)
-            X, margin = split_margin(model, requested_table(model_input, model.schema))
-            X = read_like_training(X, model.schema)
+            X, margin = requested_table(model_input, model.schema), None
+            if not model.offset:  # whose column the estimator reads itself
+                X, margin = split_margin(model, X)
+            X = read_like_training(X, model.schema, model.offset)
             return getattr(self._estimator, method)(X, base_margin=margin)
         except InputError as error:
             raise RefusedInputError(str(error), INVALID_PARAMETER_VALUE) from None

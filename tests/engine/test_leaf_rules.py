@@ -16,7 +16,7 @@ from sklearn.metrics import r2_score
 from gbbench import GBClassifier, GBRegressor, InputError, Loss, load, load_dataset
 from gbbench.estimators import estimator_for
 from gbbench.registry import components, is_built_in, resolve
-from gbbench.studies.loss_check import LossCheck
+from gbbench.studies.checks.loss import LossCheck
 
 seeded = settings(max_examples=4, deadline=None, derandomize=True)
 BUILT_IN = [name for name, loss in components("loss").items() if is_built_in(loss)]

@@ -14,6 +14,8 @@ from scipy.special import expit
 
 import gbbench
 from gbbench import GBClassifier, GBRanker, GBRegressor, InputError, Loss, registry
+from gbbench.data.readers.spec import DataSpec
+from gbbench.studies.train import train
 from gbbench.tracking.link_code import stand_in
 
 PROBABILITIES = {"predict_method": "predict_proba"}
@@ -233,3 +235,34 @@ def test_the_scikit_learn_flavour_stores_an_estimator_without_pickle(client):
     info = mlflow.sklearn.log_model(model, name="m", skops_trusted_types=types, pip_requirements=[])
     again = mlflow.sklearn.load_model(info.model_uri)
     np.testing.assert_array_equal(again.predict_proba(FRAME), model.predict_proba(FRAME))
+
+
+@pytest.mark.parametrize("from_a_file", [False, True])
+def test_a_model_takes_its_exposure_by_name(logged, from_a_file):
+    frame = FRAME[["size"]].assign(years=FRAME["floor"] + 0.5)
+    counts = np.c_[FRAME["floor"], FRAME["size"] > 0]
+    model = GBRegressor(loss="poisson", n_estimators=3).fit(frame, counts, exposure="years")
+    if from_a_file:
+        frame.assign(a=counts[:, 0], b=counts[:, 1]).to_csv("t.csv", index=False, sep=";")
+        spec = DataSpec.of("t.csv", target=["a", "b"], exposure="years")
+        model = train(spec, Path("t.gbb"), {"n_estimators": 3}).model
+    served = logged(model)
+    assert served.metadata.signature.inputs.input_names() == ["size", "years"]
+    np.testing.assert_allclose(served.predict(frame), model.predict(frame))
+
+
+def test_a_scripts_loss_is_served_with_what_it_learnt(logged):
+    class Shifted(Loss):
+        shift = 0.0
+
+        def update(self, y, raw, index):
+            self.shift = float(np.mean(y - raw)) + index
+
+        def value(self, y, raw, event):
+            return event * (raw - y) ** 2
+
+        def inverse_link(self, raw):
+            return raw + self.shift
+
+    model = GBRegressor(loss=Shifted(), n_estimators=3).fit(ARRAY, Y, columns={"event": Y > 0})
+    np.testing.assert_allclose(logged(model).predict(ARRAY), model.predict(ARRAY))

@@ -67,7 +67,12 @@ def command(
         config, out=out, workers=workers, threads=threads, scheduler=scheduler, **changes
     )
 
-    from gbbench.report.comparison_report import STAGES, change_rows, leaderboard_rows
+    from gbbench.report.comparison_report import (
+        STAGES,
+        change_rows,
+        leaderboard_rows,
+        unranked_rows,
+    )
     from gbbench.report.comparison_statistics import SELECTS
 
     main = result.scores.filter(SELECTS)
@@ -78,6 +83,8 @@ def command(
         standing = result.by_metric[other][stage]
         _print_table(f"{STAGES[stage]}, in {other}", leaderboard_rows(standing))
         print(standing.verdict)
+    if unranked := unranked_rows(result.scores):
+        _print_table("Not ranked", unranked)
     if changed := change_rows(result.per_dataset, main, stage, "{} significant".format):
         _print_table(f"{STAGES[stage]}: error against {result.scores['method'][0]}", changed)
     if failures := main["failure"].count():

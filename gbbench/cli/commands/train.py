@@ -55,7 +55,7 @@ def command(
     if track:
         try:
             with _readable(out, trained.model) as model_file:
-                log_training(trained, model_file, plugin or [])
+                log_training(trained, model_file, plugin or [], spec.path)
         except TrackingError as error:
             typer.echo(f"The model is saved, but the run is not logged. {error}", err=True)
 

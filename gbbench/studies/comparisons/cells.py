@@ -8,7 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from gbbench.data.dataset import Dataset, Task
+from gbbench.data.dataset import Dataset
 from gbbench.data.folders import tables_in
 from gbbench.data.loading import DataSpec, load_dataset
 from gbbench.data.splits import capped, split_rows
@@ -16,7 +16,7 @@ from gbbench.errors import InputError
 from gbbench.metrics.base import Metric
 from gbbench.registry import resolve
 from gbbench.studies.comparisons.config import ComparisonConfig, MethodConfig
-from gbbench.studies.models import OURS, Library
+from gbbench.studies.models import OURS, Library, refuse_unread_columns, usual_metric
 from gbbench.studies.tuning.fitting import Problem
 from gbbench.studies.tuning.method import Method
 from gbbench.studies.tuning.objective import (
@@ -60,14 +60,14 @@ class Cell:
 def plan_cells(config: ComparisonConfig, data: Sequence[Dataset], threads: int = 1) -> list[Cell]:
     datasets = _datasets(config, data)
     tasks = dict.fromkeys(dataset.task for dataset in datasets)
-    methods: dict[tuple[str, Task], Method | str] = {}
+    methods: dict[tuple[str, str], Method | str] = {}  # by their names and those of the datasets
     for name, entry in config.methods.items():
         try:
-            methods |= {(name, task): _method(entry, task, config.seed) for task in tasks}
+            methods |= {(name, each.name): _method(entry, each, config.seed) for each in datasets}
         except InputError as error:
             raise InputError(f"Method {name!r}: {error}") from None
-        if all(isinstance(methods[name, task], str) for task in tasks):
-            raise InputError(f"Method {name!r}: {methods[name, datasets[0].task]}")
+        if all(isinstance(methods[name, each.name], str) for each in datasets):
+            raise InputError(f"Method {name!r}: {methods[name, datasets[0].name]}")
     cells = [cell for dataset in datasets for cell in _cells(config, dataset, methods, threads)]
     for name, spec in by_name(config.metric or ()).items():
         if not tasks.keys() & resolve("metric", spec).tasks:
@@ -78,21 +78,23 @@ def plan_cells(config: ComparisonConfig, data: Sequence[Dataset], threads: int =
 def _cells(
     config: ComparisonConfig,
     data: Dataset,
-    methods: dict[tuple[str, Task], Method | str],
+    methods: dict[tuple[str, str], Method | str],
     threads: int,
 ) -> Iterator[Cell]:
-    own = {name: methods[name, data.task] for name in config.methods}
+    own = {name: methods[name, data.name] for name in config.methods}
     try:
         able = {name: method for name, method in own.items() if isinstance(method, Method)}
         asked = by_name(config.metric or ())
         # Of a list, each dataset takes those that suit its task.
         apt = {k: spec for k, spec in asked.items() if data.task in resolve("metric", spec).tasks}
         first, *others = apt or asked or [""]
-        metric, tuned_by = _metrics(asked.get(first), data.task, able)
+        metric, tuned_by = _metrics(asked.get(first), data, able)
         metrics = {first if len(asked) > 1 else metric.label: metric}
         for name in others:
             metrics[name] = chosen_metric(asked[name], data.task)
             check_metric(metrics[name], list(able.values()))
+        readers = [part for each in able.values() for part in each.losses() + each.own_metrics()]
+        refuse_unread_columns(data, [*readers, *metrics.values()])
         common = Problem(data, split_rows(data, config), metric.spec, metric.spec, threads)
         common = replace(common, warm_up=True, test_others={name: asked[name] for name in others})
         problems = [common] + [
@@ -125,30 +127,42 @@ def _cells(
 
 
 def _metrics(
-    named: Any, task: Task, methods: dict[str, Method]
+    named: Any, data: Dataset, methods: dict[str, Method]
 ) -> tuple[Metric, dict[str, Metric]]:
     """The metric of the test, and that by which each method is tuned.
 
     A loss with several outputs is tuned by its own value. The test needs one that suits them all.
     """
-    specs = {name: named or metric_of_outputs(method) for name, method in methods.items()}
-    own = {name: chosen_metric(spec, task) for name, spec in specs.items()}
     everyone = list(methods.values())
+    named = named or _at_quantiles(everyone)
+    specs = {name: named or metric_of_outputs(method) for name, method in methods.items()}
+    own = {
+        name: chosen_metric(spec or usual_metric(data), data.task) for name, spec in specs.items()
+    }
     if len(set(map(repr, own.values()))) == 1:
         shared = next(iter(own.values()))
         if not unfairness(shared, everyone):
             check_metric(shared, everyone)
             return shared, own
-    check_metric(metric := chosen_metric(named, task), everyone)
+    check_metric(metric := chosen_metric(named or usual_metric(data), data.task), everyone)
     return metric, own
+
+
+def _at_quantiles(methods: Sequence[Method]) -> dict[str, Any] | None:
+    """Where a method predicts a list of quantiles, the pinball loss at their shared levels."""
+    losses = [loss for method in methods for loss in method.losses() if loss]
+    lists = [{*levels} for loss in losses if len(levels := loss.quantile_levels or ()) > 1]
+    shared = sorted(set.intersection(*lists)) if lists else []
+    return {"name": "quantile_loss", "alpha": shared} if shared else None
 
 
 def _digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:16]
 
 
-def _method(entry: MethodConfig, task: Task, seed: int) -> Method | str:
-    """The method, or why it cannot take this task."""
+def _method(entry: MethodConfig, data: Dataset, seed: int) -> Method | str:
+    """The method, or why it cannot take these rows."""
+    task = data.task
     library: Library | None = entry.library
     if entry.estimator is not None:
         from gbbench.studies.comparisons.estimators import prototype  # it loads much of sklearn
@@ -158,7 +172,9 @@ def _method(entry: MethodConfig, task: Task, seed: int) -> Method | str:
         return f"It has no estimator for a {task} task."
     method = Method(library, task, entry.model, entry.tuning, entry.space or {}, seed)
     try:
+        method = method.with_usual_loss(data)
         method.check()
+        method.check_rows(data)
     except InputError as error:
         return str(error)
     return method.with_shipped_space() if entry.space is None else method

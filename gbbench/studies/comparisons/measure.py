@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from gbbench.metrics.base import Metric
 from gbbench.report.comparison_report import ComparisonSummary
 from gbbench.report.comparison_statistics import SELECTS
 from gbbench.studies.comparisons.cells import Cell
@@ -87,7 +88,7 @@ def tables(cells: list[Cell], points: dict[str, list[Point]]) -> tuple[pl.DataFr
             "budget": point.budget,
             "metric": name,
             "score": (score := point.test.others.get(name) if place else point.test.score),
-            "error": 1 - score if score is not None and metric.greater_is_better else score,
+            "error": _error(metric, score),
             "seconds": point.seconds and round(point.seconds, 4),
             "threads": point.test.threads,
             "trials": point.trials,
@@ -106,6 +107,13 @@ def tables(cells: list[Cell], points: dict[str, list[Point]]) -> tuple[pl.DataFr
     return ends.drop("budget"), table.filter(SELECTS).select(
         "dataset", "method", "split", "budget", "error", "seconds"
     )
+
+
+def _error(metric: Metric, score: float | None) -> float | None:
+    """What methods are ranked by. A metric with no direction has none."""
+    if score is None or metric.greater_is_better is None:
+        return None
+    return 1 - score if metric.greater_is_better else score
 
 
 def child_run(cell: Cell, points: list[Point], parent: str, config: ComparisonConfig) -> Run:

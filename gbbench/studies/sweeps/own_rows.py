@@ -114,8 +114,16 @@ def _test_like(data: Dataset, source: Any) -> Dataset:
             test = LaterFile(DataSpec.of(source), schema).labelled_like(data)
         if test.has_classes != data.has_classes or (test.queries is None) != (data.queries is None):
             raise InputError(f"its task is {test.task}, and that of the data {data.task}.")
-        if data.has_classes and (unseen := set(test.y.tolist()) - set(data.y.tolist())):
+        if test.y.shape[1:] != data.y.shape[1:]:
+            raise InputError(
+                f"its y has shape {test.y.shape}, and that of the data {data.y.shape}."
+            )
+        if data.has_classes and (unseen := {*test.y.ravel().tolist()} - {*data.y.ravel().tolist()}):
             raise InputError(f"the class {min(unseen)} is not in the data.")
+        for name in sorted(data.columns.keys() - test.columns.keys()):
+            raise InputError(f"it lacks the column {name!r}.")
+        if (test.base_margin is None) != (data.base_margin is None):
+            raise InputError("it must have an offset or base_margin if, and only if, the data has.")
         schema.encode(test.X)
     except InputError as error:
         raise InputError(f"In test: {error}") from None

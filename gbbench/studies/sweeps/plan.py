@@ -9,10 +9,10 @@ from gbbench.data.dataset import Dataset
 from gbbench.data.loading import load_dataset
 from gbbench.errors import InputError, unknown
 from gbbench.metrics.base import Metric
-from gbbench.registry import components
+from gbbench.registry import components, resolve
 from gbbench.settings import OF_THE_PROBLEM
 from gbbench.studies.config import validated
-from gbbench.studies.models import OURS, load_for_loss
+from gbbench.studies.models import OURS, load_for_loss, refuse_unread_columns, usual_metric
 from gbbench.studies.sweeps.config import SweepConfig
 from gbbench.studies.sweeps.own_rows import data_hash, divide
 from gbbench.studies.tuning.fitting import LEAVES, SECONDS, Problem
@@ -82,7 +82,9 @@ def _plan(config: SweepConfig, data: Dataset) -> SweepPlan:
     shared = {k: v for k, v in config.model.items() if k.partition(".")[0] in OF_THE_PROBLEM}
     tuning = {key: value for key, value in config.model.items() if key not in shared}
     method = Method(OURS, data.task, shared, tuning, config.space or {}, config.seed)
+    method = method.with_usual_loss(data)
     method.check()
+    method.check_rows(data)
     if config.space is None:
         method = method.with_shipped_space()
     wanted = by_name(config.objectives or ())
@@ -94,7 +96,7 @@ def _plan(config: SweepConfig, data: Dataset) -> SweepPlan:
     if wanted and not metrics:
         raise InputError("In objectives: one of them must be a metric, such as rmse or log_loss.")
     spec = config.metric or next(iter(metrics.values()), None)
-    spec = spec or metric_of_outputs(method) or _metric_of_loss(method)
+    spec = spec or metric_of_outputs(method) or _metric_of_loss(method, data)
     check_metric(metric := chosen_metric(spec, data.task), [method])
     spelt_out = {
         "metric": metric.spec if metric.parameters else metric.label,
@@ -111,6 +113,8 @@ def _plan(config: SweepConfig, data: Dataset) -> SweepPlan:
         data, splits, config.metric, config.metric, others=others, own_test=test, jackknife=True
     )
     check_scorable(problem)
+    readers = [resolve("metric", spec) for spec in (config.metric, *metrics.values())]
+    refuse_unread_columns(data, [*method.losses(), *readers, *method.own_metrics()])
     return SweepPlan(config, problem, Sampler(method, config, objectives), metric.label, identity)
 
 
@@ -124,17 +128,20 @@ def _objectives(wanted: dict[str, Any], main: Metric, method: Method) -> Objecti
         check_metric(metric, [method])
     if not (names := [name for name, metric in metrics.items() if metric.spec == main.spec]):
         raise InputError(f"In objectives: the sweep's metric, {main.label}, must be one of them.")
-    up = {name: name in metrics and metrics[name].greater_is_better for name in wanted}
+    up = {name: name in metrics and metrics[name].sign < 0 for name in wanted}
     return Objectives(up, names[0])
 
 
-def _metric_of_loss(method: Method) -> Any:
+def _metric_of_loss(method: Method, data: Dataset) -> Any:
     """What a fixed loss aims at. Tuned by RMSE, a 0.9 quantile would be pulled to the mean."""
     loss = method.loss(method.defaults) if method.defaults.get("loss") else None
     swept = any(key.partition(".")[0] == "loss" for key in method.space)
     if loss is None or swept or method.task == "ranking":
-        return None
-    return loss.tuning_metric()
+        return usual_metric(data)
+    own = loss.tuning_metric()
+    if own is None and loss.soft_labels and data.task == "regression":
+        return "loss"
+    return usual_metric(data) if own in (None, "rmse") else own
 
 
 def differences(identity: dict[str, Any], earlier: dict[str, Any]) -> str:

@@ -7,14 +7,14 @@ from itertools import product
 from typing import Any
 
 from gbbench import registry
-from gbbench.data.dataset import Task
+from gbbench.data.dataset import Dataset, Task
 from gbbench.errors import InputError, unknown
 from gbbench.estimators import used_parameters
 from gbbench.files import bundled
 from gbbench.losses.base import Loss
 from gbbench.settings import PARAMETER_TYPES, PARTS, Settings
 from gbbench.studies.config import read_yaml
-from gbbench.studies.models import OURS, Library, build_model, refit_parameters
+from gbbench.studies.models import OURS, Library, build_model, refit_parameters, usual_loss
 from gbbench.studies.tuning.settings import Range
 
 # In the order of drawing, which stored sweeps depend on.
@@ -104,6 +104,26 @@ class Method:
                     self._try(f"space.{key}", self.parameters({**point, key: value}))
         self._try("model", self.defaults)
 
+    def with_usual_loss(self, data: Dataset) -> "Method":
+        """Unless it names a loss, it gets the one that these rows call for, if it takes any."""
+        is_named = "loss" in {**self.model, **self.tuning, **self.space}
+        if is_named or not (loss := usual_loss(data)) or not isinstance(self.library, str):
+            return self
+        usual = replace(self, model={"loss": loss, **self.model})
+        return usual if any(usual.uses("loss", point) for point in usual._components()) else self
+
+    def check_rows(self, data: Dataset) -> None:
+        """Refuse rows whose offset or events it would ignore, or that lack a column."""
+        if self.library != OURS:
+            build_model(self.library, self.task, self.defaults).check_rows(data)
+            return
+        for loss in self.losses():
+            if loss:
+                loss.require_columns(data.columns)
+            elif usual_loss(data) == "cox" or data.base_margin is not None:
+                what = "the column event" if data.base_margin is None else "an offset"
+                raise InputError(f"A booster that takes no loss cannot use {what}.")
+
     def with_shipped_space(self) -> "Method":
         """Search what the booster's shipped sweep does, less whatever is fixed or cannot be set."""
         if not isinstance(self.library, str):
@@ -140,6 +160,12 @@ class Method:
                     (part.kind, _name(spec)) for spec in specs if isinstance(spec, str | dict)
                 }
         return not all(registry.is_built_in(registry.lookup(*each)) for each in named)
+
+    def own_metrics(self) -> list[Any]:
+        """Those of its `eval_metric`."""
+        asked = (self.model | self.tuning).get("eval_metric") if self.library == OURS else None
+        specs = asked if isinstance(asked, list) else [asked]
+        return [registry.resolve("metric", spec) for spec in specs if spec]
 
     def losses(self) -> list[Loss | None]:
         """The losses that the trials may have, with their parameters at every choice and end."""

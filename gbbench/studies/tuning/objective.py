@@ -9,10 +9,12 @@ import numpy as np
 from gbbench.data.dataset import Dataset
 from gbbench.errors import InputError
 from gbbench.losses.base import Loss
-from gbbench.metrics.base import Metric, default_metric
+from gbbench.metrics.base import Metric
+from gbbench.metrics.distributions import CRPS, Coverage
 from gbbench.metrics.loss import MeanLoss
+from gbbench.metrics.regression import QuantileLoss
 from gbbench.registry import is_built_in, resolve
-from gbbench.studies.models import without_features
+from gbbench.studies.models import as_scored, without_features
 from gbbench.studies.tuning.fitting import SECONDS, Problem, TrialResult
 from gbbench.studies.tuning.method import Method
 
@@ -24,7 +26,7 @@ class Objectives:
 
     @classmethod
     def of(cls, metric: Metric) -> "Objectives":
-        return cls({metric.label: metric.greater_is_better}, metric.label)
+        return cls({metric.label: metric.sign < 0}, metric.label)
 
     @property
     def maximise(self) -> bool:
@@ -55,48 +57,48 @@ def by_name(specs: Sequence[Any]) -> dict[str, Any]:
 
 
 def check_scorable(problem: Problem, in_folds: bool = True) -> None:
-    """Refuse, before any fit, rows that lack a class without which a metric has no value."""
-    if not problem.data.has_classes:
-        return
-    labels, classes = without_features(problem.data), np.unique(problem.data.y)
-    folds = [labels.take(valid) for _, valid in problem.splits.folds if in_folds]
+    """Refuse, before any fit, rows on which a metric has no value whatever is predicted."""
+    data = without_features(problem.data)
+    classes = np.unique(data.y) if data.has_classes else None
+    folds = [data.take(valid) for _, valid in problem.splits.folds if in_folds]
     metrics = [problem.metric, *filter(None, problem.others.values())]
+    for spec in [*metrics, problem.test_metric, *problem.test_others.values()]:
+        resolve("metric", spec).require_columns(data.columns)
     parts = [(f"fold {n}", rows, metrics) for n, rows in enumerate(folds, 1)]
-    test = problem.own_test or labels.take(problem.splits.test)
+    test = problem.own_test or data.take(problem.splits.test)
     for place, rows, specs in [*parts, ("the test part", test, [problem.test_metric])]:
         for metric in (resolve("metric", spec) for spec in specs):
-            if fault := _fault(metric, rows, classes):
-                label, count = min(
-                    zip(*np.unique(labels.y, return_counts=True), strict=True),
-                    key=lambda pair: pair[1],
-                )
-                raise InputError(
-                    f"Cannot score {place}. {fault} The class {label} has only {count:,} of the "
-                    f"{len(labels.y):,} rows: use fewer folds, or a metric such as log_loss."
-                )
+            if fault := _fault(metric, as_scored(rows, classes), classes):
+                raise InputError(f"Cannot score {place}. {fault}{_rarest_class(data)}")
 
 
-def _fault(metric: Metric, rows: Dataset, classes: np.ndarray) -> str | None:
-    has_every_class = len(np.unique(rows.y)) == len(classes)
-    if has_every_class or isinstance(metric, MeanLoss) or not is_built_in(type(metric)):
+def _rarest_class(data: Dataset) -> str:
+    if not data.has_classes or data.y.ndim == 2:
+        return ""
+    labels, counts = np.unique(data.y, return_counts=True)
+    return (
+        f" The class {labels[counts.argmin()]} has only {counts.min():,} of the {len(data.y):,} "
+        "rows: use fewer folds, or a metric such as log_loss."
+    )
+
+
+def _fault(metric: Metric, rows: Dataset, classes: np.ndarray | None) -> str | None:
+    needs_a_model = isinstance(metric, MeanLoss | Coverage | QuantileLoss)
+    if needs_a_model or not is_built_in(type(metric)) or rows.task == "ranking":
         return None
-    even = np.full((len(rows.y), len(classes)), 1 / len(classes))
+    width = len(classes) if classes is not None and rows.task == "multiclass" else 0
+    even = np.full((len(rows.y), width), 1 / width) if width else np.full(rows.y.shape, 0.5)
     try:
-        y = np.searchsorted(classes, rows.y)
-        metric(y, even[:, 1] if rows.task == "binary" else even, rows.weight)
+        metric.score(rows, even)
     except InputError as error:
         return str(error)
     return None
 
 
 def chosen_metric(spec: Any, task: str) -> Metric:
-    metric = resolve("metric", spec or default_metric(task))
+    metric = resolve("metric", spec)
     if task not in metric.tasks:
         raise InputError(f"In metric: {metric.label} does not apply, as the task is {task}.")
-    if metric.greater_is_better is None:
-        raise InputError(
-            f"In metric: a study cannot rank by {metric.label}, which has no direction."
-        )
     return metric
 
 
@@ -111,12 +113,12 @@ def metric_of_outputs(method: Method) -> Any:
             f"The loss {several.label} has several outputs and is chosen by its own value, but "
             "the space changes the loss. Fix the loss in `model`, or name a `metric`."
         )
-    return several.default_metric or "loss"
+    return several.tuning_metric() or "loss"
 
 
 def check_metric(metric: Metric, methods: Sequence[Method]) -> None:
     if fault := unfairness(metric, methods):
-        raise InputError(f"In metric: {fault} Name a metric of the predictions.")
+        raise InputError(f"In metric: {fault}")
     for library in (method.library for method in methods):
         if not isinstance(library, str):
             library.check_metric(metric.label)
@@ -124,18 +126,30 @@ def check_metric(metric: Metric, methods: Sequence[Method]) -> None:
 
 def unfairness(metric: Metric, methods: Sequence[Method]) -> str | None:
     """Why the metric cannot rank these methods' trials and defaults, if it cannot."""
-    if not isinstance(metric, MeanLoss):
+    takes_any_levels = isinstance(metric, QuantileLoss) and metric.alpha is None
+    if not (isinstance(metric, MeanLoss | CRPS) or takes_any_levels):
         return None
     found = [loss for each in methods for loss in (*each.losses(), each.loss(each.defaults))]
     losses = [loss for loss in found if loss]
+    if not isinstance(metric, MeanLoss):
+        levels = {loss.quantile_levels or () for loss in losses}
+        if len(levels) > 1 and max(map(len, levels)) > takes_any_levels:
+            return (
+                f"{metric.label} would score each loss at its own quantiles. Name those that all "
+                "can give, as in {name: quantile_loss, alpha: [0.1, 0.5, 0.9]}."
+            )
+        return None
+    advice = "Name a metric of the predictions."
     if len(losses) < len(found):
-        return "loss cannot score a peer, or a booster that takes no loss."
+        return f"loss cannot score a peer, or a booster that takes no loss. {advice}"
     if len(names := sorted(set(map(_scale, losses)))) > 1:
-        return f"loss cannot compare {names[0]} with {names[1]}, as each has a scale of its own."
+        pair = f"{names[0]} with {names[1]}"
+        return f"loss cannot compare {pair}, as each has a scale of its own. {advice}"
     return None
 
 
 def _scale(loss: Loss) -> str:
     """A likelihood keeps its scale whatever its parameters. Huber's loss shrinks with its δ."""
     own = ", ".join(f"{key}={value}" for key, value in loss.parameters.items())
-    return f"{loss.label} ({own})" if own and loss.n_outputs == 1 else loss.label
+    is_likelihood = loss.n_outputs > 1 and not loss.quantile_levels
+    return f"{loss.label} ({own})" if own and not is_likelihood else loss.label

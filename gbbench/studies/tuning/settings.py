@@ -32,6 +32,9 @@ def _plain(value: Any, kind: str | None = None) -> Any:
     """A value as YAML would give it. A class or an instance becomes a registered name."""
     if kind and inspect.isclass(value) and issubclass(value, registry.Component):
         value = value()
+    if kind == "metric" and callable(value) and not isinstance(value, registry.Component):
+        value = registry.resolve(kind, value)
+        type(value).name = _free_name(value)
     if kind and isinstance(value, registry.Component):
         if registry.components(kind).get(value.label) is not type(value):
             registry.register(kind, value.label)(type(value))
@@ -50,6 +53,13 @@ def _plain(value: Any, kind: str | None = None) -> Any:
     if value is None or isinstance(value, str | int | float | Range):
         return value
     raise ValueError(f"{value!r} cannot be stored; use numbers, text, lists or components")
+
+
+def _free_name(metric: Any) -> str:
+    """A function's name with any options that were fixed, and never that of a built-in."""
+    name = "_".join(map(str, [metric.label, *getattr(metric.function, "keywords", {}).values()]))
+    owner = registry.components("metric").get(name)
+    return f"{name}_function" if owner and registry.is_built_in(owner) else name
 
 
 def _folder_name(name: str) -> str:
