@@ -36,6 +36,10 @@ peers:
     model: {native: {updater: coord_descent}}
 default_peers: [xgboost, lightgbm, lightgbm-quantised, catboost, sklearn]
 
+# For `gbbench bench FOLDER`.
+folders:
+  model: &plain {n_estimators: 100, max_depth: 6, learning_rate: 0.1}
+
 groups:
   hist:
     shared:
@@ -80,6 +84,7 @@ groups:
   trees:
     shared:
       data: {name: synthetic_binary, rows: 50000, columns: 20}
+      coarse: true
       model: {n_estimators: 60, max_depth: 6, learning_rate: 0.2}
     cases:
       stumps: {model: {max_depth: 1, n_estimators: 200}}
@@ -87,8 +92,8 @@ groups:
       depth-12: {model: {max_depth: 12, n_estimators: 20}}
       best-first: {model: {grow_policy: lossguide, max_depth: 0, max_leaves: 63, n_estimators: 40}}
       sampling: {model: {subsample: 0.5, colsample_bytree: 0.5}}
-      leaves-of-20: {model: {min_samples_leaf: 20}}
-      bins-1024: {model: {max_bin: 1024}}
+      leaves-of-20: {coarse: false, model: {min_samples_leaf: 20}}
+      bins-1024: {coarse: false, model: {max_bin: 1024}}
       monotone: {model: {monotone_constraints: {0: 1}, reg_alpha: 1}}
       early-stopping:
         held_out: 20000
@@ -106,6 +111,15 @@ groups:
       sparse-sampled:
         data: {name: bag_of_words, rows: 20000, columns: 50000, words: 80}
         model: {n_estimators: 20, subsample: 0.7}
+      sparse-hashed:
+        data: {name: hashed_words, rows: 4000, columns: 50000, words: 20}
+        held_out: 4000
+        model: {n_estimators: 10}
+        peers: [xgboost, lightgbm]
+        repeats: 1
+      flags: {data: {name: few_values, rows: 100000, columns: 120, values: 2}}
+      four-levels: {data: {name: few_values, rows: 20000, columns: 60, values: 4, named: true}}
+      wide-levels: {data: {name: few_values, rows: 20000, columns: 2, values: 2000, named: true}}
       classes-5:
         data: {name: synthetic_multiclass, rows: 20000, classes: 5}
         model: {n_estimators: 25}
@@ -116,7 +130,7 @@ groups:
 
   tables:
     shared:
-      model: {n_estimators: 100, max_depth: 6, learning_rate: 0.1}
+      model: *plain
     cases:
       ames: {data: ames}
       breast_cancer: {data: breast_cancer}
@@ -134,6 +148,7 @@ groups:
   losses:
     shared:
       data: {name: synthetic_regression, rows: 30000, columns: 20}
+      coarse: true
       model: {n_estimators: 50, max_depth: 6, learning_rate: 0.2}
     cases:
       squared: {}
@@ -153,12 +168,17 @@ groups:
         model: {loss: {name: tweedie, power: 1.5}}
         metric: {name: tweedie_deviance, power: 1.5}
       lambdamart: {data: {name: synthetic_ranking}, model: {loss: lambdamart, n_estimators: 30}}
+      lambdamart-31:
+        data: {name: synthetic_ranking, query_size: 100}
+        coarse: false
+        model: {loss: lambdamart, n_estimators: 30, grow_policy: lossguide, max_depth: 0, max_leaves: 31}
       pairwise: {data: {name: synthetic_ranking}, model: {loss: pairwise, n_estimators: 30}}
 
   # The peers run their compiled, built-in loss in all three.
   user-losses:
     shared:
       data: {name: synthetic_binary, rows: 100000, columns: 20}
+      coarse: true
       model: {n_estimators: 30, max_depth: 6, learning_rate: 0.3}
     cases:
       logistic: {}
@@ -213,7 +233,11 @@ groups:
       peers: [xgboost, lightgbm, catboost]
     cases:
       predict-1m: {timed: predict, held_out: 1000000}
-      predict-deep: {timed: predict, held_out: 100000, data: {rows: 50000}, model: {max_depth: 10}}
+      predict-100: {timed: predict, held_out: 100, peers: [xgboost, lightgbm]}
+      predict-deep: &deep
+        {timed: predict, held_out: 100000, data: {rows: 50000}, model: {max_depth: 10},
+         peers: [xgboost, lightgbm]}
+      predict-categories: {<<: *deep, coarse: true, model: {max_depth: 8}}
       predict-one-row: {timed: one row}
       shap: {timed: contributions, held_out: 2000}
 

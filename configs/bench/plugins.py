@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
 
 from gbbench import Loss, register
 from gbbench.data.dataset import Dataset
-from gbbench.data.generators import Regression
+from gbbench.data.generators import BagOfWords, Generator, Regression
 
 
 @register("loss", "user_logistic_value")
@@ -36,3 +38,36 @@ class Amounts(Regression):
     def draw(self, rng: np.random.Generator) -> Dataset:
         data = super().draw(rng)
         return replace(data, y=rng.gamma(2, np.exp(data.y / 2)))
+
+
+@register("dataset", "few_values")
+class FewValues(Generator):
+    """Columns of a few values, some commoner than others, each with an effect on the log odds."""
+
+    columns: int = 20
+    values: int = 2
+    named: bool = False  # categories, not numbers
+
+    def draw(self, rng: np.random.Generator) -> Dataset:
+        truth = np.random.default_rng([self.columns, self.values])
+        shares = truth.dirichlet(np.full(self.values, 2.0), self.columns)
+        effects = truth.normal(size=shares.shape) / np.sqrt(1 + np.arange(self.columns))[:, None]
+        X = np.column_stack([rng.choice(self.values, self.rows, p=own) for own in shares])
+        score = effects[np.arange(self.columns), X].sum(axis=1) - (shares * effects).sum()
+        y = (score + rng.logistic(size=self.rows) > 0).astype(int)
+        if not self.named:
+            return Dataset(X.astype(np.float32), y, "binary")
+        return Dataset(pl.DataFrame(X).cast(pl.String).cast(pl.Categorical), y, "binary")
+
+
+@register("dataset", "hashed_words")
+class HashedWords(BagOfWords):
+    """The same words, each sent to one of 2²⁰ columns."""
+
+    def draw(self, rng: np.random.Generator) -> Dataset:
+        data, places = (
+            super().draw(rng),
+            np.random.default_rng(0).integers(2**20, size=self.columns),
+        )
+        entries = data.X.data, places[data.X.indices].astype(np.int32), data.X.indptr
+        return replace(data, X=csr_array(entries, (self.rows, 2**20)).sorted_indices())

@@ -1,3 +1,4 @@
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -6,9 +7,17 @@ import typer
 from gbbench.cli.options import Plugins
 
 
+class Frame(StrEnum):
+    pandas = "pandas"
+    polars = "polars"
+
+
 def command(
     names: Annotated[
-        list[str] | None, typer.Argument(help="Cases or groups. Default: all.", show_default=False)
+        list[str] | None,
+        typer.Argument(
+            help="Cases, groups or folders of tables. Default: all the groups.", show_default=False
+        ),
     ] = None,
     threads: Annotated[
         list[int] | None, typer.Option(min=1, help="May be repeated. Default: 1 and 2.")
@@ -20,6 +29,13 @@ def command(
     ] = None,
     out: Annotated[Path, typer.Option(help="Folder for the tables.")] = Path("results/bench"),
     config: Annotated[Path | None, typer.Option(help="Your own file of cases.")] = None,
+    target: Annotated[
+        str | None, typer.Option(help="The column to predict in a folder's tables.")
+    ] = None,
+    frame: Annotated[
+        list[Frame] | None,
+        typer.Option(help="What a folder's tables are given as. May be repeated. Default: pandas."),
+    ] = None,
     show: Annotated[bool, typer.Option("--list", help="Name the groups and cases.")] = False,
     plugin: Plugins = None,
 ) -> None:
@@ -39,7 +55,17 @@ def command(
         return
     plugins = [*bench.plugins, *(str(path.resolve()) for path in plugin or [])]
     bench = bench.model_copy(update={"plugins": plugins})
-    cases = bench.select(names or [])
+    known = {name for case in bench.cases for name in (case.name, case.group)}
+    folders, built_in = (
+        [n for n in names or [] if n not in known and Path(n).is_dir()],
+        bench.groups,
+    )
+    for folder in folders:
+        bench = bench.with_folder(
+            Path(folder), target, [each.value for each in frame or [Frame.pandas]]
+        )
+    added = bench.groups.keys() - built_in.keys()
+    cases = bench.select([*(name for name in names or [] if name not in folders), *added])
     chosen = None if peers is None else [name for name in peers.split(",") if name != "none"]
     runner = Runner(bench, config.parent, out, repeats, chosen)
     for row in runner.run(cases, sorted(set(threads or [1, min(2, CORES)]))):

@@ -4,20 +4,24 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
+import polars as pl
 from pydantic import Field, PositiveInt, model_validator
 
 from gbbench.data.dataset import Dataset
+from gbbench.data.folders import tables_in
 from gbbench.data.generators import Generator
+from gbbench.data.loading import load_dataset
 from gbbench.data.splits import rotated_folds
 from gbbench.errors import unknown
 from gbbench.registry import resolve
 from gbbench.settings import Settings
 from gbbench.studies.config import Config, validated
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FOLDS, FEWEST_ROWS_FOR_ONE_DRAW = 5, 20_000
 
 
@@ -36,6 +40,8 @@ class Case(Config):
     data: str | dict[str, Any]
     held_out: PositiveInt = 10_000  # rows drawn from a generator; a real table gives a fifth
     missing: float = Field(0, ge=0, lt=1)  # share of a generator's values to blank
+    coarse: bool = False  # make flags, counts and categories of most of a generator's columns
+    frame: Literal["polars", "pandas"] = "polars"  # for a table that has named columns
     metric: str | dict[str, Any] | None = None
     model: dict[str, Any] = {}
     ours: dict[str, Any] = {}  # parameters for gbbench alone
@@ -59,25 +65,45 @@ class Case(Config):
 
         One split of a small table says little, so it gets five folds, or five samples.
         """
-        source = resolve("dataset", self.data)
-        data, rng = source.load(), np.random.default_rng(0)
+        is_file = isinstance(self.data, dict) and "path" in self.data
+        source = self.data if is_file else resolve("dataset", self.data)
+        data, rng = load_dataset(source), np.random.default_rng(0)
         count = FOLDS if len(data.y) < FEWEST_ROWS_FOR_ONE_DRAW else 1
         if not isinstance(source, Generator):
-            return list(islice(rotated_folds(data, FOLDS, seed=0), count))
+            folds = islice(rotated_folds(data, FOLDS, seed=0), count)
+            return [(self._framed(train), self._framed(test)) for train, test in folds]
 
         def sample(offset: int, **changes: int) -> Dataset:
             return resolve("dataset", source.spec | {"seed": source.seed + offset} | changes).load()
 
-        train, test = self._blanked(data, rng), self._blanked(sample(1, rows=self.held_out), rng)
+        train, test = (
+            self._roughened(data, rng),
+            self._roughened(sample(1, rows=self.held_out), rng),
+        )
         return [
             (train, test),
-            *((self._blanked(sample(1 + k), rng), test) for k in range(1, count)),
+            *((self._roughened(sample(1 + k), rng), test) for k in range(1, count)),
         ]
 
-    def _blanked(self, data: Dataset, rng: np.random.Generator) -> Dataset:
-        if not self.missing:
-            return data
-        return replace(data, X=np.where(rng.random(data.X.shape) < self.missing, np.nan, data.X))
+    def _roughened(self, data: Dataset, rng: np.random.Generator) -> Dataset:
+        X = data.X
+        X = np.where(rng.random(X.shape) < self.missing, np.nan, X) if self.missing else X
+        return self._framed(replace(data, X=_coarsened(X) if self.coarse else X))
+
+    def _framed(self, data: Dataset) -> Dataset:
+        converts = self.frame == "pandas" and isinstance(data.X, pl.DataFrame)
+        return replace(data, X=data.X.to_pandas()) if converts else data
+
+
+def _coarsened(X: np.ndarray) -> pl.DataFrame:
+    """Of every five normal columns: a number, a count, a flag, another number and a category."""
+    levels = pl.Series(list("hcjafldbkeig"), dtype=pl.Categorical)  # in no telling order
+
+    def coarse(x: np.ndarray, kind: int) -> np.ndarray | pl.Series:
+        steps = np.digitize(x, np.linspace(-1.5, 1.5, len(levels) - 1))
+        return [x, steps, x > 0, x, levels.gather(steps)][kind]
+
+    return pl.DataFrame({f"x{j}": coarse(x, j % 5) for j, x in enumerate(X.T)})
 
 
 class Group(Config):
@@ -91,6 +117,19 @@ class Bench(Config):
     peers: dict[str, Entrant] = {}
     default_peers: list[str] = []
     groups: dict[str, Group]
+    folders: dict[str, Any] = {}  # what the cases made from a folder of tables share
+
+    def with_folder(self, folder: Path, target: str | None, frames: Sequence[str]) -> Self:
+        """With a group for each kind of frame, that has a case for each of the folder's tables."""
+        groups = dict(self.groups)
+        for frame in frames:
+            title = f"{folder.resolve().name}-{frame}"
+            cases = {
+                f"{title}/{path.name}": {"data": {"path": str(path), "target": target}}
+                for path in tables_in(folder)
+            }
+            groups[title] = Group(shared=self.folders | {"frame": frame}, cases=cases)
+        return self.model_copy(update={"groups": groups})
 
     @property
     def cases(self) -> list[Case]:

@@ -32,6 +32,7 @@ class Measurement:
     metric: str | None = None
     score: float | None = None
     peak_mib: float | None = None
+    categories: int | None = None
     refused: str | None = None
     failed: str | None = None
 
@@ -42,7 +43,12 @@ def medians(samples: Sequence[Sample]) -> dict[str, Any]:
         return None if None in values else median(values)
 
     numbers = {key: middle(key) for key in ("seconds", "predict_seconds", "score", "peak_mib")}
-    return {"repeats": len(samples), "metric": samples[0].metric, **numbers}
+    return {
+        "repeats": len(samples),
+        "metric": samples[0].metric,
+        "categories": samples[0].categories,
+        **numbers,
+    }
 
 
 def loss_gap(one: Measurement, other: Measurement) -> float | None:
@@ -78,7 +84,8 @@ def read_measurements(path: Path) -> list[Measurement]:
         table = pl.read_csv(path, infer_schema_length=None, glob=False)
     except pl.exceptions.PolarsError:
         raise foreign from None
-    if table.columns != [field.name for field in fields(Measurement)]:
+    names = [field.name for field in fields(Measurement)]
+    if table.columns[:5] != names[:5] or not set(table.columns) <= set(names):
         raise foreign
     return [Measurement(**row) for row in table.iter_rows(named=True)]
 

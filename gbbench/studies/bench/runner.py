@@ -12,7 +12,6 @@ import joblib
 
 from gbbench.errors import InputError, unknown
 from gbbench.peers import PEERS, Unsupported
-from gbbench.registry import load_plugin
 from gbbench.studies.bench.cases import Bench, Case
 from gbbench.studies.bench.processes import time_process
 from gbbench.studies.bench.results import (
@@ -26,6 +25,7 @@ from gbbench.studies.bench.summary import Row, describe_machine, summarise, writ
 from gbbench.studies.bench.timing import Sample, time_model
 from gbbench.studies.models import OURS
 from gbbench.threads import CORES
+from gbbench.workers.plugins import load_plugin
 
 
 class Runner:

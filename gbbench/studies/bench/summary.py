@@ -62,6 +62,7 @@ def summarise(cases: Sequence[Case], measurements: Sequence[Measurement]) -> lis
                 "case": name,
                 "group": case.group,
                 "timed": case.timed,
+                "categories": ours.categories,
                 "threads": threads,
                 "seconds": ours.seconds,
                 "peer": rival and rival.contestant,
@@ -101,6 +102,34 @@ def headlines(rows: Sequence[Row]) -> list[str]:
             f"Cases where our loss is over 1% worse than that peer's: {worse}."
         )
     return lines
+
+
+def by_group(rows: Sequence[Row]) -> list[dict[str, object]]:
+    """Training by group and thread count, and again for the tables that have categories."""
+    groups = defaultdict(list)
+    for row in rows:
+        if row["timed"] == "fit" and row["ratio"]:
+            groups[row["group"], row["threads"]].append(row)
+
+    def mean(these: Sequence[Row]) -> str:
+        return f"{geometric_mean(row['ratio'] for row in these):.2f}x" if these else ""
+
+    def loss(these: Sequence[Row]) -> str:
+        shares = [max(1 + (row["worse_by_percent"] or 0) / 100, 1e-9) for row in these]
+        return f"{geometric_mean(shares) - 1:+.1%}"
+
+    return [
+        {
+            "Group": group,
+            "Threads": threads,
+            "Cases": len(these),
+            "Ratio": mean(these),
+            "With categories": mean([row for row in these if row["categories"]]),
+            "Lowest": f"{these[0]['ratio']:.2f}x, {these[0]['case']}",
+            "Worse by": loss(these),
+        }
+        for (group, threads), these in sorted(groups.items())
+    ]
 
 
 def _threads(count: int) -> str:
@@ -159,6 +188,9 @@ def write_summary(
         f"score is at most {LOSS_TOLERANCE:.0%} worse than ours; where a faster one is left out, "
         "the ratio to it stands under “At any loss”. In each pair of figures, ours comes first."
     )
+    if means := by_group(rows):
+        page.heading("Training, by group")
+        page.table(means)
     for title, kinds in SECTIONS.items():
         section = [row for row in rows if row["timed"] in kinds]
         for threads in sorted({row["threads"] for row in section}):

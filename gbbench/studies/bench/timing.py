@@ -14,10 +14,11 @@ from threadpoolctl import threadpool_limits
 from gbbench.data.dataset import Dataset
 from gbbench.metrics.base import default_metric
 from gbbench.peers import Peer
-from gbbench.registry import load_plugin, resolve
+from gbbench.registry import resolve
 from gbbench.studies.bench.cases import Case, Entrant
 from gbbench.studies.models import OURS, build_model, fit_arguments, score
 from gbbench.studies.stopwatch import profiled, timed
+from gbbench.workers.plugins import load_plugin
 
 WARM_UP_ROWS = 500
 
@@ -29,6 +30,7 @@ class Sample:
     metric: str | None = None
     score: float | None = None
     peak_mib: float | None = None
+    categories: int | None = None  # how many of the features are
 
 
 def time_model(
@@ -47,7 +49,9 @@ def time_model(
         model = _model(case, peer, rows.task, n_jobs=threads, **changes)
         return model.fit(**fit_arguments(rows), **stopping)
 
-    tiny = train.take(np.arange(min(WARM_UP_ROWS, len(train.y))))
+    tiny = train.take(slice(None, None, len(train.y) // WARM_UP_ROWS + 1))
+    if train.has_classes and len(np.unique(tiny.y)) < len(np.unique(train.y)):
+        tiny = train
     warmed = fit(tiny, n_estimators=2)
     _predictor(warmed, tiny, case.timed)()
 
@@ -63,9 +67,11 @@ def time_model(
         metric = resolve("metric", case.metric or default_metric(test.task))
         more = others if case.timed == "fit" and not stopping else []
         scores = [score(fit(rows), held_out, metric) for rows, held_out in more]
+    categories = int(np.count_nonzero(model.schema_.n_levels))
     found = fmean([score(model, scored, metric), *scores])
     return [
-        Sample(seconds, predict_seconds, metric.label, found, peak) for _, seconds, peak in timings
+        Sample(seconds, predict_seconds, metric.label, found, peak, categories)
+        for _, seconds, peak in timings
     ]
 
 
