@@ -152,10 +152,10 @@ def _from_polars(column: pl.Series) -> Numbers | Labels:
     column = column.alias("")  # many methods would take a name such as "^a$" for a pattern
     if declared or dtype is pl.String:
         distinct = pl.Categories.random()  # a new mapping, which holds only this column's values
-        coded = column.cast(pl.String).cast(pl.Categorical(distinct))
-        codes = coded.to_physical().cast(pl.Int32)
-        codes = codes.fill_null(-1) if codes.has_nulls() else codes
-        return Labels(codes.to_numpy(), list(distinct), declared, order)
+        coded = (column.cast(pl.String) if declared else column).cast(pl.Categorical(distinct))
+        codes = coded.to_physical()  # the mapping lives only as long as `coded`
+        codes = codes.cast(pl.Int32).fill_null(-1) if codes.has_nulls() else codes
+        return Labels(codes.to_numpy().view(np.int32), list(distinct), declared, order)
     if dtype is pl.Boolean:
         return Numbers("boolean", column.cast(pl.Float32).to_numpy())
     if dtype in (pl.Decimal, pl.Int128, pl.UInt128):
@@ -184,6 +184,9 @@ def _from_pandas(column: pd.Series) -> Numbers | Labels:
     order = dtype.categories.tolist() if declared and dtype.ordered else ()
     if len(column) < FEW_ROWS and not declared:  # with a gap, tolist rounds whole categories
         return factorize(column.tolist())
+    levels = dtype.categories.tolist() if declared and len(dtype.categories) <= len(column) else []
+    if set(map(type, levels)) == {str}:  # text that no row has can do no harm
+        return Labels(column.array.codes, levels, declared, order)
     try:
         codes, distinct = column.array.factorize()
     except (TypeError, NotImplementedError):

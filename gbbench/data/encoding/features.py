@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import cast
 
 import numpy as np
@@ -29,7 +30,9 @@ class Feature:
     def encode(self, given: Column) -> np.ndarray:
         if self.levels:
             labels = read_labels(given)
-            lookup = np.array([*map(self._code, labels.values), math.nan], np.float32)
+            lookup = np.array([*map(self._codes.get, labels.values), math.nan], np.float32)
+            for at in np.flatnonzero(np.isnan(lookup[:-1])).tolist():
+                lookup[at] = self._code(labels.values[at])
             return lookup.take(labels.codes)
         if isinstance(column := read_column(given), Labels):
             return np.array([*map(self._number, column.values), math.nan])[column.codes]
@@ -72,7 +75,8 @@ class Feature:
         if (exact := self._codes.get(name, self._codes.get(name.strip()))) is not None:
             return exact
         if isinstance(value, str):
-            return self._plain_codes.get(plain_name(name), math.nan) if self._plain else math.nan
+            plain = plain_name(name) if self._plain else name
+            return math.nan if plain == name else self._plain_codes.get(plain, math.nan)
         if not self._plain_codes and measure(value)[0] in ("number", "boolean"):
             raise InputError(
                 f"It holds {value!r}, but held text such as {self.levels[0]!r} in training."
@@ -83,7 +87,7 @@ class Feature:
 
     @cached_property
     def _codes(self) -> dict[object, int]:
-        return {level: code for code, level in enumerate(self.levels)}
+        return dict(zip(self.levels, range(len(self.levels)), strict=True))
 
     @cached_property
     def _plain_codes(self) -> dict[str | None, int]:
@@ -125,7 +129,7 @@ class Tally:
             self.counts = Counter(dict(self.counts.most_common(_MAX_TALLY // 4)))
         positions = np.add(column.codes, 1, dtype=np.intp)
         counts = np.bincount(positions, copies, len(column.values) + 1)[1:]
-        self.counts.update(dict(zip(column.values, counts.tolist(), strict=True)))
+        self.counts.update(dict(compress(zip(column.values, counts.tolist(), strict=True), counts)))
 
     def feature(self) -> Feature:
         if self.order:

@@ -81,7 +81,7 @@ def measure(value: object) -> tuple[Kind, float]:
 
 def level_name(value: object) -> str:
     """The name of a category: the same for 7, 7.0 and "7", and for a date in any unit."""
-    if isinstance(value, str):
+    if isinstance(value, str) or type(value) is int:
         return str(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")

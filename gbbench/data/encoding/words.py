@@ -40,6 +40,8 @@ def parse(text: str, kind: Kind) -> float | None:
 
 def plain_name(name: str) -> str | None:
     """The `level_name` of the number or truth value that `name` spells, if it spells one."""
+    if name.isascii() and name.isdigit() and name[0] != "0" and len(name) < 100:
+        return name
     word = name.strip().lower()
     if not NUMBER.fullmatch(word):
         return word.title() if word in TRUTH else None
