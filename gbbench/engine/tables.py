@@ -5,13 +5,14 @@ from numpy.typing import ArrayLike
 
 from gbbench.data.encoding.matrix import Matrix, Stream, is_sparse
 from gbbench.engine.binning.dense import Proposer
-from gbbench.engine.binning.sparse import SparseKeys
+from gbbench.engine.binning.sparse import SparseKeys, with_columns
 from gbbench.engine.growing.split_finder import TrainingTable
 from gbbench.engine.histograms.table import ProposedEachTree, binned_table
 from gbbench.engine.per_node import PlainTable
 from gbbench.engine.presorted.table import SortedTable, check_size
 from gbbench.errors import InputError
 from gbbench.splitters.base import Splitter
+from gbbench.trees.blocks import in_memory_parts
 
 
 def table_for(
@@ -22,15 +23,46 @@ def table_for(
     max_bin: int,
     threads: int,
 ) -> TrainingTable:
-    per_node = splitter.defines("thresholds")
-    exact = splitter.every_gap and not splitter.defines("cuts")
-    if isinstance(X, Stream) and (per_node or exact or splitter.every_tree):
+    """A sparse table loses its empty columns, so that its cost follows its entries."""
+    filled, columns = _filled_columns(X), None
+    if is_sparse(X) and not filled.all():
+        columns = np.flatnonzero(filled)
+        X, n_levels, filled = with_columns(X, columns), n_levels[columns], filled[columns]
+    table = _table_for(splitter, X, n_levels, weight, max_bin, threads)
+    table.columns, table.filled = columns, filled
+    return table
+
+
+def _filled_columns(X: Matrix) -> np.ndarray:
+    """Which have anything but zeros; or the first, if none has."""
+    filled = np.zeros(X.shape[1], bool)
+    for _, part in in_memory_parts(X):
+        if isinstance(part, np.ndarray):
+            filled |= part[:256].any(axis=0)
+            filled[~filled] = part[:, ~filled].any(axis=0)
+        else:
+            filled[part.indices if part.data.all() else part.indices[part.data != 0]] = True
+        if filled.all():
+            break
+    filled[0] |= not filled.any()
+    return filled
+
+
+def _table_for(
+    splitter: Splitter,
+    X: Matrix,
+    n_levels: np.ndarray,
+    weight: np.ndarray | None,
+    max_bin: int,
+    threads: int,
+) -> TrainingTable:
+    if isinstance(X, Stream) and not splitter.can_stream:
         raise InputError(
             f"The {splitter.label} splitter needs all rows in memory; hist can train on a stream."
         )
-    if per_node:
+    if splitter.defines("thresholds"):
         return PlainTable(X, lambda *node: _tidy(splitter, splitter.thresholds(*node)))
-    if exact:
+    if splitter.every_gap and not splitter.defines("cuts"):
         check_size(X)
         if is_sparse(X):
             return SortedTable.of_sparse(X, SparseKeys(X, None, None), binned=False)

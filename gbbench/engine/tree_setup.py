@@ -32,7 +32,13 @@ class TreeSetup:
 
     @cached_property
     def constraints(self) -> Constraints:
-        return Constraints(self.settings, self.schema.names, self.schema.n_levels)
+        return Constraints(
+            self.settings,
+            self.schema.names,
+            self.schema.n_levels,
+            self.table.columns,
+            self.table.filled,
+        )
 
     def unordered(self) -> "TreeSetup":
         return replace(self, settings=replace(self.settings, monotone_constraints=None))

@@ -140,7 +140,6 @@ class KernelCache(NullCache):
     def load_overload(
         self, signature: Sequence[Type], context: BaseContext
     ) -> CompileResult | None:
-        context.refresh()
         with suppress(OSError):
             content = self._path(signature, context.codegen()).read_bytes()
             # Damaged machine code would crash this process, and every later one.

@@ -36,7 +36,8 @@ class Splitter(Component):
     @property
     def can_stream(self) -> bool:
         """Whether its cuts are proposed once, so that only the bins need be kept."""
-        return self.defines("cuts") and not (self.every_tree or self.defines("thresholds"))
+        is_exact = self.every_gap and not self.defines("cuts")
+        return not (is_exact or self.every_tree or self.defines("thresholds"))
 
     @classmethod
     def from_function(cls, cuts: Callable[..., np.ndarray]) -> type["Splitter"]:

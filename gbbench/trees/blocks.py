@@ -60,18 +60,18 @@ def column_blocks(
     """(first row, number of rows, features x rows) for a dense or CSR matrix, in one buffer."""
     height = min(rows.stop - rows.start, BLOCK_ROWS, 1 + _BLOCK_CELLS // (1 + len(features)))
     # The padding keeps columns from landing on the same cache sets.
-    columns = np.zeros((len(features) + 1, height + 16), X.dtype)
-    wanted = columns[: max(1, len(features))]
+    columns = np.zeros((1 + max(1, len(features)), height + 16), X.dtype)
+    wanted = columns[1:]
     if not isinstance(X, np.ndarray):
-        # Unused features all go to the spare last column, which saves a branch.
-        place = np.full(X.shape[1], len(features) * columns.shape[1])
-        place[features] = np.arange(len(features)) * columns.shape[1]
+        # Unused features all go to the spare first column, which saves a branch.
+        place = np.zeros(X.shape[1], np.int64)
+        place[features] = np.arange(1, len(features) + 1) * columns.shape[1]
     for start in range(rows.start, rows.stop, height):
         n = min(height, rows.stop - start)
         if isinstance(X, np.ndarray):
             source = X[start : start + n]
             source.flags.writeable = False  # as the caller's may be; one signature serves both
-            transpose(source, features, columns)
+            transpose(source, features, wanted)
             yield start, n, wanted
         else:
             entries = X.indptr[start : start + n + 1], X.indices, X.data, place, columns

@@ -1,27 +1,26 @@
 """Applying trees to a matrix, for training and for prediction."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gbbench.jit.intrinsics import LINE
 from gbbench.threads import row_parts, thread_map
-from gbbench.trees.bins import Cuts
-from gbbench.trees.blocks import BLOCK_ROWS, Columns, Routable, aligned, for_each_block
+from gbbench.trees.binned import BinnedTrees, binned_trees
+from gbbench.trees.blocks import Columns, Routable, for_each_block
 from gbbench.trees.routing import PackedTrees, add_trees, scratch, write_leaves
 from gbbench.trees.tree import NODE, Tree
 
 # Binning a batch first pays off when there are enough rows, and enough splits to sweep.
-_FEWEST_ROWS_TO_BIN, _SPLITS_A_FEATURE_TO_BIN = 256, 64
-_ROWS_TO_REPAY_CUTS = 4096  # in all batches so far
+_FEWEST_ROWS_TO_BIN, _NODES_A_FEATURE_TO_BIN = 16, 32
+_ROWS_TO_REPAY_CUTS = 4096  # in a first batch; a second shows that more will come
 
 
 def _narrowed(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The features in use, and nodes that name them by their place in that list."""
-    features = np.flatnonzero(np.bincount(nodes["feature"][nodes["left"] > 0]))
+    features = np.unique(nodes["feature"][nodes["left"] > 0]).astype(np.intp)
     narrow = nodes.copy()
     narrow["feature"] = np.searchsorted(features, nodes["feature"])
     return features, narrow
@@ -56,24 +55,6 @@ def _joined(arrays: list[np.ndarray], dtype: DTypeLike) -> np.ndarray:
     return np.frombuffer(bytearray().join(cast("list[bytes]", arrays)), dtype)
 
 
-def _own_cuts(nodes: np.ndarray, n_features: int) -> Cuts | None:
-    """Bins between the nodes' own thresholds, if they fit a byte. Sets each node's `cut`."""
-    inner = np.flatnonzero(nodes["left"])
-    if len(inner) < _SPLITS_A_FEATURE_TO_BIN * n_features or (nodes["set_size"] < 0).any():
-        return None
-    features = nodes["feature"][inner]
-    order = np.argsort(features, kind="stable")
-    by_feature = np.split(inner[order], np.searchsorted(features[order], np.arange(1, n_features)))
-    thresholds, n_levels = [], np.zeros(n_features, np.int64)
-    for f, own in enumerate(by_feature):
-        n_levels[f], limits = 32 * nodes["set_size"][own].max(initial=0), nodes["threshold"][own]
-        thresholds.append(np.unique(limits[limits < np.inf]))
-        if max(n_levels[f], len(thresholds[f]) + 1) > 255:
-            return None
-        nodes["cut"][own] = np.searchsorted(thresholds[f], limits) + 1
-    return Cuts(thresholds, n_levels)
-
-
 class Forest:
     """Weighted trees, packed for prediction."""
 
@@ -84,7 +65,7 @@ class Forest:
             n_nodes += len(tree.nodes)
             n_words += len(tree.categories)
         self._nodes = _joined([tree.nodes for tree in trees], NODE)
-        self._rows_seen = 0
+        self._is_used = False
         values = _joined([np.ascontiguousarray(tree.values, float) for tree in trees], float)
         self._packed: PackedTrees = (
             _joined([tree.categories for tree in trees], np.uint32),
@@ -98,9 +79,10 @@ class Forest:
         return _narrowed(self._nodes)
 
     @cached_property
-    def _cuts(self) -> Cuts | None:
+    def _binned(self) -> BinnedTrees | None:
         features, nodes = self._narrow
-        return _own_cuts(nodes, len(features)) if len(features) else None
+        enough = 0 < _NODES_A_FEATURE_TO_BIN * len(features) <= len(nodes)
+        return binned_trees(nodes, self._packed, len(features)) if enough else None
 
     def add_to(self, raw: np.ndarray, X: Routable, threads: int = 1) -> None:
         """Add each tree's weighted values, in order, to `raw` (outputs x rows)."""
@@ -113,14 +95,8 @@ class Forest:
             thread_map(lambda r: add(self._nodes, X.array, r.start, r.stop, 0), parts, threads)
             return
         features, nodes = self._narrow
-        self._rows_seen += X.shape[0]
-        worthwhile = X.shape[0] >= _FEWEST_ROWS_TO_BIN and self._rows_seen >= _ROWS_TO_REPAY_CUTS
-        cuts = self._cuts if worthwhile else None
-
-        def add_block(block: np.ndarray, offset: int, n: int) -> None:
-            if cuts:  # a sweep over bytes is several times quicker than one over floats
-                numbers, block = block, aligned((len(features), BLOCK_ROWS + LINE), np.uint8)
-                cuts.assign(numbers, n, block, 0)
-            add(nodes, block, 0, n, offset)
-
-        for_each_block(X, features, threads, add_block)
+        fewest, self._is_used = _FEWEST_ROWS_TO_BIN if self._is_used else _ROWS_TO_REPAY_CUTS, True
+        if X.shape[0] >= fewest and self._binned:
+            for_each_block(X, features, threads, partial(self._binned.add_to, raw, self._packed))
+        else:
+            for_each_block(X, features, threads, lambda block, at, n: add(nodes, block, 0, n, at))

@@ -12,7 +12,7 @@ import numpy as np
 from gbbench.jit import inlined, kernel, routine
 from gbbench.jit.arrays import Array, Array2D, Pointer, float64, int32, int64, uint8, uint32, uint64
 from gbbench.jit.intrinsics import LINE, flat, largest_integer, on_a_line, round_down
-from gbbench.jit.simd import where
+from gbbench.jit.simd import N, where
 from gbbench.trees.blocks import BLOCK_ROWS
 from gbbench.trees.tree import Node, in_set
 
@@ -75,7 +75,7 @@ def _sweep(
     node: Node,
     index: int,
     categories: Pointer[int],
-    column: Pointer[float],
+    column: Pointer[N],
     n: int,
     near: Pointer[int],
 ) -> None:
@@ -104,25 +104,22 @@ def _sweep(
             near[i] = (against if member else otherwise) if near[i] == here else near[i]
 
 
-@routine
-def _descend(
-    block: _RowBlock, nodes: Array[Node], categories: Pointer[int], at: Pointer[int]
-) -> None:
-    """Put the leaves of the block's rows in `at`."""
-    cells, stride, n, near, _ = block
+@inlined
+def sweep_top(
+    nodes: Array[Node],
+    categories: Pointer[int],
+    cells: Pointer[N],
+    stride: int,
+    n: int,
+    reach: int,
+    near: Pointer[int],
+    at: Pointer[int],
+) -> bool:
+    """Take rows as far as a tree's first `reach` nodes, and say whether all are then at leaves."""
     reached = flat(near, BLOCK_ROWS)
-    if n == 1:  # lists of rows cost more than one row's whole walk
-        leaf = 0
-        while nodes[leaf].left != 0:
-            node = nodes[leaf]
-            leaf = node.left + goes_right(node, categories, cells[node.feature * stride])
-        at[0] = leaf
-        return
     for i in range(n):
         near[i] = 0
-    # A sweep costs by the byte, and `near` can name 256 nodes.
-    reach = (256 if _is_bin(cells[0]) else 128) if n >= _FEWEST_ROWS_TO_SWEEP else 0
-    index, n_nodes, unfinished, reached[0] = 0, 1, False, 1
+    index, n_nodes, finished, reached[0] = 0, 1, True, 1
     while index < n_nodes:
         node = nodes[index]
         if node.left != 0:
@@ -131,11 +128,29 @@ def _descend(
                 _sweep(node, index, categories, flat(cells, node.feature * stride), n, near)
             if node.left + 1 < reach:
                 n_nodes, reached[node.left], reached[node.left + 1] = n_nodes + 2, swept, swept
-            unfinished |= not swept
+            finished &= swept != 0
         index += 1
     for i in range(n):
         at[i] = near[i]
-    if unfinished:
+    return finished
+
+
+@routine
+def _descend(
+    block: _RowBlock, nodes: Array[Node], categories: Pointer[int], at: Pointer[int]
+) -> None:
+    """Put the leaves of the block's rows in `at`."""
+    cells, stride, n, near, _ = block
+    if n == 1:  # lists of rows cost more than one row's whole walk
+        leaf = 0
+        while nodes[leaf].left != 0:
+            node = nodes[leaf]
+            leaf = node.left + goes_right(node, categories, cells[node.feature * stride])
+        at[0] = leaf
+        return
+    # A sweep costs by the byte, and `near` can name 256 nodes.
+    reach = (256 if _is_bin(cells[0]) else 128) if n >= _FEWEST_ROWS_TO_SWEEP else 0
+    if not sweep_top(nodes, categories, cells, stride, n, reach, near, at):
         _walk(block, nodes, categories, at)
 
 
@@ -189,16 +204,25 @@ def add_trees(
     near: Array[int],
     words: Array[int],
 ) -> None:
-    categories, values, layout, weights = trees
-    width, leaves, walkers = values.shape[1], flat(words, 0), flat(words, BLOCK_ROWS)
+    categories, _, layout, weights = trees
+    leaves, walkers = flat(words, 0), flat(words, BLOCK_ROWS)
     for first in range(start, stop, BLOCK_ROWS):
         n = min(BLOCK_ROWS, stop - first)
         block = _RowBlock(flat(columns, first), columns.shape[1], n, on_a_line(near), walkers)
         for t in range(len(weights)):
-            root, weight = layout[t, 0], weights[t]
-            _descend(block, nodes[root:], flat(categories, layout[t, 1]), leaves)
-            for k in range(width):
-                total = flat(raw, (layout[t, 2] + k) * raw.shape[1] + offset + first)
-                value = flat(values, root * width + k)
-                for i in range(n):
-                    total[i] += weight * value[int64(leaves[i]) * width]
+            _descend(block, nodes[layout[t, 0] :], flat(categories, layout[t, 1]), leaves)
+            add_values(trees, t, leaves, n, raw, offset + first)
+
+
+@inlined
+def add_values(
+    trees: PackedTrees, t: int, leaves: Pointer[int], n: int, raw: Array2D[float], offset: int
+) -> None:
+    """Add one tree's weighted values at some rows' leaves."""
+    _, values, layout, weights = trees
+    width, weight = values.shape[1], weights[t]
+    for k in range(width):
+        total = flat(raw, (layout[t, 2] + k) * raw.shape[1] + offset)
+        value = flat(values, layout[t, 0] * width + k)
+        for i in range(n):
+            total[i] += weight * value[int64(leaves[i]) * width]

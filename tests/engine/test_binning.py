@@ -10,7 +10,7 @@ from gbbench.engine.binning.dense import SAMPLE_ROWS
 from gbbench.engine.binning.sparse import SparseKeys
 from gbbench.splitters import hist
 from gbbench.splitters.hist import Hist
-from gbbench.trees.bins import Cuts, midpoints
+from gbbench.trees.bins import Cuts, Ragged, midpoints
 
 
 @settings(derandomize=True)
@@ -98,7 +98,7 @@ def test_bins_agree_with_a_binary_search(n_cuts):
     rng = np.random.default_rng(0)
     thresholds = [np.sort(rng.normal(size=n_cuts)), np.array([-9.0, -8.0])]
     x = np.concatenate([thresholds[0], rng.normal(size=999), [-np.inf, np.inf, np.nan]])
-    cuts = Cuts(thresholds, np.zeros(2, int))
+    cuts = Cuts(Ragged.of(thresholds), np.zeros(2, int))
     bins = np.empty((2, len(x)), cuts.dtype)
     cuts.assign(np.array([x, x]), len(x), bins, 0)
     assert_array_equal(bins, [(np.searchsorted(own, x) + 1) * ~np.isnan(x) for own in thresholds])
@@ -112,7 +112,7 @@ def test_sparse_entries_are_ranked_as_numpy_ranks_them(precision):
     ranks = sparse.csr_array((keys.keys, keys.features, keys.row_starts), X.shape).toarray()
     for f, column in enumerate(X.T):
         values, expected = np.unique(column, return_inverse=True)
-        assert_array_equal(keys.tables[f], values)
+        assert_array_equal(np.split(keys.tables.values, keys.tables.sizes.cumsum())[f], values)
         assert_array_equal(np.where(ranks[:, f], ranks[:, f], keys.zero_keys[f]), expected + 1)
 
 

@@ -14,10 +14,11 @@ from scipy import sparse
 import gbbench
 from gbbench import GBClassifier, GBRegressor, threads
 from gbbench.engine.growing import growth, parallel, tree_grower
-from gbbench.engine.histograms import filling, table
+from gbbench.engine.histograms import bundles, filling, layout, storage
 from gbbench.engine.histograms import finder as histogram
 from gbbench.engine.presorted import finder as presorted
 from gbbench.jit import JIT_IS_OFF
+from gbbench.trees import predict
 
 RNG = np.random.default_rng(0)
 N = 330
@@ -57,7 +58,12 @@ def predictions():
     found, size = [], {"n_estimators": 1, "max_depth": 3, "n_jobs": 3}
     for X, how in CASES:
         model = GBRegressor(**size | how).fit(X, WIDE_Y if X is WIDE else Y)
-        found += [model.predict(X), model.predict(X[:1]), model.predict_contributions(X[:9])]
+        found += [
+            model.predict(X),
+            model.predict(X[:1]),
+            model.predict(X),
+            model.predict_contributions(X[:9]),
+        ]
     outliers = Y + 1e9 * (FEW == 0) - 1e9 * (FEW == 1) * (FEW == 0).sum() / (FEW == 1).sum()
     rescaled = GBRegressor(**size | {"max_depth": 4}).fit(FRAME, outliers)  # in finer units below
     found.append(rescaled.predict(FRAME) / 1e9)
@@ -65,6 +71,7 @@ def predictions():
         forest = GBClassifier(booster="random_forest", **size, **how)
         found.append(forest.fit(FRAME, np.digitize(Y, [1, 2])).predict_raw(FRAME))
     found.append(GBRegressor(**size).fit(FRAME, Y, 1 + FEW).predict(FRAME))  # rows with repeats
+    found.append(GBRegressor(**size).fit(FRAME, Y, 1e3**FEW).predict(FRAME))  # summed in float64
     for X in SPARSE, SPARSE.toarray():
         found.append(GBRegressor(booster="gblinear", n_estimators=1).fit(X, Y).predict(X))
     return np.concatenate([np.ravel(each) for each in found])
@@ -74,8 +81,10 @@ def predictions_with_all_work_shared():
     """Small tables stand in for large ones, and the grower lets a helper go first in every job."""
     assert JIT_IS_OFF
     threads.CORES, tree_grower._LEAST_WORK_TO_SHARE, tree_grower._FIRST_SET_WORDS = 3, 0, 2
-    parallel._STEPS_A_PART, table._PANEL = 100, 16
+    parallel._STEPS_A_PART, storage._PANEL, layout.GROUP_CELLS = 100, 16, 200
+    bundles._ROWS_A_CODE, filling._STEPS_TO_MERGE = 4, 1
     parallel._SPINS_BEFORE_GIVING_WAY, parallel._SPINS_BEFORE_LEAVING = 0, np.inf
+    predict._NODES_A_FEATURE_TO_BIN = 1  # so that each second batch is binned
     helped = defaultdict(set)
 
     def watch(finder):
@@ -107,8 +116,9 @@ def predictions_with_all_work_shared():
     watch(presorted.PresortedFinder)
     growth._take_subtrees = take_subtrees
     found = predictions()
-    jobs = {*range(histogram.ASSIGN_LEAVES + 1)} - {filling.TAKE_ROWS_AWAY}  # that is never shared
-    assert helped[histogram.HistogramFinder] == {*jobs, "subtrees"}
+    assert helped[histogram.HistogramFinder] == {*range(histogram.ASSIGN_LEAVES + 1), "subtrees"}, (
+        helped
+    )
     assert helped[presorted.PresortedFinder] == {*range(presorted.BY_FEATURE + 1), "subtrees"}
     return found
 

@@ -38,3 +38,16 @@ def test_every_batch_size_agrees_with_a_walk(dtype, splitter, depth):
     for size in 1, 31, 1025:
         assert_array_equal(model.predict(X[:size]), together[:size])
     assert_array_equal(list(model.staged_predict(X))[-1], together)
+
+
+@pytest.mark.parametrize("n_levels", [40, 900])
+def test_binned_batches_with_many_levels_unseen_ones_and_infinity(n_levels):
+    rng = np.random.default_rng(0)
+    codes, x = rng.integers(n_levels + 9, size=9000), rng.choice([-np.inf, 0, 1, 2, np.inf], 9000)
+    X = pl.DataFrame({"k": pl.Series(codes).replace(0, None).cast(pl.String), "x": x})
+    y = np.sin(codes) + 9 * (codes == 5) + np.tanh(x) * (codes % 2)
+    seen = codes < n_levels
+    model = GBRegressor(n_estimators=20, max_depth=9).fit(X.filter(seen), y[seen])
+    together = model.predict(X)
+    assert_array_equal(together[:300], [model.predict(X[i : i + 1])[0] for i in range(300)])
+    assert_array_equal(list(model.staged_predict(X))[-1], together)

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from gbbench.data.encoding.matrix import Matrix
 from gbbench.data.rows import take_rows
 from gbbench.jit import kernel
-from gbbench.jit.arrays import Array
-from gbbench.jit.intrinsics import flat
+from gbbench.jit.arrays import Array, Array2D
+from gbbench.jit.intrinsics import bits, flat
 from gbbench.threads import thread_map
-from gbbench.trees.blocks import in_memory_parts
+from gbbench.trees.bins import Cuts, Ragged
+from gbbench.trees.blocks import for_each_block, in_memory_parts
 
 SAMPLE_ROWS = 32_768  # a dense table's cuts are proposed from at most this many rows
 NO_CUTS = np.zeros(0)
+_MOST_TO_TALLY = 4096
 Distinct = tuple[np.ndarray, np.ndarray]  # a column's values, and the total weight of each
 
 
@@ -54,6 +55,12 @@ def dense_cuts(
 
 
 def _distinct(column: np.ndarray, weight: np.ndarray | None) -> Distinct:
+    """Sorting is slow on repeats, so a column of few values is tallied first."""
+    room = 1 << min(len(column) // 2, _MOST_TO_TALLY).bit_length()
+    tally = np.zeros((room, 2))
+    masses = np.ones(len(column)) if weight is None else np.array(weight, float)
+    if _tally(np.array(column, float), masses, tally):
+        column, weight = tally[tally[:, 1] > 0].T
     if weight is None:
         values, weights = np.sort(column), np.ones(len(column))
     else:
@@ -62,6 +69,24 @@ def _distinct(column: np.ndarray, weight: np.ndarray | None) -> Distinct:
     values = values.astype(np.float64, copy=False)
     n = _merge_runs(values, weights)
     return values[:n], weights[:n]
+
+
+@kernel
+def _tally(column: Array[float], masses: Array[float], tally: Array2D[float]) -> bool:
+    """Total each value's weight in a hash table, unless that gets half full."""
+    cells, mask, n = flat(tally, 0), len(tally) - 1, 0
+    for k in range(len(column)):
+        value = column[k]
+        word = bits(value)
+        word = (word ^ (word >> 31) ^ (word >> 47)) & 0x7FFFFFFF
+        at = (word * 0x9E3779B1 >> 18) & mask
+        while cells[2 * at + 1] != 0 and bits(cells[2 * at]) != bits(value):
+            at = (at + 1) & mask
+        n += cells[2 * at + 1] == 0
+        if 2 * n > mask:
+            return False
+        cells[2 * at], cells[2 * at + 1] = value, cells[2 * at + 1] + masses[k]
+    return True
 
 
 @kernel
@@ -84,9 +109,19 @@ def _with_unsampled_values(
 ) -> dict[int, Distinct]:
     """Few-valued columns get all their values, so that a rare flag is never lost to sampling."""
     found = {f: values for f, (values, _) in columns.items()}
-    for _, part in in_memory_parts(X) if columns else ():
-        seen = thread_map(partial(_distinct, weight=None), [part[:, f] for f in found], threads)
-        found = {f: np.union1d(found[f], new) for f, (new, _) in zip(found, seen, strict=True)}
+    features = np.array(list(found), np.intp)
+
+    def note(block: np.ndarray, start: int, n: int) -> None:
+        for j in np.flatnonzero(known.lacks(block, n)):
+            unsampled[j].append(_distinct(block[j, :n], None)[0])
+
+    if columns:
+        known = Cuts(Ragged.of(list(found.values())), np.zeros(len(found), np.int64))
+        unsampled: list[list[np.ndarray]] = [[values] for values in found.values()]
+        for_each_block(X, features, threads, note)
+        found = {
+            f: np.unique(np.concatenate(each)) for f, each in zip(found, unsampled, strict=True)
+        }
     completed = {}
     for f, (values, weights) in columns.items():
         if len(found[f]) > len(values):

@@ -8,11 +8,20 @@ from gbbench.engine.binning.dense import Proposer
 from gbbench.jit import kernel
 from gbbench.jit.arrays import Array, int64
 from gbbench.jit.intrinsics import flat
-from gbbench.trees.bins import midpoints
+from gbbench.trees.bins import Ragged, midpoints
 from gbbench.trees.sorting import sortable
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+
+def with_columns(X: "csr_array", columns: np.ndarray) -> "csr_array":
+    """Only some columns, which hold all but explicit zeros. SciPy's indexing follows the width."""
+    if not X.data.all():
+        (X := X.copy()).eliminate_zeros()
+    places = np.zeros(X.shape[1], np.int32)
+    places[columns] = np.arange(len(columns))
+    return type(X)((X.data, places[X.indices], X.indptr), (X.shape[0], len(columns)))
 
 
 class SparseKeys:
@@ -38,23 +47,28 @@ class SparseKeys:
         starts = np.concatenate([[0], np.cumsum(n_values)])
         distinct = np.empty(starts[-1])
         _list_distinct(values, owners, keys, starts, distinct)
-        spans = list(zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True))
-        if proposer is None:
-            self.tables = [distinct[first:last] for first, last in spans]
-        else:
-            between = midpoints(distinct)
-            self.tables = [between[first : max(first, last - 1)] for first, last in spans]
-            most = proposer.max_bin if proposer.keeps_few_values else 1
+        self.tables = Ragged(distinct, n_values)
+        if proposer is not None:
+            sizes, most = (
+                np.maximum(n_values - 1, 0),
+                proposer.max_bin if proposer.keeps_few_values else 1,
+            )
+            between = np.delete(midpoints(np.append(distinct, 0)), starts[1:][n_values > 0] - 1)
+            ends, done = np.cumsum(sizes), 0
+            pieces: list[np.ndarray] = []
             if len(crowded := np.flatnonzero(n_values > most)):
                 # Each entry's distinct value, counted from 1; 0 if it is missing.
                 places = np.where(keys, starts[owners] + keys, 0)
                 masses = np.bincount(places, _entry_weights(X, weight, with_zeros))[1:]
                 bins = np.arange(len(distinct) + 1) - np.repeat([0, *starts[:-1]], [1, *n_values])
                 for f in crowded.tolist():
-                    own = slice(*spans[f])
-                    self.tables[f] = proposer.cuts(distinct[own], masses[own])
-                    bins[1:][own] = np.searchsorted(self.tables[f], distinct[own]) + 1
+                    own = slice(starts[f], starts[f + 1])
+                    cuts = proposer.cuts(distinct[own], masses[own])
+                    bins[1:][own] = np.searchsorted(cuts, distinct[own]) + 1
+                    pieces += between[done : ends[f] - sizes[f]], cuts
+                    done, sizes[f] = ends[f], len(cuts)
                 keys = bins[places].astype(np.int32)
+            self.tables = Ragged(np.concatenate([*pieces, between[done:]]), sizes)
 
         self.zero_keys = np.ones(n_features, np.int64)  # with no zeros, any key can be left out
         self.zero_keys[with_zeros] = keys[len(features) :]
@@ -72,7 +86,11 @@ def _entry_weights(X: "csr_array", weight: np.ndarray | None, with_zeros: np.nda
 
 
 def _ascending(values: np.ndarray) -> np.ndarray:
-    """`argsort`, which is slow on repeats. Counts and float32s have room to carry their places."""
+    """`argsort`, which is slow on repeats. Small counts get a radix sort, and float32s have room
+    to carry their places."""
+    with np.errstate(invalid="ignore"):
+        if ((counts := values.astype(np.uint16)) == values).all():
+            return np.argsort(counts, kind="stable")
     words, room = values.view(np.int64), (1 << len(values).bit_length()) - 1
     if (words & room).any():
         return np.argsort(values)

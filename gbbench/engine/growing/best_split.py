@@ -1,8 +1,10 @@
 """Choosing one node's split: which features it may look at, and which of their cuts wins."""
 
+import math
+
 import numpy as np
 
-from gbbench.engine.growing.rules import Rules
+from gbbench.engine.growing.rules import Rules, count_of
 from gbbench.engine.growing.sampling import draw, keep_interacting, mix, sample_size
 from gbbench.engine.growing.split_finder import SplitFinder
 from gbbench.engine.growing.state import N_SET_WORDS, ROOT, Candidate, GrowerState, GrowingNode
@@ -23,8 +25,10 @@ def find_split(finder: SplitFinder, state: GrowerState, index: int) -> bool:
     if len(scratch.levels):
         node.copies = _count_copies(state, node)
         # A deep tree's variance falls from node to node; a boosted tree's is best told at its root.
-        afresh = rules.cart or index == ROOT
-        node.chance_gain = _chance_gain(state, node) if afresh else nodes[ROOT].chance_gain
+        if rules.cart or index == ROOT:
+            _measure_noise(state, node)
+        else:
+            node.chance_gain, node.lumpiness = nodes[ROOT].chance_gain, nodes[ROOT].lumpiness
     finder.sum_node(state, index)
     size, winner, last = sample_size(rules.colsample_bynode, n), -1, 0
     while winner < 0 and last < n and (rules.cart or last == 0):
@@ -99,7 +103,7 @@ def best_feature(state: GrowerState, node: GrowingNode) -> int:
         if gains[k] >= top * (1 - _TIE):
             # Deep trees tie all the time, and would favour their first columns.
             f = int64(offered[k])
-            place = (mix(node.seed, -1 - f) << 31 if rules.cart else 0) + f
+            place = (mix(node.seed, -1 - rules.features[f].position) << 31 if rules.cart else 0) + f
             if place < first_place:
                 winner, first_place, node.weighted_gain = f, place, gains[k]
     return winner
@@ -131,8 +135,8 @@ def worth_searching(state: GrowerState, node: GrowingNode) -> bool:
 
 
 @inlined
-def _chance_gain(state: GrowerState, node: GrowingNode) -> float:
-    """σ²/π: what sorting a category's levels and halving them gains, a level, from pure noise."""
+def _measure_noise(state: GrowerState, node: GrowingNode) -> None:
+    """Sorting a category's levels and halving them gains σ²/π a level from pure noise."""
     n_outputs, copies, means = state.rules.n_outputs, state.rules.copies, state.scratch.means
     rows, statistics, outputs = flat(state.tree.rows, 0), state.tree.statistics, state.tree.outputs
     step, several, pairs = (
@@ -140,7 +144,7 @@ def _chance_gain(state: GrowerState, node: GrowingNode) -> float:
         n_outputs > 1,
         flat(statistics, 0),
     )
-    total = weight = squares = mean_squares = 0.0
+    total = weight = squares = mean_squares = sizes = n = 0.0
     for output in range(n_outputs):
         means[output] = 0.0
     for k in range(node.start, node.stop, step):
@@ -155,7 +159,9 @@ def _chance_gain(state: GrowerState, node: GrowingNode) -> float:
         mean = means[outputs[rows[k]] if several else 0]
         square = (g - mean * h) * (g - mean * h) + (mean_squares - mean * mean) * h * h
         squares += square / copies[rows[k]] if len(copies) else square
-    return squares / weight / np.pi if weight > 0 else 0.0
+        sizes, n = sizes + math.sqrt(square), n + count_of(copies, rows[k])
+    node.chance_gain = squares / weight / np.pi if weight > 0 else 0.0
+    node.lumpiness = squares / sizes * n / sizes if sizes > 0 else 1.0
 
 
 @inlined

@@ -14,6 +14,7 @@ RARE_ROWS = 5.0
 SMOOTHING_ROWS = 10.0
 _HALF = 0.500001  # of a row, and a little more, so that rounding never decides
 SMALL_ROWS = RARE_ROWS - _HALF
+_LAPLACE, _MOST_LUMPY = 2.0, 4.0  # the lumpiness of that distribution, and the most times it counts
 
 
 @inlined
@@ -22,8 +23,10 @@ def rare_rows(state: GrowerState, f: int, n_present: int) -> float:
     if n_present <= FEW_LEVELS:
         return 0.0
     # Where the typical level is small, only the smallest are rare.
-    typical = state.tree.nodes[ROOT].copies / state.rules.features[f].n_levels
-    return min(RARE_ROWS, max(2.0, 0.5 * typical)) - _HALF
+    root = state.tree.nodes[ROOT]
+    rows = min(RARE_ROWS, max(2.0, 0.5 * root.copies / state.rules.features[f].n_levels))
+    # Where a few rows hold most of the gradient, as of a rare class, a mean needs more of them.
+    return rows * min(_MOST_LUMPY, max(1.0, root.lumpiness / _LAPLACE)) - _HALF
 
 
 @inlined

@@ -13,6 +13,7 @@ from gbbench.trees.tree import Tree
 
 
 class FeatureRules(Record):
+    position: int  # among the model's features
     n_levels: int  # 0 for a number
     first_level: int  # how many levels the features before it have
     direction: float  # of its monotone constraint, or 0
@@ -23,24 +24,39 @@ class FeatureRules(Record):
 class Constraints:
     """Per-feature settings as arrays. A feature is given by its name or its position."""
 
-    def __init__(self, settings: Settings, names: list[str] | None, n_levels: np.ndarray) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        names: list[str] | None,
+        n_levels: np.ndarray,
+        columns: np.ndarray | None,
+        filled: np.ndarray,
+    ) -> None:
+        """The arrays are of `columns` alone, if the training table has only those."""
         self._names, self._n_features = names or [], len(n_levels)
+        self._columns = slice(None) if columns is None else columns
+        n_levels = n_levels[self._columns]
         self.features = features = np.zeros(len(n_levels), FeatureRules.dtype)
+        features["position"] = np.arange(len(n_levels)) if columns is None else columns
         features["n_levels"] = n_levels
         features["first_level"] = np.cumsum(n_levels) - n_levels
         features["direction"] = self._by_feature(settings, "monotone_constraints", 0)
         features["sampling_weight"] = self._by_feature(settings, "feature_weights", 1)
+        features["sampling_weight"] *= filled
         features["gain_weight"] = self._by_feature(settings, "gain_weights", 1)
         if not features["sampling_weight"].any():
-            raise InputError("feature_weights leaves no feature: every weight is 0.")
+            raise InputError(
+                "feature_weights leaves no feature: every weight is 0, or is for an empty column."
+            )
         for position in np.flatnonzero(features["direction"] * n_levels):
             name = self._names[position] if names else int(position)
             raise InputError(f"monotone_constraints: {name!r} is a category, which has no order.")
         self.monotone = bool(features["direction"].any())
         groups = settings.interaction_constraints or []
-        self.interactions = np.zeros((len(groups), len(n_levels)), bool)
+        self.interactions = np.zeros((len(groups), self._n_features), bool)
         for members, group in zip(self.interactions, groups, strict=True):
             members[[self._position("interaction_constraints", key) for key in group]] = True
+        self.interactions = np.ascontiguousarray(self.interactions[:, self._columns])
 
     def _position(self, parameter: str, key: int | str) -> int:
         if key in self._names:
@@ -56,12 +72,12 @@ class Constraints:
         if isinstance(given, Mapping):
             values = np.full(self._n_features, float(default))
             values[[self._position(parameter, key) for key in given]] = list(given.values())
-            return values
+            return values[self._columns]
         if given is not None and len(given) != self._n_features:
             raise InputError(
                 f"{parameter} has {len(given)} entries for {self._n_features} features."
             )
-        return default if given is None else given
+        return default if given is None else np.asarray(given)[self._columns]
 
     def ordering(self, tree: Tree) -> Callable[[np.ndarray], np.ndarray] | None:
         """What puts a tree's leaf values back in monotone order, if any is asked for."""
@@ -76,7 +92,8 @@ class Constraints:
             children = np.stack([left, left + 1])
             lower[children], upper[children] = lower[parents], upper[parents]
             middle = np.clip(means[children], lower[parents], upper[parents]).mean(axis=0)
-            direction = self.features["direction"][tree.nodes["feature"][parents]]
+            features = np.searchsorted(self.features["position"], tree.nodes["feature"][parents])
+            direction = self.features["direction"][features]
             bound = direction != 0
             upper[(left + (direction < 0))[bound]] = middle[bound]
             lower[(left + (direction > 0))[bound]] = middle[bound]

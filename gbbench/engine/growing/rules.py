@@ -48,7 +48,8 @@ def rules_for(
 ) -> Rules:
     """Each field is converted to its type, since any other would compile the grower again."""
     depth = min(settings.max_depth or n_rows, n_rows)
-    by_node, n_features = settings.colsample_bynode, len(constraints.features)
+    by_node = settings.colsample_bynode
+    n_features = np.count_nonzero(constraints.features["sampling_weight"])
     interacting = len(constraints.interactions) > 0
     return Rules(
         reg_alpha=float(settings.reg_alpha),

@@ -55,6 +55,7 @@ class TrainingTable:
 
     routing: Routable  # the same rows, as `find_leaves` takes them
     columns: np.ndarray | None = None  # which of the model's features it has, if not all
+    filled: np.ndarray  # by column: it holds more than zeros, and so takes part in sampling
     most_groups: int  # the most distinct keys that one feature has
     cost = 0  # of one pass over it, in histogram steps
     scratch_bytes = 0  # the least that a thread needs to grow a subtree alone

@@ -49,6 +49,7 @@ class GrowingNode(Node):
     priority: float  # in the queue
     copies: float  # its rows, counted with their repeats; set only if there are categories
     chance_gain: float  # what each level of a meaningless category would gain; likewise
+    lumpiness: float  # its gradients' variance over their mean deviation squared; likewise
     left_gradient: float  # G of the left child
     left_weight: float  # H of the left child
     right_gradient: float  # G of the right child

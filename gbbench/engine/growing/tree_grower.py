@@ -180,6 +180,8 @@ class TreeGrower:
         tree = Tree(nodes, words, _NO_VALUES, output)
         if not assigned:
             find_leaves(tree, table.routing, self._state.scratch.threads, leaves)
+        if self._source.columns is not None:
+            nodes["feature"] = self._source.columns[nodes["feature"]]
         return tree, leaves
 
     def _sample_features(self, seed: int) -> None:

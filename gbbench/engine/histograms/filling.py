@@ -5,8 +5,10 @@ from gbbench.engine.growing.partition import JOIN
 from gbbench.engine.growing.split_finder import SplitFinder, Task
 from gbbench.engine.growing.state import ROOT, GrowerState, GrowingNode
 from gbbench.engine.histograms.layout import (
+    LEVELS,
     LOW,
     MAGNITUDE,
+    SUBSETS,
     TOTAL,
     FeatureCells,
     Histograms,
@@ -22,6 +24,7 @@ from gbbench.jit.simd import WIDTH, lane, load, running_sum, store
 
 QUANTISE, BY_COLUMNS, BY_ROWS, MERGE, CUMULATE, NEXT_JOB = range(JOIN + 1, JOIN + 7)
 _FEWEST_UNITS_A_ROW = 8
+_STEPS_TO_MERGE = 4  # a cell: with fewer, a buffer for each thread costs more than it saves
 _FEW_BINS = 6  # are summed sooner one by one than as a vector
 
 
@@ -82,7 +85,7 @@ def _fill_from_rows(
         histograms.buffers[0],
     )
     n_columns, steps = bins.n_used[0], (n_rows + 64) * bins.steps_a_row()
-    by_rows = n_columns < 128 * threads and steps >= 4 * len(buffer)
+    by_rows = n_columns < 128 * threads and steps >= _STEPS_TO_MERGE * len(buffer)
     parts = parts_for(state, steps, n_rows if by_rows else (n_columns + 3) // 4)
     if by_rows and parts > 1:
         for worker in range(threads):
@@ -168,12 +171,22 @@ def _write_histogram(
 @inlined
 def _cumulate(feature: FeatureCells, bins: Pointer[int], cells: Pointer[int], total: int) -> None:
     n_bins, running = int64(feature.n_bins), 0
+    if feature.zero_bin == 0 and feature.n_cells == 1 and n_bins == 2:  # as most sparse ones are
+        cells[0] = total - bins[1]
+        return
     if feature.zero_bin >= 0:  # it holds what the others do not
         rest = total
         for b in range(n_bins + feature.has_missing):
             rest -= bins[b]
         bins[feature.zero_bin] += rest
-    if feature.unordered:
+    if feature.kind == SUBSETS:  # subset s, a bit for each level, is at s - 1
+        for b in range(n_bins + feature.has_missing - 1):
+            level, alone = bins[b], (1 << b) - 1
+            cells[alone] = level
+            for subset in range(alone):
+                cells[alone + 1 + subset] = cells[subset] + level
+        return
+    if feature.kind == LEVELS:
         for b in range(0, n_bins, WIDTH):
             store(cells, b, load(bins, b))
         return

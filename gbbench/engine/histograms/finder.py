@@ -18,7 +18,7 @@ from gbbench.engine.growing.split_finder import Task
 from gbbench.engine.growing.state import N_FINISHED, ROOT, GrowerState, GrowingNode
 from gbbench.engine.histograms import layout, totals
 from gbbench.engine.histograms.filling import NEXT_JOB, fill, fill_part
-from gbbench.engine.histograms.layout import LOW, Histograms
+from gbbench.engine.histograms.layout import LEVELS, LOW, Histograms
 from gbbench.engine.histograms.leaf_of_row import assign_part, partition_all_rows
 from gbbench.engine.histograms.level_scan import cut_levels, weigh_levels
 from gbbench.engine.histograms.scanning import (
@@ -180,7 +180,7 @@ def _scan(histograms: Histograms, state: GrowerState, node: GrowingNode, task: T
             else histograms.group_starts[k]
         )
         last = first + 1 if by_feature else histograms.group_starts[k + 1]
-        if not histograms.placed[first].unordered:
+        if histograms.placed[first].kind != LEVELS:
             cut_numbers(histograms, state, node, fixed, first, last, worker)
             continue
         for place in range(first, last):

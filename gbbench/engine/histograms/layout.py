@@ -6,8 +6,9 @@ result independent of how rows are shared out.
 
 Rows are added up bin by bin in a buffer. A histogram then holds, for a number, a cell for each cut:
 the sum of all that it sends left. A number with missing values has its cuts twice, first with those
-on the right. A category has a cell for each level. Features follow each other with no gaps, so a
-flag costs one cell, and they are searched in groups.
+on the right. A category of a few levels has a cell for each subset without the last, and any other
+one for each level. Features follow each other with no gaps, so a flag costs one cell, and they are
+searched in groups.
 """
 
 import math
@@ -24,6 +25,8 @@ LOW = 0xFFFFFFFF
 # A buffer starts with the sum of its rows' cells, and the sum of their absolute gradients.
 TOTAL, MAGNITUDE, HEADER = 0, 1, WIDTH
 GROUP_CELLS = 2048  # a group ends once it has so many
+CUTS, SUBSETS, LEVELS = range(3)
+_MOST_FOR_SUBSETS = 6  # levels, with missing values as one
 
 
 class FeatureCells(Record):
@@ -31,7 +34,7 @@ class FeatureCells(Record):
     n_bins: Int32  # besides that of missing values, which comes last in a buffer
     zero_bin: Int32  # of a sparse feature, whose rows there are not listed; otherwise -1
     has_missing: bool  # in any training row
-    unordered: bool  # a category whose levels each node must order
+    kind: Int32  # of its cells
     n_cells: Int32  # in a histogram
     start: Int32  # there, in this tree
     source: int  # where its bins start in a buffer
@@ -46,7 +49,7 @@ class Extent(Record):
 
 
 class Histograms(NamedTuple):
-    features: Array[FeatureCells]  # numbers first
+    features: Array[FeatureCells]  # those with LEVELS last
     # This tree's.
     extent: Array[Extent]  # one
     placed: Array[FeatureCells]  # those of `features` that it uses
@@ -70,12 +73,15 @@ class Histograms(NamedTuple):
 
 def feature_cells(n_bins: np.ndarray, n_levels: np.ndarray, has_missing: np.ndarray) -> np.ndarray:
     """A record for each feature, in the order of a histogram. A table fills in their sources."""
-    unordered = (n_levels > 2) | ((n_levels > 0) & has_missing)  # two levels make a flag
-    order = np.lexsort((has_missing, n_bins, unordered))  # so that loops over bins repeat
+    digits = n_bins + has_missing
+    kinds = (n_levels > 0) * (SUBSETS + (digits > _MOST_FOR_SUBSETS))
+    n_subsets = (1 << np.minimum(digits - 1, _MOST_FOR_SUBSETS)) - 1
+    n_cells = np.choose(kinds, [n_bins * (1 + has_missing) - 1, n_subsets, n_bins])
+    order = np.argsort((kinds << 20) + n_cells, kind="stable")  # so that loops over bins repeat
     features = np.zeros(len(order), FeatureCells.dtype)
     features["feature"], features["n_bins"], features["zero_bin"] = order, n_bins[order], -1
-    features["has_missing"], features["unordered"] = has_missing[order], unordered[order]
-    features["n_cells"] = np.where(unordered, n_bins, n_bins * (1 + has_missing) - 1)[order]
+    features["has_missing"], features["kind"] = has_missing[order], kinds[order]
+    features["n_cells"] = n_cells[order]
     return features
 
 
@@ -91,7 +97,7 @@ def place_features(histograms: Histograms, state: GrowerState) -> None:
         feature = histograms.features[k]
         if place_of[feature.feature] < 0:
             continue
-        if at >= group_end or feature.unordered != placed[n - 1].unordered:
+        if at >= group_end or (feature.kind == LEVELS) != (placed[n - 1].kind == LEVELS):
             at = (at + 2 * WIDTH) // WIDTH * WIDTH  # vectors are written past a group's end
             histograms.group_starts[extent.n_groups], group_end = n, at + GROUP_CELLS
             extent.n_groups += 1

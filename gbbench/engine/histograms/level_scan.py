@@ -16,7 +16,7 @@ from gbbench.engine.growing.categories import (
 )
 from gbbench.engine.growing.rules import count_of
 from gbbench.engine.growing.state import ROOT, GrowerState, GrowingNode
-from gbbench.engine.histograms.layout import LOW, FeatureCells, Histograms
+from gbbench.engine.histograms.layout import LEVELS, LOW, FeatureCells, Histograms
 from gbbench.engine.histograms.scanning import (
     TIE,
     FixedPointNode,
@@ -56,7 +56,7 @@ def weigh_levels(bins: Bins, histograms: Histograms, state: GrowerState) -> None
     for k in range(histograms.group_starts[histograms.extent[0].n_groups]):
         feature = histograms.placed[k]
         f, n_levels = int64(feature.feature), int64(feature.n_bins)
-        if not feature.unordered or n_levels <= FEW_LEVELS:
+        if feature.kind != LEVELS or n_levels <= FEW_LEVELS:
             continue
         first = state.rules.features[f].first_level
         if not (is_whole and histograms.extent[0].counted):
@@ -96,6 +96,8 @@ def cut_levels(
         n_present += count_ones(
             as_bits((load_halves(cells, at)[1] > 0) & first_lanes(n_levels - at))
         )
+        if n_present > FEW_LEVELS:
+            break
     row_weights = flat(histograms.row_weights, state.rules.features[f].first_level)
     node_unit = node.weight_scale / state.tree.nodes[ROOT].weight_scale
     rare = float32(rare_rows(state, f, n_present) * node_unit)
@@ -109,7 +111,10 @@ def cut_levels(
     if m + (rest != 0) < 2:
         return
 
-    mean, smoothing = float32(fixed.g / fixed.h), float32(smoothing_rows(n_present) * a_row)
+    mean, smoothing = (
+        float32(fixed.g / fixed.h),
+        float32(smoothing_rows(n_present) * a_row),
+    )
     for at in range(0, m, WIDTH):
         g, h = load_halves(kept, at)
         store(means, at, smoothed_mean(to_float(g), to_float(h), mean, smoothing))

@@ -1,4 +1,4 @@
-"""Scoring the cuts in a filled histogram, sixteen at a time, and each number's best.
+"""Scoring the cuts in a filled histogram, sixteen at a time, and the best of a group.
 
 Single precision picks the cut; its gain is then worked out in double precision.
 """
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gbbench.engine.growing.best_cut import note_sums, weight_floor
 from gbbench.engine.growing.best_split import gains_enough, least_gain, offer
+from gbbench.engine.growing.categories import net_gain
 from gbbench.engine.growing.gain import (
     Limits,
     Parent,
@@ -17,7 +18,7 @@ from gbbench.engine.growing.gain import (
     split_gain,
 )
 from gbbench.engine.growing.state import Candidate, GrowerState, GrowingNode
-from gbbench.engine.histograms.layout import LOW, FeatureCells, Histograms, end_of
+from gbbench.engine.histograms.layout import CUTS, LOW, FeatureCells, Histograms, end_of
 from gbbench.jit import inlined, routine
 from gbbench.jit.arrays import Pointer, float32, int32, int64
 from gbbench.jit.intrinsics import flat, trailing_zeros
@@ -127,7 +128,7 @@ def cut_numbers(
     placed, scores = histograms.placed, flat(histograms.scores[worker], 0)
     origin, direction = placed[first].start, state.rules.features[placed[first].feature].direction
     cells, n = flat(histograms.cells[node.slot], origin), end_of(placed[last - 1]) - origin
-    top, is_settled = score_cuts(fixed, cells, n, direction, scores), False
+    top, sure, is_settled = score_cuts(fixed, cells, n, direction, scores), 0.0, False
     all_light = fixed.parent.h < 2 * state.parameters[0].light_weight
     while top > 0:
         floor, place = _NEAR * top, first
@@ -141,10 +142,12 @@ def cut_numbers(
                 best = at if scores[at] * TIE > scores[best] else best
                 at = first_reaching(scores, at + 1, n, floor)
             candidate = _offer_cut(state, node, fixed, feature, flat(cells, start), best - start)
-            if gains_enough(state, candidate):
-                is_settled |= not may_lack_rows(state, node, candidate)
-            else:
-                is_settled |= all_light or candidate.gain <= least_gain(state.rules)
+            if not gains_enough(state, candidate):
+                is_hopeless = all_light and candidate.gain <= state.parameters[0].light_gain
+                is_settled |= is_hopeless or candidate.gain <= least_gain(state.rules)
+            elif not may_lack_rows(state, node, candidate):
+                sure = max(sure, candidate.net_gain)
+            is_settled |= candidate.gain <= sure  # none that scores less can gain more
             for cut in range(start, start if is_settled else stop):
                 scores[cut] = 0
         top = float32(0) if is_settled else largest_of(scores, n, float32(1))
@@ -178,12 +181,21 @@ def _offer_cut(
 ) -> Candidate:
     f, n_bins = int64(feature.feature), int64(feature.n_bins)
     rules, candidate = state.rules.features[f], state.scratch.candidates[f]
-    has_missing = feature.has_missing and cells[n_bins - 1] != node.total
-    note_cut(candidate, fixed, cells[at], has_missing, at >= n_bins, rules.direction)
-    candidate.cut = 1 + (at - n_bins if at >= n_bins else at)
-    if rules.n_levels:  # of two, the one that does not go with the missing values
-        state.scratch.levels[rules.first_level], candidate.set_length = candidate.missing_left, 1
-    offer(state, f, candidate.gain)
+    if feature.kind == CUTS:
+        has_missing = feature.has_missing and cells[n_bins - 1] != node.total
+        note_cut(candidate, fixed, cells[at], has_missing, at >= n_bins, rules.direction)
+        candidate.cut = 1 + (at - n_bins if at >= n_bins else at)
+        offer(state, f, candidate.gain)
+        return candidate
+    last = node.total - cells[feature.n_cells - 1]  # the missing values, if there can be any
+    note_cut(candidate, fixed, cells[at], feature.has_missing and last != 0, False, 0.0)
+    levels, n, n_present = flat(state.scratch.levels, rules.first_level), 0, 0
+    for level in range(n_bins):  # one that the node lacks goes with the missing values
+        is_present = (cells[(1 << level) - 1] if 1 << level <= feature.n_cells else last) != 0
+        levels[n], n_present = level, n_present + is_present
+        n += is_present & (((at + 1) >> level & 1) != candidate.missing_left)
+    candidate.set_length = n
+    offer(state, f, net_gain(node, candidate.gain, n_present, 0))
     return candidate
 
 

@@ -26,7 +26,7 @@ from gbbench.engine.histograms.storage import Bins, DenseBins, SparseBins
 from gbbench.engine.presorted.table import SortedTable, check_size
 from gbbench.jit.simd import WIDTH
 from gbbench.threads import row_chunks, thread_map
-from gbbench.trees.bins import Cuts
+from gbbench.trees.bins import Cuts, Ragged
 from gbbench.trees.blocks import Columns, aligned, for_each_block
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def binned_table(
     X: Matrix, n_levels: np.ndarray, weight: np.ndarray | None, proposer: Proposer, threads: int
 ) -> TrainingTable:
     if isinstance(X, np.ndarray | Stream):
-        cuts = Cuts(dense_cuts(X, n_levels, weight, proposer, threads), n_levels)
+        cuts = Cuts(Ragged.of(dense_cuts(X, n_levels, weight, proposer, threads)), n_levels)
         return DenseTable(X, cuts, threads)
     check_size(X)
     keys = SparseKeys(X, weight, proposer)
@@ -209,4 +209,4 @@ class ProposedEachTree(TrainingTable):
             n = len(values) - int(np.isnan(values[-1]))
             mass = np.bincount(ranks, weights)[:n]
             cuts.append(NO_CUTS if n_levels else self._proposer.cuts(values[:n], mass))
-        return DenseTable(X, Cuts(cuts, self._n_levels), self._threads)
+        return DenseTable(X, Cuts(Ragged.of(cuts), self._n_levels), self._threads)

@@ -10,13 +10,13 @@ from gbbench.engine.growing.state import GRADIENT, GrowerState
 from gbbench.engine.presorted.finder import PresortedFinder
 from gbbench.errors import InputError
 from gbbench.threads import thread_map
+from gbbench.trees.bins import Ragged
 from gbbench.trees.blocks import Columns, Routable
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 MAX_ENTRIES = 2**31 - 2**26
-Tables = list[np.ndarray]
 
 
 def check_size(X: "np.ndarray | csr_array") -> None:
@@ -28,14 +28,14 @@ class SortedTable(TrainingTable):
     """`tables` holds each feature's distinct values or, if `binned`, its cuts."""
 
     def __init__(
-        self, X: Routable, source: np.ndarray, tables: Tables, zero_keys: np.ndarray, binned: bool
+        self, X: Routable, source: np.ndarray, tables: Ragged, zero_keys: np.ndarray, binned: bool
     ) -> None:
         self._source, self._zero_keys, self._binned = source, zero_keys, binned
         self._key_starts = _key_starts(tables)
         self._source_starts = np.searchsorted(source, self._key_starts << 32)
         self._values = np.full(self._key_starts[-1], np.inf)
-        for start, table in zip(self._key_starts.tolist(), tables, strict=False):
-            self._values[start + 1 : start + 1 + len(table)] = table
+        gaps = np.repeat(2 * np.arange(len(tables.sizes)) + 1, tables.sizes)
+        self._values[gaps + np.arange(len(gaps))] = tables.values
         self.routing, self.cost = X, 8 * len(source)
         self.scratch_bytes = X.shape[0]
         self.most_groups = int(np.diff(self._key_starts).max())
@@ -61,7 +61,7 @@ class SortedTable(TrainingTable):
                 entries.sort()
             return values
 
-        tables = thread_map(sort, range(len(source)), threads if len(X) > 10_000 else 1)
+        tables = Ragged.of(thread_map(sort, range(len(source)), threads if len(X) > 10_000 else 1))
         source += _key_starts(tables)[:-1, None] << 32
         return cls(columns, source.ravel(), tables, np.zeros(0, np.int64), False)
 
@@ -97,6 +97,6 @@ def _runs(ordered: np.ndarray) -> np.ndarray:
     return changes.nonzero()[0]
 
 
-def _key_starts(tables: Tables) -> np.ndarray:
+def _key_starts(tables: Ragged) -> np.ndarray:
     """A feature has a key for missing values, one a table entry, and one for beyond the last."""
-    return np.cumsum([0, *(len(table) + 2 for table in tables)], dtype=np.int64)
+    return np.append(0, np.cumsum(tables.sizes + 2))
