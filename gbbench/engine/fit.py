@@ -75,6 +75,7 @@ class Fit:
         self.settings = replace(settings, **plain)  # type: ignore[arg-type]
         self._updates = model.loss.defines("update")
         self.changes_by_round = self._updates or bool(self._schedule)
+        self._splits_by_round: list[np.ndarray] = []
         self._order, self._independent = order, independent
         self._cancelled, self._formula = np.zeros(1, np.int64), object()
         self.loss_may_change = self._updates  # a user's code runs between rounds: see `follow_loss`
@@ -109,6 +110,8 @@ class Fit:
         `outputs` and the mask `rows` restrict which trees are grown, and on what.
         """
         raw, objective, settings = self.raw, self.objective, self.settings
+        if objective.widens:
+            objective.widen(self._splits_so_far() / self.row_unit.n_rows)
         gradients = objective.gradients(raw)
         if (
             objective.tilted and index % 2 == 0
@@ -129,6 +132,16 @@ class Fit:
         for at, tree in enumerate(trees):
             tree.values = steps[at][:, None]
         return list(trees)
+
+    def _splits_so_far(self) -> np.ndarray:
+        """By output, each counted at its round's rate and weight."""
+        model, counted = self.model, self._splits_by_round
+        for index in range(len(counted), len(model.rounds)):
+            rate = self._schedule(index) if self._schedule else self.settings.learning_rate
+            counted.append(np.zeros(model.n_outputs))
+            for tree in model.rounds[index].trees:
+                counted[-1][tree.output] += min(rate, 1.0) * (len(tree.nodes) // 2)
+        return np.dot(model.weights, counted) if counted else np.zeros(model.n_outputs)
 
     def decision_tree(
         self, index: int, weight: np.ndarray, y: np.ndarray | None = None

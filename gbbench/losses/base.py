@@ -1,11 +1,9 @@
 """What a loss is. Built-in losses use this interface and no other."""
 
 import copy
-import inspect
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from difflib import get_close_matches
-from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, ClassVar
 
@@ -16,7 +14,7 @@ from gbbench.derivatives.autodiff import by_jets
 from gbbench.derivatives.differences import by_differences
 from gbbench.errors import InputError
 from gbbench.links import INVERSE_LINKS
-from gbbench.metrics.base import weighted_mean
+from gbbench.metrics.base import further_arguments, weighted_mean
 from gbbench.registry import Component
 
 Array = np.ndarray
@@ -176,10 +174,8 @@ class Loss(Component):
         return {name: column for name, column in columns.items() if takes_any or name in names}
 
     def _further(self, method: str) -> tuple[dict[str, bool], bool]:
-        bound = getattr(self, method)
         has_groups = method == "gradient_hessian" and self.task == "ranking"
-        leading = _LEADING[method] + has_groups + inspect.ismethod(bound)
-        return _further_arguments(getattr(bound, "__func__", bound), leading)
+        return further_arguments(getattr(self, method), _LEADING[method] + has_groups)
 
     def _named_columns(self) -> dict[str, bool]:
         """With whether each is required."""
@@ -225,15 +221,6 @@ class RankingLoss(Loss):
         raise InputError(
             f"The loss {self.label} must define gradient_hessian(self, y, raw, groups)."
         )
-
-
-@lru_cache(maxsize=512)
-def _further_arguments(function: Callable[..., Any], leading: int) -> tuple[dict[str, bool], bool]:
-    """Its arguments after the leading ones, with whether each is required; and if it takes any."""
-    every = list(inspect.signature(function).parameters.values())
-    named = [p for p in every[leading:] if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in every)
-    return {p.name: p.default is p.empty for p in named}, takes_any
 
 
 def own_copy(loss: Loss) -> Loss:

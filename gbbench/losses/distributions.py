@@ -22,7 +22,6 @@ class Gaussian(Loss):
     """log σ + (r/σ)² / 2, with raw = (mean, log σ). It predicts (mean, σ)."""
 
     n_outputs = 2
-    output_names = ("mean", "sigma")
 
     def value(self, y: Array, raw: Array) -> Array:
         return raw[:, 1] + 0.5 * _blurred_square(raw[:, 0] - y, y) * np.exp(-2 * raw[:, 1])

@@ -2,13 +2,17 @@
 where it is only known to be later."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from annotated_types import Gt
 from scipy.special import erfcx, log_ndtr
 
+from gbbench.data.weights import RowUnit
 from gbbench.errors import InputError
+from gbbench.jit import kernel
+from gbbench.jit.arrays import int64
+from gbbench.jit.intrinsics import flat
 from gbbench.losses.base import Array, Loss
 from gbbench.registry import register
 
@@ -25,45 +29,97 @@ class SurvivalLoss(Loss):
         return "concordance"
 
 
+class _RiskSets(NamedTuple):
+    given: list[Array]  # times, events and weights
+    rank: Array  # how many times of an event are no later than each row's
+    events: Array  # the weight of the events of each rank
+    own: Array  # the weight that moves with a row's score: repeats each have their own
+
+    @classmethod
+    def of(cls, y: Array, event: Array, weight: Array) -> "_RiskSets":
+        times, codes = np.unique(y, return_inverse=True)
+        rank = (np.bincount(codes, event, len(times)) > 0).cumsum()[codes].astype(np.uint32)
+        unit = RowUnit.of(weight, len(y))
+        own = np.full(len(y), unit.weight) if len(unit.copies) else weight.copy()
+        return cls(
+            [y.copy(), event.copy(), weight.copy()], rank, np.bincount(rank, weight * event), own
+        )
+
+
 @register("loss", "cox")
 class Cox(SurvivalLoss):
     """Cox's partial likelihood, with Breslow's rule for ties. It predicts the relative hazard."""
 
     rowwise = False
-    _ranked: tuple[Array, Array] | None = None  # the last times that were sorted, and their ranks
+    _sets: _RiskSets | None = None  # of the last rows, so that a fit sorts its times once
 
     def value(self, y: Array, raw: Array, event: Array, weight: Array | None = None) -> Array:
         weight = np.ones(len(y)) if weight is None else weight
         rank = np.unique(-y, return_inverse=True)[1]
-        at_risk = _risk_sets(rank, raw, weight)[1]
+        at_risk = np.bincount(rank, weight * _hazards(raw)).cumsum()
         return event * (np.log(at_risk)[rank] + raw.max() - raw)
 
     def gradient_hessian(
         self, y: Array, raw: Array, event: Array, weight: Array | None = None
     ) -> tuple[Array, Array]:
-        if (ranked := self._ranked) is None or not np.array_equal(ranked[0], y):
-            ranked = self._ranked = y.copy(), np.unique(-y, return_inverse=True)[1]
         weight = np.ones(len(y)) if weight is None else weight
-        rank = ranked[1]
-        hazard, at_risk = _risk_sets(rank, raw, weight)
-        jumps = np.bincount(rank, weight * event) / at_risk
-        expected = hazard * jumps[::-1].cumsum()[::-1][rank]
-        own = hazard * hazard * (jumps / at_risk)[::-1].cumsum()[::-1][rank]
-        are_repeats = (weight == np.rint(weight)).all()  # each of which has its own score
-        return expected - event, expected - (own if are_repeats else weight * own)
+        given = [np.asarray(each, float).reshape(len(raw)) for each in (y, event, weight)]
+        if (sets := self._sets) is None or not all(map(np.array_equal, sets.given, given)):
+            sets = self._sets = _RiskSets.of(*given)
+        gradient, hessian, by_time = (
+            _hazards(raw),
+            np.empty(len(raw)),
+            np.empty((len(sets.events), 2)),
+        )
+        _, event, weight = sets.given
+        _cox_derivatives(
+            sets.rank, sets.events, event, weight, sets.own, by_time, gradient, hessian
+        )
+        return gradient, hessian
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_ranked"}
+        return {key: value for key, value in vars(self).items() if key != "_sets"}
 
     def check_target(self, y: Array, event: Array) -> None:
         super().check_target(y, event)
         self.require(y, y >= 0, "times y ≥ 0")
 
 
-def _risk_sets(rank: Array, raw: Array, weight: Array) -> tuple[Array, Array]:
-    """Each row's hazard, and their total at each distinct time, from the latest."""
-    hazard = np.exp(np.maximum(raw - raw.max(), -300.0))
-    return hazard, np.bincount(rank, weight * hazard).cumsum()
+def _hazards(raw: Array) -> Array:
+    shifted = np.subtract(raw, raw.max(), dtype=float)
+    return np.exp(shifted.clip(-300, 0, out=shifted), out=shifted)
+
+
+@kernel
+def _cox_derivatives(
+    rank: Array,
+    events: Array,
+    event: Array,
+    weight: Array,
+    own: Array,
+    by_time: Array,
+    hazard: Array,
+    hessian: Array,
+) -> None:
+    """For a unit of each row's weight. The hazards become the gradient."""
+    sums, at_risk, first, second = flat(by_time, 0), 0.0, 0.0, 0.0
+    for time in range(len(events)):
+        sums[2 * time] = 0.0
+    for row in range(len(rank)):
+        sums[2 * int64(rank[row])] += weight[row] * hazard[row]
+    for time in range(len(events) - 1, -1, -1):
+        at_risk += sums[2 * time]
+        sums[2 * time] = 1 / at_risk
+    # Σ events / at_risk and Σ events / at_risk², over the times that a row has lived through.
+    for time in range(len(events)):
+        jump = events[time] * sums[2 * time]
+        first, second = first + jump, second + jump * sums[2 * time]
+        sums[2 * time], sums[2 * time + 1] = first, second
+    for row in range(len(rank)):
+        at, mine = 2 * int64(rank[row]), hazard[row]
+        expected = mine * sums[at]
+        hazard[row] = expected - event[row]
+        hessian[row] = expected - own[row] * mine * mine * sums[at + 1]
 
 
 @register("loss", "aft")

@@ -109,7 +109,11 @@ def problem(name, seed, rows=160):
     signal = a + 0.5 * (level % 2) + 0.3 * rng.normal(size=rows)
     edges = {"binary": [0.5], "multiclass": [0, 1], "ranking": [0, 1]}.get(task)
     y = np.exp(signal / 2) if edges is None else np.digitize(signal, edges)
-    return X, y, {"qid": np.arange(rows) // 8} if task == "ranking" else {}
+    return (
+        X,
+        y,
+        {"qid": np.arange(rows) // 8} if task == "ranking" else {"columns": {"event": b > -1}},
+    )
 
 
 def fitted(name, X, y, weight, more, **parameters):
@@ -126,14 +130,16 @@ def test_no_default_model_depends_on_units(name, seed, y_power, weight_power, wh
     X, y, more = problem(name, seed)
     rng, loss = np.random.default_rng(seed), resolve("loss", name)
     weight = rng.integers(1, 5, len(y)) if whole else rng.lognormal(size=len(y))
-    unit = 2.0**y_power if loss.task == "regression" else 1
+    unit = 2.0**y_power if loss.task == "regression" and name != "negative_binomial" else 1
     own_unit = {"loss.delta": unit} if "delta" in loss.parameters else {}
     plain = fitted(name, X, y, weight, more)
     scaled = fitted(name, X, unit * y, weight * 2.0**weight_power, more, **own_unit)
     method = "predict_proba" if hasattr(plain, "classes_") else "predict"
     expected = getattr(plain, method)(X)
     assert np.ptp(expected, axis=0).max() > 0
-    assert_allclose(getattr(scaled, method)(X) / unit, expected, rtol=1e-4, atol=1e-6)
+    assert_allclose(
+        getattr(scaled, method)(X) / (1 if name == "cox" else unit), expected, rtol=1e-4, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -128,9 +128,13 @@ def test_ordinal_reaches_the_maximum_likelihood(tmp_path):
         GBClassifier(**settings).fit(x, np.array(["low", "mid", "high", "top"])[codes])
 
 
-def test_a_list_of_quantiles_is_the_separate_models_in_order(tmp_path):
+def test_a_list_of_quantiles_is_the_separate_models_sorted_at_order_1(tmp_path):
     levels, y = [0.9, 0.1, 0.5], X[:, 0] + NOISE
-    settings = {"n_estimators": 20, "monotone_constraints": [1, 0, 0]}
+    settings = {
+        "n_estimators": 20,
+        "booster": {"name": "gbtree", "order": 1},
+        "monotone_constraints": [1, 0, 0],
+    }
     model = GBRegressor(loss={"name": "quantile", "alpha": levels}, **settings).fit(X, y)
     model.save(tmp_path / "m.gbb")
     alone = [
@@ -138,6 +142,17 @@ def test_a_list_of_quantiles_is_the_separate_models_in_order(tmp_path):
     ]
     expected = np.sort([each.predict(X) for each in alone], axis=0)[[2, 0, 1]].T
     np.testing.assert_allclose(load(tmp_path / "m.gbb").predict(X), expected)
+
+
+def test_quantiles_cover_new_rows_and_resume():
+    rng, levels = np.random.default_rng(6), np.array([0.1, 0.9])
+    new, loss = rng.normal(size=(20_000, 3)), {"name": "quantile", "alpha": list(levels)}
+    model = GBRegressor(loss=loss, max_depth=5).fit(X, X[:, 0] + NOISE)
+    below = (new[:, 0] + rng.normal(size=20_000))[:, None] <= model.predict(new)
+    assert np.diff(below.mean(axis=0))[0] == pytest.approx(0.8, abs=0.04)
+    resumed = GBRegressor(loss=loss, max_depth=5, n_estimators=50, warm_start=True)
+    resumed.fit(X, X[:, 0] + NOISE).set_params(n_estimators=100).fit(X, X[:, 0] + NOISE)
+    np.testing.assert_allclose(resumed.predict(X), model.predict(X))
 
 
 @pytest.mark.parametrize("penalty", [0, 1])

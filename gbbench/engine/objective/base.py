@@ -50,6 +50,7 @@ class Leaves(NamedTuple):
 
 class Objective(ABC):
     all_predict_y = False  # every output does, so monotone constraints order them all
+    widens = False  # it wants `widen` before each round
     tilted: Sequence[int] = ()  # the outputs that `tilt` changes
     exact_minimisers = False  # `minimisers` needs no check that the loss falls
 
@@ -117,6 +118,9 @@ class Objective(ABC):
 
     def tilt(self, raw: Array, gradients: Gradients) -> None:  # noqa: B027
         """Let gradients that do not say how far off a row is say so."""
+
+    def widen(self, splits: Array) -> None:  # noqa: B027
+        """Take in how many splits each output has made so far, as a share of the rows."""
 
     def formula(self) -> object:
         """Something that changes when the loss does."""

@@ -15,6 +15,10 @@ from gbbench.jit import kernel, routine
 from gbbench.jit.intrinsics import add_unordered
 from gbbench.losses.base import Array
 
+# Choosing a split spends about this many degrees of freedom, and fewer as later trees go over the
+# same ground. Both were measured on held-out coverage, in generated and real tables.
+_FREEDOM_A_SPLIT, _SATURATION = 2.4, 5.0
+
 
 def is_pinball(target: LossOnRows) -> bool:
     """Whether, on both sides of each y, the loss rises at one slope from very near to very far.
@@ -78,13 +82,23 @@ class PinballObjective(RowwiseObjective):
         # Passing a row's y raises a leaf's slope by its jump, from minus the sum of the pulls.
         self._jump, self._pull = weight * (self._above - self._below), weight * -self._below
         self._residuals, self._jumps = np.empty((2, y.shape[1]))
+        self.widens, self._widening = n > 1 and order == 2, [0.0] * n
+        # How far each level is from the median. It may go three quarters of the way to 0 or 1.
+        off_centre = np.abs(self._pull.sum(axis=1) / self._jump.sum(axis=1) - 0.5)
+        self._most_widening = 0.75 * (0.5 - off_centre) / np.maximum(off_centre, 1e-9)
+
+    def widen(self, splits: Array) -> None:
+        """On new rows, a quantile fitted with d degrees of freedom on n rows has a level that is
+        nearer the median by a share d / n. So it is fitted at a level that much further out."""
+        share = _FREEDOM_A_SPLIT * splits / (1 + _SATURATION * splits)
+        self._widening = np.minimum(share, self._most_widening).tolist()
 
     def derivatives(self, raw: Array, chunk: slice) -> tuple[Array, Array]:
         """The slope at each row, and 0 on the kink, however its author would break the tie."""
         gradient, terms = np.empty(raw[:, chunk].shape), (self._y, raw, self._below, self._above)
         for k, slopes in enumerate(gradient):
             y, scores, below, above = (term[k, chunk] for term in terms)
-            _choose_slopes(y, scores, below, above, slopes)
+            _choose_slopes(y, scores, below, above, self._widening[k], slopes)
         return gradient, gradient  # the second is replaced by the weight
 
     def best_start(self) -> Array:
@@ -106,15 +120,19 @@ class PinballObjective(RowwiseObjective):
         ends, steps = np.zeros(tree.n_nodes + 1, np.uint64), np.zeros(tree.n_nodes)
         k = tree.output
         arrays = self._y[k], raw[k], self._jump[k], self._pull[k], tree.leaf_of_row, sampled
-        _sort_by_leaf(*arrays, ends, steps, self._residuals, self._jumps)
+        _sort_by_leaf(*arrays, self._widening[k], ends, steps, self._residuals, self._jumps)
         _quantiles(self._residuals, self._jumps, ends, reg_alpha, steps)
         return steps
 
 
 @kernel
-def _choose_slopes(y: Array, raw: Array, below: Array, above: Array, out: Array) -> None:
+def _choose_slopes(
+    y: Array, raw: Array, below: Array, above: Array, widening: float, out: Array
+) -> None:
     for row in range(len(y)):
-        out[row] = below[row] * (raw[row] < y[row]) + above[row] * (raw[row] > y[row])
+        shift = widening * (below[row] + above[row]) / 2
+        under, over = below[row] + shift, above[row] + shift
+        out[row] = under * (raw[row] < y[row]) + over * (raw[row] > y[row])
 
 
 @kernel
@@ -125,6 +143,7 @@ def _sort_by_leaf(
     pull: Array,
     leaf_of_row: Array,
     sampled: Array | None,
+    widening: float,
     ends: Array,
     pulls: Array,
     residuals: Array,
@@ -142,7 +161,7 @@ def _sort_by_leaf(
             leaf = leaf_of_row[row]
             at = ends[leaf]
             residuals[at], jumps[at], ends[leaf] = y[row] - raw[row], jump[row], at + one
-            pulls[leaf] += pull[row]
+            pulls[leaf] += pull[row] + widening * (pull[row] - jump[row] / 2)
 
 
 @kernel

@@ -106,7 +106,9 @@ def best_constant(target: LossOnRows, guess: Array) -> Array:
         for k in range(target.n_outputs):
             rows = LeafLosses(target, target.constant(point), k, one_leaf)
             point[k] += minimise_leaves(rows, rows.slopes(np.zeros(1)))[0]
-            if target.loss.task == "regression" and target.loss.rowwise and target.n_outputs > 1:
+            has_no_units = k > 0 or not target.loss.in_target_units()
+            has_others = target.loss.task == "regression" and target.n_outputs > 1
+            if has_no_units and has_others and target.loss.rowwise and target.rows.y.ndim == 1:
                 _leave_the_plateau(target, point, k, guess[k])
         if (np.abs(point - before) <= 1e-10 * np.abs(point)).all():
             break
