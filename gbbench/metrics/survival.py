@@ -1,5 +1,6 @@
 """Scores of censored times."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,15 @@ class Concordance(Metric):
     tasks = ("regression",)
     # Whether a larger prediction means an earlier event. By default the model's loss tells.
     hazard: bool | None = None
+    _judged: tuple[Any, bool] = (None, False)  # the last loss, and whether it predicts a hazard
 
     def reading(self, prediction: Array, loss: Any) -> Array:
         prediction = median_of_quantiles(prediction, loss)
-        return -prediction if self.hazard is None and _predicts_hazard(loss) else prediction
+        if self.hazard is not None:
+            return prediction
+        if (judged := self._judged)[0] is not loss:
+            judged = self._judged = loss, _predicts_hazard(copy.copy(loss))
+        return -prediction if judged[1] else prediction
 
     def __call__(  # type: ignore[override]
         self,
@@ -53,14 +59,23 @@ class Concordance(Metric):
         return in_order / pairs
 
 
+@np.errstate(all="ignore")
 def _predicts_hazard(loss: Any) -> bool:
     """Whether the loss asks for a smaller prediction where an event comes later."""
     times, ones = np.arange(1.0, 9.0), np.ones(8)
     raw = np.zeros((8, loss.n_outputs) if loss.n_outputs > 1 else 8)
-    columns = dict.fromkeys(loss.column_names, ones)
-    with np.errstate(all="ignore"):
+    columns = dict.fromkeys([*loss.column_names, "weight"], ones)
+    try:
         gradient = np.asarray(loss.call("gradient_hessian", times, raw, columns=columns)[0])
-        change = for_targets(times, loss.inverse_link(raw - 1e-6 * np.tanh(gradient / 100)))
+        step = 1e-3 * gradient / np.abs(gradient).max()
+        change = for_targets(times, loss.inverse_link(raw - step))
+    except Exception:  # a user's loss, on rows that it was not written for
+        change = ones * np.nan
+    if not np.isfinite(change).all():
+        raise InputError(
+            f"The metric concordance cannot tell whether the loss {loss.label} predicts hazards or "
+            "times. Say which, as in {'name': 'concordance', 'hazard': True}."
+        )
     return bool(change[-1] < change[0])
 
 

@@ -2,11 +2,13 @@
 
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
+
+import numpy as np
 
 from gbbench.data.dataset import Dataset
 from gbbench.data.encoding.schema import Schema
@@ -15,8 +17,10 @@ from gbbench.data.readers.sources import files_of
 from gbbench.data.readers.spec import DataSpec
 from gbbench.data.readers.summary import describe
 from gbbench.estimators import estimator_for
+from gbbench.losses.base import Loss
 from gbbench.metrics.base import default_metric
-from gbbench.registry import resolve
+from gbbench.model.ensemble import Model
+from gbbench.registry import is_built_in, resolve
 from gbbench.settings import Settings
 from gbbench.studies.models import (
     OURS,
@@ -28,6 +32,7 @@ from gbbench.studies.models import (
 from gbbench.studies.outputs import check_output
 from gbbench.studies.tuning.method import Method
 from gbbench.studies.validation import (
+    FEWEST_TO_SPLIT,
     Split,
     Validated,
     constant_parameters,
@@ -37,6 +42,7 @@ from gbbench.studies.validation import (
     leaves_rounds_open,
     splits_of,
     validate,
+    validate_each_target,
     with_stopping,
 )
 
@@ -90,7 +96,8 @@ def train(
 
     parameters, fitting = with_stopping(settings, splits), dataset
     chooses_rounds = leaves_rounds_open(settings) and "early_stopping_rounds" in parameters
-    found = validate(splits, parameters) if splits else None
+    is_apart = chooses_rounds and _may_stop_apart(settings, dataset)
+    found = (validate_each_target if is_apart else validate)(splits, parameters) if splits else None
     if found is None:
         model, scores = fit(dataset, None, parameters, "Training"), {}
     elif not found.beats_constant and chooses_rounds:
@@ -102,12 +109,15 @@ def train(
         model = fit_constant(dataset, None, parameters)
     else:
         model, scores = found.model, found.scores
-        _report(found, scores, f"after {found.rounds} rounds", len(splits))
+        rounds = ", ".join(map(str, found.by_target or [found.rounds]))
+        _report(found, scores, f"after {rounds} rounds", len(splits))
         if not found.beats_constant:
             warnings.warn("With these settings the model does not beat a constant.", stacklevel=2)
-        if valid is None and (model is None or found.rows > REFIT_SHARE * len(dataset.y)):
+        if model is None or (valid is None and found.rows > REFIT_SHARE * len(dataset.y)):
             parameters = refit_parameters(parameters, found.rounds)
             model = fit(dataset, None, parameters, "Refitting")
+            if found.by_target:
+                model.model_ = _cut_by_target(model.model_, found.by_target)
         else:
             fitting = splits[0].fitting
     model.schema_.layout = dataset.layout
@@ -130,9 +140,36 @@ def _suited(settings: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:
     for metric in metrics:
         metric.require_columns(dataset.columns)
     refuse_unread_columns(dataset, [loss, *metrics])
-    if usual_metric(dataset) == "r2" and not asked and [m.label for m in metrics] == ["rmse"]:
-        return method.model | {"eval_metric": "r2"}
-    return method.model
+    telling = None if asked or loss is None else _telling_metrics(loss, dataset)
+    return method.model | ({"eval_metric": telling} if telling else {})
+
+
+def _telling_metrics(loss: Loss, dataset: Dataset) -> list[str] | None:
+    """Where the loss's own metric would say little to a reader."""
+    usual = usual_metric(dataset)
+    if (loss.label, usual) in (("squared", "r2"), ("poisson", "tweedie_deviance")):
+        return [usual]
+    if usual == "concordance" and not loss.default_metric and loss.defines("value"):
+        has_pairs = np.count_nonzero(dataset.columns["event"] == 1) >= FEWEST_TO_SPLIT
+        return ["loss", usual] if has_pairs else None
+    return None
+
+
+def _may_stop_apart(settings: Mapping[str, Any], dataset: Dataset) -> bool:
+    """Whether there are several targets, and neither the loss nor a metric sees them together."""
+    method = Method(OURS, dataset.task, dict(settings), {}, {}, 0)
+    loss = method.loss(method.model)
+    if dataset.y.ndim == 1 or loss is None or loss.n_outputs > 1 or loss.task == "multiclass":
+        return False
+    has_one_margin = dataset.base_margin is None or dataset.base_margin.ndim == 1
+    return has_one_margin and all(is_built_in(type(each)) for each in method.own_metrics())
+
+
+def _cut_by_target(model: Model, sizes: Sequence[int]) -> Model:
+    cut = model.first(0)
+    for index, made in enumerate(model.rounds):
+        cut.append(replace(made, trees=[tree for tree in made.trees if index < sizes[tree.output]]))
+    return cut
 
 
 def _report(found: Validated, scores: Mapping[str, float], when: str, n_splits: int) -> None:

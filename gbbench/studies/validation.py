@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +46,7 @@ class Validated:
     beats_constant: bool
     rows: int  # that were scored
     model: Any  # fitted on the only split; None if there were several
+    by_target: Sequence[int] = ()  # the rounds that each target kept, if they stopped apart
 
     @property
     def scores(self) -> dict[str, float]:
@@ -115,6 +116,27 @@ def validate(splits: Sequence[Split], parameters: Parameters) -> Validated:
     # A constant whose score is undefined is no rival.
     is_beaten = better is not None and sign * score >= sign * to_beat
     return Validated(history, rounds, scores, not is_beaten, rows, model)
+
+
+def validate_each_target(splits: Sequence[Split], parameters: Parameters) -> Validated:
+    """A noisy target stops early, and a clean one goes on. The scores are means over them."""
+    found = [
+        validate([Split(*(replace(r, y=r.y[:, k]) for r in split)) for split in splits], parameters)
+        for k in range(splits[0].fitting.y.shape[1])
+    ]
+    kept = [each.rounds * each.beats_constant for each in found]
+    rounds = np.arange(1, max(1, *kept) + 1)
+
+    def curve(each: Validated, size: int, metric: str) -> np.ndarray:
+        from_0 = [each.constant_scores.get(metric, math.nan), *each.history[metric]]
+        return np.take(from_0, np.minimum(rounds, size))
+
+    history, constant = {}, {}
+    for metric in found[0].history:
+        curves = [curve(each, size, metric) for each, size in zip(found, kept, strict=True)]
+        history[metric] = np.mean(curves, axis=0).tolist()
+        constant[metric] = float(np.mean([curve(each, 0, metric)[0] for each in found]))
+    return Validated(history, len(rounds), constant, any(kept), found[0].rows, None, kept)
 
 
 def fit(dataset: Dataset, validation: Dataset | None, parameters: Parameters, title: str) -> Any:

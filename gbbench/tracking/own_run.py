@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from gbbench.data.dataset import Dataset
 from gbbench.errors import InputError, unknown
 from gbbench.estimators.base import GBEstimator
-from gbbench.registry import load_plugin
 from gbbench.tracking import logged_model
 from gbbench.tracking.packing import pack
+from gbbench.workers.plugins import load_plugin
 
 if TYPE_CHECKING:
     from mlflow.models import ModelSignature

@@ -35,8 +35,7 @@ class Run:
     curves: Mapping[str, Sequence[float] | Mapping[int, float]] = field(default_factory=dict)
     tags: Mapping[str, Any] = field(default_factory=dict)
     artifacts: Sequence[Path] = ()  # files, stored under their own names
-    model: "PackedModel | Path | None" = None  # `mlflow.pyfunc` loads it as "model"
-    plugins: Sequence[Path] = ()  # the files that a model given as a path needs
+    model: "PackedModel | None" = None  # `mlflow.pyfunc` loads it as "model"
     status: Literal["RUNNING", "FINISHED", "FAILED", "KILLED"] = "FINISHED"
     parent: str | None = None  # the key of a run that was logged earlier
     key: str = field(default_factory=lambda: uuid.uuid4().hex)  # one key is one MLflow run
@@ -44,12 +43,6 @@ class Run:
     ended: float | None = None  # by default, the time of logging
     view: View | None = None
     description: str = ""  # Markdown, shown at the top of the run's page
-
-    def __post_init__(self) -> None:
-        if isinstance(self.model, Path):
-            from gbbench.tracking.packing import pack
-
-            object.__setattr__(self, "model", pack(self.model, self.plugins))
 
     def stopped_by(self, error: BaseException) -> "Run":
         return replace(self, status="KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED")

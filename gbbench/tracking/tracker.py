@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from gbbench.environment import code_version
 from gbbench.tracking import links, logged_model
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from mlflow.entities import Metric
     from mlflow.entities import Run as LoggedRun
 
-    from gbbench.tracking.packing import PackedModel
 
 LAYOUT_VERSION = 2
 _KEY, _PARENT, _DESCRIBED = "gbbench.key", "mlflow.parentRunId", "gbbench.described"
@@ -97,7 +96,7 @@ class _Session:
         known = family.get(run.key)
         if known and run.parent and known.info.status != "RUNNING":
             return known.info.run_id
-        model = cast("PackedModel | None", run.model)
+        model = run.model
         if known and model:
             earlier = logged_model.RunModels(self.client, known.info)
             if not earlier.holds(model) and earlier.is_registered():

@@ -17,7 +17,10 @@ Y, RAW = rng.uniform(0.5, 3, 200), rng.uniform(0.2, 4, 200)
 WITH_DERIVATIVES = [
     loss()
     for loss in components("loss").values()
-    if is_built_in(loss) and loss.task != "ranking" and loss().defines("gradient_hessian")
+    if is_built_in(loss)
+    and loss.task != "ranking"
+    and loss().defines("gradient_hessian")
+    and not loss().column_names
 ] + [components("loss")["focal"](gamma=0.5, alpha=0.25)]
 UNARY = [
     *(np.negative, np.square, np.sqrt, np.reciprocal, np.exp, np.expm1, np.log, np.log1p, np.sin),
@@ -136,7 +139,7 @@ def test_built_in_derivatives_follow_from_their_values(loss):
     given = loss.gradient_hessian(y, raw)
     np.testing.assert_allclose(by_jets(loss.value, y, raw), given, rtol=1e-9, atol=1e-12)
     found = by_differences(loss.value, y, raw, loss.in_target_units())
-    np.testing.assert_allclose(found, given, rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(found, given, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 from sklearn.metrics import mean_pinball_loss
 
+from gbbench import Loss
 from gbbench.data.rows import Rows
 from gbbench.errors import InputError
 from gbbench.registry import resolve
@@ -29,6 +30,26 @@ def test_concordance_counts_every_pair(rows):
     assert CONCORDANCE(time, said, weight, event=event) == pytest.approx(expected)
     by_hazard = resolve("metric", {"name": "concordance", "hazard": True})
     assert by_hazard(time, -said, weight, event=event > 0) == pytest.approx(expected)
+
+
+class ConstantHazard(Loss):
+    def value(self, y, raw, event):
+        return y * np.exp(raw) - event * raw
+
+
+class MeanLifetime(ConstantHazard):
+    def inverse_link(self, raw):
+        return np.exp(-raw)
+
+
+@pytest.mark.parametrize(
+    ("loss", "is_hazard"),
+    [("cox", True), (ConstantHazard, True), (MeanLifetime, False)]
+    + [(name, False) for name in ("aft", "absolute", "gaussian", "poisson")],
+)
+def test_concordance_knows_a_hazard_from_a_time(loss, is_hazard):
+    rows = Rows(None, np.arange(1.0, 5), columns={"event": np.ones(4)})
+    assert CONCORDANCE.score(rows, rows.y, resolve("loss", loss)) == 1 - is_hazard
 
 
 def test_concordance_refuses_other_codes_of_events():

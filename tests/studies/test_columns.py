@@ -182,3 +182,16 @@ def test_predictions_follow_the_exposure_in_the_file(source, tmp_path):
     new.write_text("x,y\n1,2\n")
     with pytest.raises(InputError, match="lacks the exposure column 'years'"):
         predict_file(model, DataSpec.of(new), out)
+
+
+def test_train_gives_each_target_the_rounds_that_it_would_get_alone(source, tmp_path):
+    spec, out = DataSpec.of(source("targets")), tmp_path / "m.gbb"
+    together = train(spec, out, {"learning_rate": 0.3}, holdout=0.3)
+    said, scores = load(out).predict(TABLE[["x"]]), []
+    for k, (target, other) in enumerate([spec.target, spec.target[::-1]]):
+        own = DataSpec.of(spec, target=target, drop=other)
+        alone = train(own, out, {"learning_rate": 0.3, "eval_metric": "r2"}, holdout=0.3)
+        assert_allclose(said[:, k], alone.model.predict(TABLE[["x"]]))
+        scores.append((alone.model.n_rounds_, alone.scores["r2"]))
+    assert scores[0][0] != scores[1][0]
+    assert together.scores["r2"] == pytest.approx(np.mean(scores, axis=0)[1])

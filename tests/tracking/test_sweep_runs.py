@@ -16,6 +16,7 @@ import gbbench
 from gbbench.studies.sweeps.replay import Replay
 from gbbench.studies.tuning.fitting import TrialResult
 from gbbench.tracking import Run, Tracker
+from gbbench.tracking.packing import pack
 from gbbench.tracking.store import MLFLOW_DEFAULTS
 
 NOTE, PARENT = "mlflow.note.content", "mlflow.parentRunId"
@@ -178,6 +179,6 @@ def test_a_store_of_the_first_release_opens_whole(enter, linked, tmp_path):
     np.testing.assert_array_equal(predictions("models:/tuned/1", X), tuned)
 
     better = Path("results/sweeps/tune/model.gbb")
-    Tracker("train").log(Run("again", key=trained.data.tags["gbbench.key"], model=better))
+    Tracker("train").log(Run("again", key=trained.data.tags["gbbench.key"], model=pack(better)))
     version = mlflow.register_model(f"runs:/{trained.info.run_id}/model", "retrained")
     np.testing.assert_array_equal(predictions(version.source, X), tuned)

@@ -73,7 +73,7 @@ def command(
         leaderboard_rows,
         unranked_rows,
     )
-    from gbbench.report.comparison_statistics import SELECTS
+    from gbbench.report.comparison_statistics import INAPPLICABLE, SELECTS
 
     main = result.scores.filter(SELECTS)
     for stage, standing in result.standings.items():
@@ -87,7 +87,7 @@ def command(
         _print_table("Not ranked", unranked)
     if changed := change_rows(result.per_dataset, main, stage, "{} significant".format):
         _print_table(f"{STAGES[stage]}: error against {result.scores['method'][0]}", changed)
-    if failures := main["failure"].count():
+    if failures := main.filter(~INAPPLICABLE)["failure"].count():
         print(f"\n{failures} of {len(main)} results are failures; the report lists them.")
     print(f"\nReport: {out / result.name / 'index.html'}")
 

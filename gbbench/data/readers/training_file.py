@@ -45,7 +45,7 @@ def read_table(table: Table, spec: DataSpec, stream: bool | None) -> Dataset:
     as_words = [
         role
         for role, name in roles.items()
-        if role.startswith("column ") and (name in declared or _holds_words(first[name]))
+        if role.startswith("column ") and _holds_words(first[name])
     ]
     if not more_targets and _has_labels(labels, spec, target in declared):
         as_words.append("target")

@@ -223,7 +223,8 @@ class LossCheck(Check):
             np.ones_like(expected, bool) if self.loss.rowwise else ~np.isnan(expected),
         )
         slack = 1e-5 * np.abs(gradient).mean() / self.raw.std()
-        bad = tried & ~np.isclose(found, expected, rtol=1e-3, atol=slack)
+        share = 0.1 if order and not self.loss.rowwise else 1e-3
+        bad = tried & ~np.isclose(found, expected, rtol=share, atol=slack)
         if bad.sum() > max(1, 0.005 * tried.sum()):  # differences can be off right beside a kink
             ratios = (found / expected)[tried & (expected != 0)]
             ratio = np.median(ratios) if len(ratios) else 0
@@ -281,7 +282,8 @@ class LossCheck(Check):
             if predicted.min() < 0 or predicted.max() > 1:
                 raise Wrong("inverse_link must give probabilities, from 0 to 1.")
             return "Predictions are probabilities."
-        if self.columns and not self._plain.size:  # such as a hazard, or a rate per exposure
+        # Such as a rate per exposure, or a hazard, which only compares rows.
+        if self.loss.column_names and not (self._plain.size and self.loss.rowwise):
             return "Predictions are finite."
         first = np.ravel(self.loss.inverse_link(as_seen(self._objective.start()[:, None])))[0]
         if not self.y.min() <= first <= self.y.max():

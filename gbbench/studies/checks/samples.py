@@ -23,6 +23,7 @@ MOST_GUESSES = 64
 _AMOUNT = re.compile(
     r"(?i)expos|offset|scale|sigma|sd|std|var|err|cost|price|weight|year|size|prior|prop|prob|^w$"
 )
+_CENSORING = re.compile(r"(?i)event|censor|status|observed|delta|dead|died|^[de]$")
 _ABOVE_Y = re.compile(r"(?i)upper|high|^hi$|stop|^end|right|trials|total|limit|cap|^n$")
 _BELOW_Y = re.compile(r"(?i)lower|^low?$|start|entry|left|floor|deduct")
 
@@ -65,6 +66,8 @@ def _targets(loss: Loss, signals: Array) -> Iterator[Array]:
         yield 1.0 * (first > 0.3 if loss.task == "binary" else np.digitize(first, [-0.3, 0.9]))
         return
     for signal in (first, signals)[: loss.n_outputs]:
+        if any(map(_CENSORING.search, loss.column_names)):
+            yield np.exp(1.5 + signal)  # a narrow range would drown in the noise of censoring
         amounts = 4 + 2 * np.exp(signal / 2)
         yield from (amounts, amounts.round(), 1 / (1 + np.exp(-signal)), -amounts)
         yield 1.0 * np.digitize(signal, [-0.3, 0.9])

@@ -8,11 +8,13 @@ from typing import Any
 
 import polars as pl
 
+from gbbench.data.dataset import Dataset
 from gbbench.metrics.base import Metric
 from gbbench.report.comparison_report import ComparisonSummary
 from gbbench.report.comparison_statistics import SELECTS
 from gbbench.studies.comparisons.cells import Cell
 from gbbench.studies.comparisons.config import ComparisonConfig
+from gbbench.studies.models import usual_loss
 from gbbench.studies.tuning.fitting import TrialResult
 from gbbench.studies.tuning.sampling import Trial
 from gbbench.studies.tuning.search import Search
@@ -192,7 +194,7 @@ def summary_of(
         datasets=[
             {
                 "dataset": name,
-                "task": cell.problem.data.task,
+                "task": _task_in_words(cell.problem.data),
                 "rows": f"{len(cell.problem.data.y):,}",
                 "features": cell.problem.data.X.shape[1],
                 "split": cell.problem.splits.kind,
@@ -205,7 +207,7 @@ def summary_of(
             {
                 "method": name,
                 "library": f"{' or '.join(libraries[name])} {', '.join(sorted(versions[name]))}",
-                "always set": _listed(cell.sampler.method.model),
+                "always set": _listed(config.methods[name].model),
                 "set while tuning": _listed(cell.sampler.method.tuning) * is_tuned,
                 "searched": _listed(cell.sampler.method.space) * is_tuned,
             }
@@ -214,6 +216,14 @@ def summary_of(
         ],
         by_time=bool(config.cpu_seconds),
     )
+
+
+def _task_in_words(data: Dataset) -> str:
+    words = [data.task, *[f"{data.y.shape[-1]} targets"] * (data.y.ndim == 2)]
+    words += [f"with {data.offset}"] * bool(data.offset)
+    if loss := usual_loss(data):
+        words.append(f"{loss} unless a loss is set")
+    return ", ".join(words)
 
 
 def _own_metrics(cells: list[Cell]) -> str:

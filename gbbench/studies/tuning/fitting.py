@@ -283,7 +283,8 @@ def _watching(problem: Problem, library: Library, parameters: Mapping[str, Any])
     """A model that records, and stops on, the study's metric, where its library has that metric."""
     if isinstance(library, str):
         with suppress(InputError):
-            return model_for(problem, library, {"eval_metric": problem.metric, **parameters})
+            # In a list it stops several targets together, as the refit will.
+            return model_for(problem, library, {"eval_metric": [problem.metric], **parameters})
     return model_for(problem, library, parameters)
 
 

@@ -88,6 +88,17 @@ def test_errors_name_the_column(tmp_path, options, message):
         load_dataset(tmp_path / "t.csv", **{"target": "claims", **options})
 
 
+def test_an_event_that_is_stored_as_a_category_is_a_number(tmp_path):
+    head = "@relation r\n@attribute x real\n@attribute t real\n@attribute e {0,1}\n@data\n"
+    (tmp_path / "t.arff").write_text(head + "1,5,0\n2,6,1\n")
+    frame = pl.DataFrame(
+        {"x": [1, 2], "t": [5, 6], "e": pl.Series(["0", "1"], dtype=pl.Categorical)}
+    )
+    frame.write_parquet(tmp_path / "t.parquet")
+    for name in ("t.arff", "t.parquet"):
+        assert load_dataset(tmp_path / name, "t", columns="event=e").columns["event"].sum() == 1
+
+
 def test_built_in_tables_take_them_too():
     whole = load_dataset("concrete")
     data = load_dataset("concrete", ["target", "water"], exposure="age", columns={"c": "cement"})
