@@ -122,11 +122,8 @@ class GBEstimator(_Parameters, BaseEstimator):
         model.needs_margin |= data.train.margin is not None
         model.offset = data.offset
         rows, evaluations = data.weighted(made.settings.class_weight)
-        model.check_margin(rows.margin)
-        if rows.margin is not None and len(rows.margin) < model.n_outputs:
-            rows = replace(
-                rows, base_margin=np.pad(rows.margin.T, [(0, 0), (0, model.n_outputs - 1)])
-            )
+        if (margin := model.full_margin(rows.margin)) is not None:
+            rows = replace(rows, base_margin=margin.T)
         traits = booster.independent, booster.derivative_order()
         fit = Fit(model, rows, made.settings, data, *traits)
         earlier = self._record if self._continues else TrainingRecord()

@@ -151,7 +151,17 @@ class Model:
         """A user's table as the matrix that the rounds take. Every prediction starts here."""
         return self.schema.encode(X)
 
-    def check_margin(self, margin: np.ndarray | None) -> None:
+    def full_margin(self, margin: np.ndarray | None) -> np.ndarray | None:
+        """Outputs x rows. One column applies to the first output, or to each of its quantiles."""
+        self._check_margin(margin)
+        if margin is None or len(margin) == self.n_outputs:
+            return margin
+        are_alike = self.n_targets == 1 and self.loss.quantile_levels
+        return np.pad(
+            margin, [(0, self.n_outputs - 1), (0, 0)], "edge" if are_alike else "constant"
+        )
+
+    def _check_margin(self, margin: np.ndarray | None) -> None:
         if margin is None:
             if self.offset:
                 raise InputError(
@@ -185,10 +195,9 @@ class Model:
         return sum(means) / len(means)
 
     def baseline(self, n_rows: int, margin: np.ndarray | None) -> np.ndarray:
-        self.check_margin(margin)
-        raw = self.start[:, None].repeat(n_rows, 1)
-        if margin is not None:
-            raw[: len(margin)] += margin  # one column applies to the first output
+        raw, added = self.start[:, None].repeat(n_rows, 1), self.full_margin(margin)
+        if added is not None:
+            raw += added
         return raw
 
     def raw(self, X: Any, margin: np.ndarray | None = None, threads: int = 1) -> np.ndarray:

@@ -144,6 +144,22 @@ def test_a_list_of_quantiles_is_the_separate_models_sorted_at_order_1(tmp_path):
     np.testing.assert_allclose(load(tmp_path / "m.gbb").predict(X), expected)
 
 
+def test_a_margin_moves_all_quantiles():
+    model, shift = (
+        GBRegressor(loss={"name": "quantile", "alpha": [0.2, 0.8]}, n_estimators=1),
+        X[:, 2].round(),
+    )
+    on_top = model.fit(X, NOISE + shift, base_margin=shift).predict(X, base_margin=shift)
+    np.testing.assert_allclose(on_top - shift[:, None], model.predict(X, base_margin=0))
+    np.testing.assert_allclose(model.model_.start, np.quantile(NOISE, [0.2, 0.8]), atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:No tree made a split")
+def test_counts_that_are_all_zero_have_a_finite_dispersion():
+    found = GBRegressor(loss="negative_binomial", n_estimators=3).fit(X, 0 * NOISE).predict(X)
+    assert np.isfinite(found).all() and found[:, 0].max() < 1e-6
+
+
 def test_quantiles_cover_new_rows_and_resume():
     rng, levels = np.random.default_rng(6), np.array([0.1, 0.9])
     new, loss = rng.normal(size=(20_000, 3)), {"name": "quantile", "alpha": list(levels)}

@@ -76,15 +76,15 @@ class PinballObjective(RowwiseObjective):
         super().__init__(
             target, Curvature(np.zeros(n, bool), np.zeros(n), np.full(n, np.inf)), order
         )
-        self._y = y = _targets(target)
-        spread, weight = _spread(y), 1.0 if self.rows.weight is None else self.rows.weight
+        y, self._y = _targets(target), [target.y_of(k) for k in range(n)]
+        spread, weight = _spread(y), self.rows.weight_or_ones
         self._below, self._above = _slopes(target, y, -spread), _slopes(target, y, spread)
-        # Passing a row's y raises a leaf's slope by its jump, from minus the sum of the pulls.
-        self._jump, self._pull = weight * (self._above - self._below), weight * -self._below
         self._residuals, self._jumps = np.empty((2, y.shape[1]))
         self.widens, self._widening = n > 1 and order == 2, [0.0] * n
         # How far each level is from the median. It may go three quarters of the way to 0 or 1.
-        off_centre = np.abs(self._pull.sum(axis=1) / self._jump.sum(axis=1) - 0.5)
+        off_centre = np.abs(((self._above + self._below) * weight).sum(axis=1)) / (
+            2 * ((self._above - self._below) * weight).sum(axis=1)
+        )
         self._most_widening = 0.75 * (0.5 - off_centre) / np.maximum(off_centre, 1e-9)
 
     def widen(self, splits: Array) -> None:
@@ -95,10 +95,10 @@ class PinballObjective(RowwiseObjective):
 
     def derivatives(self, raw: Array, chunk: slice) -> tuple[Array, Array]:
         """The slope at each row, and 0 on the kink, however its author would break the tie."""
-        gradient, terms = np.empty(raw[:, chunk].shape), (self._y, raw, self._below, self._above)
-        for k, slopes in enumerate(gradient):
-            y, scores, below, above = (term[k, chunk] for term in terms)
-            _choose_slopes(y, scores, below, above, self._widening[k], slopes)
+        raw, below, above = raw[:, chunk], self._below[:, chunk], self._above[:, chunk]
+        gradient = np.empty(raw.shape)
+        for k, y in enumerate(self._y):
+            _choose_slopes(y[chunk], raw[k], below[k], above[k], self._widening[k], gradient[k])
         return gradient, gradient  # the second is replaced by the weight
 
     def best_start(self) -> Array:
@@ -119,7 +119,15 @@ class PinballObjective(RowwiseObjective):
     ) -> Array:
         ends, steps = np.zeros(tree.n_nodes + 1, np.uint64), np.zeros(tree.n_nodes)
         k = tree.output
-        arrays = self._y[k], raw[k], self._jump[k], self._pull[k], tree.leaf_of_row, sampled
+        arrays = (
+            self._y[k],
+            raw[k],
+            self._below[k],
+            self._above[k],
+            self.rows.weight,
+            tree.leaf_of_row,
+            sampled,
+        )
         _sort_by_leaf(*arrays, self._widening[k], ends, steps, self._residuals, self._jumps)
         _quantiles(self._residuals, self._jumps, ends, reg_alpha, steps)
         return steps
@@ -139,8 +147,9 @@ def _choose_slopes(
 def _sort_by_leaf(
     y: Array,
     raw: Array,
-    jump: Array,
-    pull: Array,
+    below: Array,
+    above: Array,
+    weight: Array | None,
     leaf_of_row: Array,
     sampled: Array | None,
     widening: float,
@@ -149,7 +158,10 @@ def _sort_by_leaf(
     residuals: Array,
     jumps: Array,
 ) -> None:
-    """A counting sort. Afterwards a leaf's rows stop at `ends[leaf]`."""
+    """A counting sort. Afterwards a leaf's rows stop at `ends[leaf]`.
+
+    Passing a row's y raises a leaf's slope by its jump, from minus the sum of the pulls.
+    """
     one = np.uint64(1)
     for row in range(len(y)):
         if sampled is None or sampled[row]:
@@ -160,8 +172,10 @@ def _sort_by_leaf(
         if sampled is None or sampled[row]:
             leaf = leaf_of_row[row]
             at = ends[leaf]
-            residuals[at], jumps[at], ends[leaf] = y[row] - raw[row], jump[row], at + one
-            pulls[leaf] += pull[row] + widening * (pull[row] - jump[row] / 2)
+            share = 1.0 if weight is None else weight[row]
+            jump, pull = share * (above[row] - below[row]), share * -below[row]
+            residuals[at], jumps[at], ends[leaf] = y[row] - raw[row], jump, at + one
+            pulls[leaf] += pull + widening * (pull - jump / 2)
 
 
 @kernel

@@ -131,10 +131,13 @@ def _leave_the_plateau(target: LossOnRows, point: Array, k: int, guess: float) -
     The share of extra zeros in counts that have none is such an output.
     """
     if abs(point[k] - guess) > _FAR:
-        allowed, nearer = target.total_at(point) + negligible(target, point), point.copy()
+        allowed, nearer = (
+            target.total_at(point) + (negligible(target, point) or 1e-7 * len(target.rows.y)),
+            point.copy(),
+        )
         for distance in _FAR * 1.25 ** np.arange(8):
             nearer[k] = guess + np.copysign(distance, point[k] - guess)
-            if distance < abs(point[k] - guess) and target.total_at(nearer) <= allowed:
+            if distance < abs(point[k] - guess) and not target.total_at(nearer) > allowed:
                 point[k] = nearer[k]
                 return
 
