@@ -67,7 +67,7 @@ class TreeSettings:
     max_bin: Annotated[int, Ge(2), Le(65_000)] = 255
     max_depth: Annotated[int, Ge(0)] = 0  # 0: no limit
     max_leaves: Annotated[int, Ge(0), Le(131_072)] = 0  # 0: no limit
-    grow_policy: Literal["depthwise", "lossguide"] = "depthwise"
+    grow_policy: Literal["depthwise", "lossguide", "symmetric"] = "depthwise"
     prune: Literal["pre", "post"] = "pre"
     gamma: Penalty = 0.0
     min_child_weight: Penalty | Auto = 0.0

@@ -31,12 +31,17 @@ class DecisionTrees:
         pairs[:, 0], pairs[:, 1] = -sums, weight
         # Histograms pay off when every node looks at every feature.
         every_feature = setup.settings.colsample_bynode == 1 and criterion.code == SQUARES
-        if every_feature and labels is None and are_close(weight[sampled]):
-            pairs[:, 0] += weight * (sums.sum() / weight.sum())  # a shift changes no gain
+        outputs, is_symmetric = labels, setup.settings.grow_policy == "symmetric"
+        if is_symmetric and labels is not None:  # histograms need a plane for each class
+            pairs, outputs = np.tile(pairs, (width, 1)), None
+            pairs[:, 0] *= (labels == np.arange(width)[:, None]).ravel()
+        if is_symmetric or (every_feature and labels is None and are_close(weight[sampled])):
+            if labels is None and criterion.code == SQUARES:
+                pairs[:, 0] += weight * (sums.sum() / weight.sum())  # a shift changes no gain
             scale = np.abs(pairs[:, 0]).sum(), weight.sum()
         penalties, room = (float(setup.settings.reg_lambda), 0.0, 0.0), np.empty(n_rows, np.uint32)
         rows = None if sampled.all() else sampled
-        target = TreeTarget(pairs, penalties, scale, 0, labels, rows, room)
+        target = TreeTarget(pairs, penalties, scale, 0, outputs, rows, room)
         tree, leaves = self._growers[width].grow(target, key)
 
         leaves, size = leaves.astype(np.intp), len(tree.nodes)
@@ -47,6 +52,12 @@ class DecisionTrees:
         if criterion.defines("leaf_value"):
             used = covers[:, 0] > 0
             tree.values[used] = criterion.leaf_value(-totals[used], covers[used])
+        if is_symmetric:  # a leaf with no rows takes its nearest ancestor's mean
+            tree.values = tree.node_means(tree.values)
+            for parents in tree.levels():
+                for children in tree.nodes["left"][parents] + np.arange(2)[:, None]:
+                    empty = tree.nodes["cover"][children] == 0
+                    tree.values[children[empty]] = tree.values[parents[empty]]
         if restore_order := setup.constraints.ordering(tree):
             tree.values = restore_order(tree.values[:, 0])[:, None]
         return tree, leaves

@@ -7,7 +7,7 @@ import numpy as np
 from gbbench.engine.growing.tree_grower import TreeTarget
 from gbbench.engine.objective.base import Gradients, Leaves, Objective
 from gbbench.engine.objective.leaf_rules import LeafRules
-from gbbench.engine.tree_setup import TreeSetup, are_close
+from gbbench.engine.tree_setup import TreeSetup
 from gbbench.errors import InputError
 from gbbench.threads import thread_map
 from gbbench.trees.tree import Tree
@@ -27,7 +27,7 @@ class GradientTrees:
             )
         self.follow(objective, rules)
         self._newton = criterion.leaf_value if criterion.defines("leaf_value") else None
-        self._fixed_point = objective.rows.weight is None or are_close(objective.rows.weight)
+        self._fixed_point = setup.suits_fixed_point(objective.rows.weight)
         self._threads = threads if setup.table.cost * n_outputs > _LEAST_WORK_FOR_THREADS else 1
         # Several outputs grow side by side, each on one thread and with its own room for leaves.
         alone = n_outputs == 1

@@ -72,6 +72,9 @@ class PlainFinder:
             sums = np.zeros((GRADIENT + state.rules.n_outputs, m := len(present)))
             for row, values in (WEIGHT, weight), (COUNT, counts), (GRADIENT + outputs, gradient):
                 np.add.at(sums.ravel(), row * m + groups[:-1], values)
+            for plane in range(1, state.rules.n_planes):
+                values = np.asarray(tree.statistics)[plane * len(tree.rows) + rows, 0]
+                np.add.at(sums[GRADIENT + plane], groups[:-1], values)
             np.asarray(scratch.sums)[0, :, :m] = sums.cumsum(axis=1)
             np.asarray(scratch.keys)[0, :m] = present
             self._best_cut(fixed, int(index), f, m)

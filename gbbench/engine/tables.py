@@ -29,7 +29,7 @@ def table_for(
         columns = np.flatnonzero(filled)
         X, n_levels, filled = with_columns(X, columns), n_levels[columns], filled[columns]
     table = _table_for(splitter, X, n_levels, weight, max_bin, threads)
-    table.columns, table.filled = columns, filled
+    table.columns, table.filled, table.at_random = columns, filled, splitter.at_random
     return table
 
 

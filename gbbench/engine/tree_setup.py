@@ -5,9 +5,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from gbbench.criteria.base import Criterion
+from gbbench.criteria.base import PLUG_IN, Criterion
 from gbbench.data.encoding.schema import Schema
 from gbbench.engine.growing.constraints import Constraints
+from gbbench.engine.growing.plug_in_gain import CompiledGain, compiled_gain
 from gbbench.engine.growing.split_finder import TrainingTable
 from gbbench.engine.growing.tree_grower import TreeGrower, TreeGrowers
 from gbbench.settings import Settings
@@ -40,10 +41,20 @@ class TreeSetup:
             self.table.filled,
         )
 
+    @cached_property
+    def gain(self) -> CompiledGain | None:
+        return compiled_gain(self.criterion) if self.criterion.code == PLUG_IN else None
+
+    def suits_fixed_point(self, weights: np.ndarray | None) -> bool:
+        """A symmetric tree has no other way to sum, so there very light rows count for more."""
+        if weights is None or self.settings.grow_policy == "symmetric":
+            return True
+        return are_close(weights)
+
     def unordered(self) -> "TreeSetup":
         return replace(self, settings=replace(self.settings, monotone_constraints=None))
 
     def growers(self, n_outputs: int, threads: int, cart: bool) -> TreeGrowers:
-        parts = self.table, self.settings, self.constraints, self.criterion
+        parts = self.table, self.settings, self.constraints, self.criterion, self.gain
         arrays = self.copies, self.cancelled
         return TreeGrowers(partial(TreeGrower, *parts, *arrays, n_outputs, threads, cart))

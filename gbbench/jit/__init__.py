@@ -18,6 +18,8 @@ JIT_IS_OFF = bool(numba.config.DISABLE_JIT)
 # Kernels work in arrays that Python hands them. Without Numba's runtime (_nrt) they cannot
 # allocate, but they count no references, which makes them faster to compile and to run.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+CompileError = numba.core.errors.NumbaError
+_c_functions: list[object] = []  # which keeps their code alive
 _entry_points: dict[tuple[object, ...], Function] = {}
 
 
@@ -26,6 +28,18 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     compiled._cache = KernelCache(function)
     return compiled
+
+
+def c_function(function: Function, *kinds: type) -> int:
+    """The address of a kernel for `call_back`, which takes ints and float64 arrays."""
+    compiled = numba.njit(nogil=True, **_OPTIONS | {"no_cfunc_wrapper": False})(function)
+    compiled._cache = KernelCache(function)
+    signature = tuple(
+        numba.int64 if k is int else numba.types.CPointer(numba.float64) for k in kinds
+    )
+    compiled.compile(signature)
+    _c_functions.append(result := compiled.overloads[signature])
+    return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
 
 
 def routine(function: Callable[P, R], inline: bool = False) -> Callable[P, R]:

@@ -15,14 +15,13 @@ from typing import TypeVar, overload
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.cgutils import get_or_insert_function
+from numba.core.cgutils import get_or_insert_function, unpack_tuple
 from numba.extending import type_callable
 
 from gbbench.jit.arrays import Array, Array2D, Pointer, T, float64
 from gbbench.jit.linking import CallSite, Emitter, Function, lower
 
 F = TypeVar("F", bound=Function)
-CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 LINE = 64  # bytes in a cache line
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 _atomically = Lock()
@@ -194,12 +193,24 @@ def give_way() -> None:
     time.sleep(0)
 
 
+def callback_type(n_arguments: int) -> Callable[..., "ctypes._FuncPointer"]:
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * n_arguments)
+
+
 def _emit_call_back(call: CallSite) -> None:
-    kind = ir.FunctionType(ir.VoidType(), [INT64] * 3).as_pointer()
-    call.builder.call(call.builder.inttoptr(call.arguments[0], kind), call.arguments[1:])
+    function, sums, sizes, *others = call.arguments
+    arguments = [sums, *unpack_tuple(call.builder, sizes), *others]
+    kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments]).as_pointer()
+    call.builder.call(call.builder.inttoptr(function, kind), arguments)
 
 
 @native(types.none, _emit_call_back)
-def call_back(function: int, first: int, second: int, third: int) -> None:
-    """Call a `CALLBACK` by its address, with three int64s."""
-    CALLBACK(int(function))(int(first), int(second), int(third))
+def call_back(
+    function: int,
+    sums: Pointer[float],
+    sizes: tuple[int, ...],
+    out: Pointer[float],
+    constants: Pointer[float],
+) -> None:
+    """Call a C function by its address, with `sizes` spread out. Uncompiled, pointers are 0."""
+    callback_type(len(sizes) + 3)(int(function))(0, *map(int, sizes), 0, 0)

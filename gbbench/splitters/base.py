@@ -18,6 +18,7 @@ class Splitter(Component):
 
     every_tree: ClassVar[bool] = False  # call `cuts` for each tree, with Hessians as the weights
     keeps_few_values: ClassVar[bool] = False  # promises a bin each for up to max_bin values
+    at_random: ClassVar[bool] = False  # a node tries one of a number's cuts, not all
     every_gap: ClassVar[bool] = False  # unless it proposes cuts, all are tried, on sorted values
 
     def cuts(self, values: np.ndarray, weights: np.ndarray, max_bin: int) -> np.ndarray:

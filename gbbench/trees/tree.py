@@ -57,7 +57,7 @@ class Tree:
         means, cover = values.copy(), self.nodes["cover"][:, None]
         for parents in reversed(self.levels()):
             left = self.nodes["left"][parents]
-            share = cover[left] / cover[parents]
+            share = cover[left] / np.where(cover[parents] > 0, cover[parents], 1)
             means[parents] = share * means[left] + (1 - share) * means[left + 1]
         return means
 

@@ -42,6 +42,10 @@ CASES = [
     (FRAME, BOUNDED | {"colsample_bytree": 0.8, "loss": "huber"}),
     (FRAME, {"max_leaves": 4, "grow_policy": "lossguide", "prune": "post", "gamma": 5}),
     (FRAME, {"splitter": "exact"} | BOUNDED),
+    (FRAME, {"grow_policy": "symmetric", "subsample": 0.8, "max_depth": 5}),
+    (WIDE, {"grow_policy": "symmetric"}),
+    (FRAME, {"splitter": "random"}),
+    (SPARSE, {"grow_policy": "symmetric", "subsample": 0.9}),
     (SPARSE, {}),
     (SPARSE, {"splitter": "approx", "max_bin": 4, "reg_lambda": 0}),
     (SPARSE, BOUNDED | {"loss": "huber"}),
@@ -67,7 +71,7 @@ def predictions():
     outliers = Y + 1e9 * (FEW == 0) - 1e9 * (FEW == 1) * (FEW == 0).sum() / (FEW == 1).sum()
     rescaled = GBRegressor(**size | {"max_depth": 4}).fit(FRAME, outliers)  # in finer units below
     found.append(rescaled.predict(FRAME) / 1e9)
-    for how in {"criterion": "entropy"}, {"splitter": "exact"}:
+    for how in {"criterion": "entropy"}, {"splitter": "exact"}, {"grow_policy": "symmetric"}:
         forest = GBClassifier(booster="random_forest", **size, **how)
         found.append(forest.fit(FRAME, np.digitize(Y, [1, 2])).predict_raw(FRAME))
     found.append(GBRegressor(**size).fit(FRAME, Y, 1 + FEW).predict(FRAME))  # rows with repeats

@@ -7,6 +7,7 @@ a fixed-point histogram is scanned.
 from gbbench.criteria.base import ENTROPY, PLUG_IN
 from gbbench.engine.growing.categories import SMALL_ROWS, net_gain, order_levels
 from gbbench.engine.growing.gain import as_parent, information, split_gain
+from gbbench.engine.growing.sampling import mix
 from gbbench.engine.growing.state import (
     COUNT,
     GRADIENT,
@@ -16,7 +17,6 @@ from gbbench.engine.growing.state import (
     GrowingNode,
 )
 from gbbench.jit import inlined, routine
-from gbbench.jit.arrays import int64
 from gbbench.jit.intrinsics import bits, call_back, flat, from_bits
 from gbbench.jit.simd import where
 
@@ -37,6 +37,7 @@ def best_cut(state: GrowerState, node: GrowingNode, f: int, m: int, worker: int)
         m = order_levels(state, node, f, m, worker)
     has_missing, h, n, best = counts[0] > 0, weights[m - 1], counts[m - 1], 0
     floor, fewest = weight_floor(state, h), (rules.min_rows - 0.5 if rules.min_rows > 1 else -1.0)
+    at_random, draw = rules.at_random and not feature.n_levels, mix(node.seed, 2 + f)
     for missing_left in range(1 + has_missing if m + has_missing > 2 else 0):
         skip, first, stop = 1.0 - missing_left, 1, m - 1 + (has_missing and missing_left == 0)
         skipped_h, skipped_n, top = skip * weights[0], skip * counts[0], 0
@@ -49,12 +50,12 @@ def best_cut(state: GrowerState, node: GrowingNode, f: int, m: int, worker: int)
             most_h - weights[stop - 1] < floor or most_n - counts[stop - 1] < fewest
         ):
             stop -= 1
-        if first == stop:
+        if first == stop or (at_random and has_missing and m > 2 and missing_left != draw & 1):
             continue
-        if rules.criterion == PLUG_IN:
-            call_back(rules.callback, worker, int64(m), missing_left)
-        else:
-            _write_gains(state, node, feature.direction, m, skip, worker)
+        if at_random:
+            first += (stop - first) * draw >> 31
+            stop = first + 1
+        write_gains(state, node, feature.direction, m, missing_left, worker)
         for i in range(first, stop):
             top = max(top, bits(gains[i]))
         if from_bits(top) * _TIE > candidate.gain:
@@ -93,12 +94,17 @@ def note_sums(candidate: Candidate, left_g: float, left_h: float, g: float, h: f
 
 
 @routine
-def _write_gains(
-    state: GrowerState, node: GrowingNode, direction: float, m: int, skip: float, worker: int
+def write_gains(
+    state: GrowerState, node: GrowingNode, direction: float, m: int, missing_left: int, worker: int
 ) -> None:
-    """The gain of cutting after each group. With `skip` 1.0, missing values go right."""
+    """The gain of cutting after each group, with the first on the left or on the right."""
     rules, sums = state.rules, state.scratch.sums[worker]
     weights, gains = flat(sums[WEIGHT], 0), flat(state.scratch.gains[worker], 0)
+    if rules.criterion == PLUG_IN:
+        sizes = sums.shape[1], rules.n_outputs, m, missing_left
+        call_back(rules.callback, flat(sums, 0), sizes, gains, flat(rules.constants, 0))
+        return
+    skip = 1.0 - missing_left
     h, skipped_h = weights[m - 1], skip * weights[0]
     for output in range(rules.n_outputs):
         gradients = flat(sums, (GRADIENT + output) * sums.shape[1])

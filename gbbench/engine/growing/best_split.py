@@ -21,14 +21,8 @@ _SAMPLE = 4096  # rows that tell a node's variance
 def find_split(finder: SplitFinder, state: GrowerState, index: int) -> bool:
     """Give a node its best split, and say whether it has one."""
     rules, scratch, nodes = state.rules, state.scratch, state.tree.nodes
-    node, cursors, n = nodes[index], scratch.cursors[0], _allowed_features(state, index)
-    if len(scratch.levels):
-        node.copies = _count_copies(state, node)
-        # A deep tree's variance falls from node to node; a boosted tree's is best told at its root.
-        if rules.cart or index == ROOT:
-            _measure_noise(state, node)
-        else:
-            node.chance_gain, node.lumpiness = nodes[ROOT].chance_gain, nodes[ROOT].lumpiness
+    node, cursors, n = nodes[index], scratch.cursors[0], allowed_features(state, index)
+    weigh_node(state, index)
     finder.sum_node(state, index)
     size, winner, last = sample_size(rules.colsample_bynode, n), -1, 0
     while winner < 0 and last < n and (rules.cart or last == 0):
@@ -37,22 +31,39 @@ def find_split(finder: SplitFinder, state: GrowerState, index: int) -> bool:
         cursors.first_chosen, cursors.last_chosen, scratch.n_offered[0] = first, last, 0
         finder.find_cuts(state, index)
         winner = best_feature(state, node)
-    if winner < 0:
+    if winner < 0 or not adopt(state, node, winner):
         return False
-    best = scratch.candidates[winner]
-    node.feature, node.gain, node.cut, node.next_key = winner, best.gain, best.cut, best.next_key
-    node.missing_left, node.set_start, node.set_size = best.missing_left, 0, 0
-    node.left_gradient, node.right_gradient = best.left_gradient, best.right_gradient
-    node.left_weight, node.right_weight = best.left_weight, best.right_weight
-    if rules.features[winner].n_levels:
-        node.threshold = 0.0
-        return _store_set(state, node, best.set_length)
-    finder.set_threshold(state, index)
+    if not rules.features[winner].n_levels:
+        finder.set_threshold(state, index)
     return True
 
 
 @inlined
-def _allowed_features(state: GrowerState, index: int) -> int:
+def weigh_node(state: GrowerState, index: int) -> None:
+    """Note what the rules for categories need to know of a node, if there are any."""
+    node, root = state.tree.nodes[index], state.tree.nodes[ROOT]
+    if len(state.scratch.levels):
+        node.copies = _count_copies(state, node)
+        # A deep tree's variance falls from node to node; a boosted tree's is best told at its root.
+        if state.rules.cart or index == ROOT:
+            _measure_noise(state, node)
+        else:
+            node.chance_gain, node.lumpiness = root.chance_gain, root.lumpiness
+
+
+@inlined
+def adopt(state: GrowerState, node: GrowingNode, f: int) -> bool:
+    """Make a feature's candidate a node's split. False if there is no room for its levels."""
+    best = state.scratch.candidates[f]
+    node.feature, node.gain, node.cut, node.next_key = f, best.gain, best.cut, best.next_key
+    node.missing_left, node.set_start, node.set_size, node.threshold = best.missing_left, 0, 0, 0.0
+    node.left_gradient, node.right_gradient = best.left_gradient, best.right_gradient
+    node.left_weight, node.right_weight = best.left_weight, best.right_weight
+    return state.rules.features[f].n_levels == 0 or _store_set(state, node, best.set_length)
+
+
+@inlined
+def allowed_features(state: GrowerState, index: int) -> int:
     """Put those that the node's level and path allow at the front of `chosen`, and count them."""
     rules, tree, cursors = state.rules, state.tree, state.scratch.cursors[0]
     chosen = state.scratch.chosen[: state.parameters[0].n_features]
@@ -129,7 +140,7 @@ def worth_searching(state: GrowerState, node: GrowingNode) -> bool:
             ours, theirs = ours / statistics[2 * row + 1], theirs / statistics[2 * first + 1]
         if abs(ours - theirs) > 1e-15 * abs(ours):
             return True
-        if rules.n_outputs > 1 and tree.outputs[row] != tree.outputs[first]:
+        if rules.n_planes > 1 or (len(tree.outputs) and tree.outputs[row] != tree.outputs[first]):
             return True
     return False
 
@@ -137,7 +148,11 @@ def worth_searching(state: GrowerState, node: GrowingNode) -> bool:
 @inlined
 def _measure_noise(state: GrowerState, node: GrowingNode) -> None:
     """Sorting a category's levels and halving them gains σ²/π a level from pure noise."""
-    n_outputs, copies, means = state.rules.n_outputs, state.rules.copies, state.scratch.means
+    n_outputs, copies, means = (
+        state.rules.n_outputs // state.rules.n_planes,
+        state.rules.copies,
+        state.scratch.means,
+    )
     rows, statistics, outputs = flat(state.tree.rows, 0), state.tree.statistics, state.tree.outputs
     step, several, pairs = (
         1 + (node.stop - node.start) // _SAMPLE,

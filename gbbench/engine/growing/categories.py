@@ -56,7 +56,8 @@ def order_levels(state: GrowerState, node: GrowingNode, f: int, m: int, worker: 
     running, own = flat(scratch.sums[worker], 0), flat(scratch.level_sums[worker], 0)
     words = flat(scratch.level_order[worker], 0)
     lead, order = GRADIENT, flat(words, m + SPARE_WORDS)
-    for row in range(GRADIENT + 1, n_sums):  # of several classes, the commonest sets the order
+    # Of several classes, the commonest sets the order, and of several planes the first.
+    for row in range(GRADIENT + 1, n_sums if len(state.tree.outputs) else 0):
         if abs(running[row * stride + m - 1]) > abs(running[lead * stride + m - 1]):
             lead = row
     mean, n = running[lead * stride + m - 1] / running[m - 1], 0

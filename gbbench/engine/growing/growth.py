@@ -14,6 +14,7 @@ from gbbench.engine.growing.split_finder import SplitFinder
 from gbbench.engine.growing.state import (
     BEST_FIRST,
     BREADTH_FIRST,
+    BY_LAYER,
     LARGEST_FIRST,
     N_FINISHED,
     N_NODES,
@@ -44,14 +45,12 @@ def grow(
     All threads use the first finder and state, and grow subtrees in their own. Workers other than
     0 only help, until they are dismissed. No nodes means that `tree.sets` needs so many words.
     """
-    tree, scratch = shared.tree, shared.scratch
+    scratch = shared.scratch
     if worker:
         while help_with_jobs(together, shared, worker):
             _take_subtrees(scratch, apart, alone, worker)
         return 0, 0, False
-    _clear(scratch, together.n_slots, 0)
-    n_rows = _start_tree(shared, sampled)
-    together.start_tree(shared)
+    n_rows = start(together, shared, sampled)
     _consider(together, shared, ROOT)
     subtree_rows = int(n_rows / (_SUBTREES_A_THREAD * scratch.threads))
     _expand(together, shared, subtree_rows if scratch.order == LARGEST_FIRST else 0)
@@ -61,10 +60,7 @@ def grow(
         atomic_write(scratch.jobs, SUBTREES, n_subtrees)
         _take_subtrees(scratch, apart, alone, worker)
         wait_for(scratch.jobs, SUBTREES_DONE, n_subtrees)
-    if tree.counts[N_SET_WORDS] > len(tree.sets):
-        return 0, tree.counts[N_SET_WORDS], False
-    n_words = _finish_tree(shared)
-    return tree.counts[N_FINISHED], n_words, together.assign_leaves(shared)
+    return finish(together, shared)
 
 
 uncompiled_grow = np.errstate(all="ignore")(getattr(grow, "py_func", grow))
@@ -94,26 +90,39 @@ def _expand(finder: SplitFinder, state: GrowerState, fewest_rows: int) -> None:
         cursors.n_queued -= 1
         first = atomic_add(tree.counts, N_NODES, 2)
         left, right = nodes[first], nodes[first + 1]
-        _add_children(state, index, first)
+        add_children(state, index, first)
         if first + 3 >= 2 * rules.max_leaves or atomic_read(tree.cancelled, 0):
             cursors.n_queued = 0
             return
         if not (has_room(rules, left) or has_room(rules, right)):
             _free_slot(scratch, node)
             continue
-        left.start, right.stop = node.start, node.stop
-        left.stop = right.start = finder.partition(state, index)
-        right_is_larger = right.stop - right.start > left.stop - left.start
-        larger, smaller = first + right_is_larger, first + 1 - right_is_larger
-        _take_slot(scratch, nodes[smaller])
-        if node.slot >= 0:
-            nodes[larger].slot, nodes[larger].sibling = node.slot, smaller
-        else:
-            _take_slot(scratch, nodes[larger])
+        larger, smaller = hand_down(finder, state, index)
         # The larger child is searched first, while its sibling is there to subtract, and the
         # smaller is split first, which keeps few histograms alive.
         _consider(finder, state, larger)
         _consider(finder, state, smaller)
+
+
+@inlined
+def hand_down(finder: SplitFinder, state: GrowerState, index: int) -> tuple[int, int]:
+    """Give a node's rows and its slot to its children. Returns the larger and the smaller."""
+    nodes, node, first = (
+        state.tree.nodes,
+        state.tree.nodes[index],
+        int64(state.tree.nodes[index].left),
+    )
+    left, right = nodes[first], nodes[first + 1]
+    left.start, right.stop = node.start, node.stop
+    left.stop = right.start = finder.partition(state, index)
+    right_is_larger = right.stop - right.start > left.stop - left.start
+    larger, smaller = first + right_is_larger, first + 1 - right_is_larger
+    _take_slot(state.scratch, nodes[smaller])
+    if node.slot >= 0:
+        nodes[larger].slot, nodes[larger].sibling = node.slot, smaller
+    else:
+        _take_slot(state.scratch, nodes[larger])
+    return larger, smaller
 
 
 @routine
@@ -130,15 +139,26 @@ def _take_subtrees(shared: Scratch, finder: SplitFinder, state: GrowerState, wor
 
 
 @inlined
-def _start_tree(state: GrowerState, sampled: Array[bool]) -> int:
+def start(finder: SplitFinder, state: GrowerState, sampled: Array[bool]) -> int:
     """Make the root, and count its rows."""
     tree, root, parameters = state.tree, state.tree.nodes[ROOT], state.parameters[0]
     tree.counts[N_NODES], tree.counts[N_SET_WORDS] = 1, 0
     _start_node(root, -1, 0, mix(parameters.seed, -1), parameters.weight_sum)
     root.stop, root.float_sums = list_rows(sampled, tree.rows), state.rules.float_sums
     root.lower, root.upper = -np.inf, np.inf
+    _clear(state.scratch, finder.n_slots, 0)
     _take_slot(state.scratch, root)
+    finder.start_tree(state)
     return root.stop
+
+
+@inlined
+def finish(finder: SplitFinder, state: GrowerState) -> tuple[int, int, bool]:
+    counts = state.tree.counts
+    if counts[N_SET_WORDS] > len(state.tree.sets):
+        return 0, counts[N_SET_WORDS], False
+    n_words = _finish_tree(state)
+    return counts[N_FINISHED], n_words, finder.assign_leaves(state)
 
 
 @inlined
@@ -149,7 +169,7 @@ def _start_node(node: GrowingNode, parent: int, depth: int, seed: int, cover: fl
 
 
 @inlined
-def _add_children(state: GrowerState, index: int, left: int) -> None:
+def add_children(state: GrowerState, index: int, left: int) -> None:
     nodes, node = state.tree.nodes, state.tree.nodes[index]
     node.left = left
     for side in range(2):
@@ -159,7 +179,7 @@ def _add_children(state: GrowerState, index: int, left: int) -> None:
         child.gradient_scale, child.weight_scale = node.gradient_scale, node.weight_scale
     direction = state.rules.features[node.feature].direction
     reg_lambda = state.parameters[0].reg_lambda
-    if direction != 0:
+    if direction != 0 and min(node.left_weight, node.right_weight) > 0:
         limits = Limits(state.rules.reg_alpha, node.lower, node.upper)
         middle = 0.5 * (
             leaf_value(node.left_gradient, node.left_weight + reg_lambda, limits)
@@ -177,7 +197,8 @@ def _finish_tree(state: GrowerState) -> int:
         if node.left:
             left, right = nodes[node.left], nodes[node.left + 1]
             node.cover = left.cover + right.cover
-            if node.gain <= state.rules.gamma and left.left == 0 and right.left == 0:
+            is_twig = left.left == 0 and right.left == 0 and state.scratch.order != BY_LAYER
+            if is_twig and node.gain <= state.rules.gamma:
                 node.left = 0
     finished.origins[0], n_nodes, n_words, index = ROOT, 1, 0, 0
     while index < n_nodes:

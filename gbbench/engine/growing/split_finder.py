@@ -50,6 +50,11 @@ class SplitFinder(Protocol):
         """The same finder, with scratch for one thread alone."""
 
 
+class LayerFinder(SplitFinder, Protocol):
+    def split_layer(self, state: GrowerState, first: int, last: int) -> bool:
+        """Give some summed nodes the one split that is best for them all, if there is any."""
+
+
 class TrainingTable:
     """Training features as one splitter prepared them. Fits and threads share it, read-only."""
 
@@ -60,6 +65,8 @@ class TrainingTable:
     cost = 0  # of one pass over it, in histogram steps
     scratch_bytes = 0  # the least that a thread needs to grow a subtree alone
     compiled = True
+    at_random = False  # see Splitter
+    has_histograms = False  # so its finder is a LayerFinder
 
     def finder(self, state: GrowerState, most_slots: int) -> SplitFinder:
         """A finder with scratch of its own."""

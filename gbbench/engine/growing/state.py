@@ -13,7 +13,7 @@ from gbbench.jit.arrays import Array, Array2D, Int32, Record
 from gbbench.trees.tree import Node
 
 ROOT = 0
-DEPTH_FIRST, BREADTH_FIRST, BEST_FIRST, LARGEST_FIRST = range(4)
+DEPTH_FIRST, BREADTH_FIRST, BEST_FIRST, LARGEST_FIRST, BY_LAYER = range(5)
 N_NODES, N_SET_WORDS, N_FINISHED = range(3)  # places in `GrowingTree.counts`
 WEIGHT, COUNT, GRADIENT = range(3)  # rows of `Scratch.sums`, which has a gradient row an output
 
@@ -65,8 +65,10 @@ class GrowingNode(Node):
 
 
 class GrowingTree(NamedTuple):
-    statistics: Array2D[float]  # rows x (gradient, weight)
-    outputs: Array[int]  # with several outputs, the one that each row's gradient belongs to
+    statistics: Array2D[
+        float
+    ]  # rows x (gradient, weight), plane after plane, with the same weights
+    outputs: Array[int]  # with several outputs in one plane, the one of each row's gradient
     features: Array[int]  # those that it may use, at the front
     rows: Array[int]  # those that it grows on, node by node
     nodes: Array[GrowingNode]  # in the order in which they were made
@@ -102,6 +104,7 @@ class Cursors(Record):
     n_free_slots: int  # at the front of `Scratch.free_slots`
     first_chosen: int  # the first place in `Scratch.chosen` that is being searched
     last_chosen: int  # past the last
+    plane: int  # whose histogram is being filled
     all_chosen: bool  # `Scratch.chosen` is still the tree's own list
 
 

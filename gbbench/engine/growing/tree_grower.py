@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbbench.criteria.base import PLUG_IN, SQUARES, Criterion
+from gbbench.criteria.base import PLUG_IN, Criterion
 from gbbench.engine.growing.constraints import Constraints
 from gbbench.engine.growing.growth import grow, uncompiled_grow
 from gbbench.engine.growing.parallel import JOBS_SIZE, MAX_PARTS, Helpers
-from gbbench.engine.growing.plug_in_gain import PlugInGain
+from gbbench.engine.growing.plug_in_gain import CompiledGain, PythonGain
 from gbbench.engine.growing.rules import most_leaves, rules_for
 from gbbench.engine.growing.sampling import sample_features
 from gbbench.engine.growing.split_finder import TrainingTable
 from gbbench.engine.growing.state import (
     BEST_FIRST,
     BREADTH_FIRST,
+    BY_LAYER,
     DEPTH_FIRST,
     GRADIENT,
     LARGEST_FIRST,
@@ -30,6 +31,7 @@ from gbbench.engine.growing.state import (
     Scratch,
     TreeParameters,
 )
+from gbbench.engine.growing.symmetric import grow_symmetric
 from gbbench.errors import InputError
 from gbbench.jit import JIT_IS_OFF, resolved
 from gbbench.jit.references import pinned
@@ -51,12 +53,15 @@ _NO_WORDS, _NO_VALUES = np.zeros(0, np.uint32), np.zeros((0, 1))
 class TreeTarget(NamedTuple):
     """What one tree is grown on."""
 
-    statistics: np.ndarray  # rows x (gradient, weight)
+    # Rows x (gradient, weight). For several outputs that is repeated, in planes that have the same
+    # weights; the first orders the levels of categories. Or one plane comes with `outputs`.
+    statistics: np.ndarray
     penalties: tuple[float, float, float]  # λ, `light_weight` and `light_gain`: see TreeParameters
-    # The sum of |gradient| and that of weight. Without them all sums are float64.
+    # The sum of |gradient|, in the plane where it is largest, and that of weight.
+    # Without them all sums are float64.
     scale: tuple[float, float] | np.ndarray | None = None
     output: int = 0  # the model's first output that the tree is for
-    outputs: np.ndarray | None = None  # the output of each row's gradient, if there are several
+    outputs: np.ndarray | None = None  # the output of each row's gradient
     sampled: np.ndarray | None = None
     leaves: np.ndarray | None = None  # where each row's leaf goes; by default, into scratch
 
@@ -76,6 +81,7 @@ class TreeGrower:
         settings: Settings,
         constraints: Constraints,
         criterion: Criterion,
+        gain: CompiledGain | None,
         copies: np.ndarray,
         cancelled: np.ndarray,
         n_outputs: int,
@@ -86,9 +92,13 @@ class TreeGrower:
         if n_rows > MAX_ROWS:
             raise InputError(f"X has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
         self._source, self._settings = table, settings
-        rules = rules_for(settings, constraints, criterion, copies, n_rows, n_outputs, cart)
-        self._plug_in = PlugInGain(criterion) if criterion.code == PLUG_IN else None
-        if self._plug_in:
+        rules = rules_for(
+            settings, constraints, criterion, copies, n_rows, n_outputs, cart, table.at_random
+        )
+        self._plug_in = PythonGain(criterion) if criterion.code == PLUG_IN and not gain else None
+        if gain:
+            rules = rules._replace(callback=gain.address, constants=gain.constants)
+        elif self._plug_in:
             rules = rules._replace(callback=self._plug_in.address)
         shares = table.compiled and not self._plug_in and table.cost >= _LEAST_WORK_TO_SHARE
         threads, n_leaves = int(threads) if shares else 1, rules.max_leaves
@@ -96,7 +106,14 @@ class TreeGrower:
         # of the nodes on one path wait with a histogram.
         order, waiting = DEPTH_FIRST, min(n_rows.bit_length(), rules.max_depth)
         own_bytes = table.scratch_bytes + n_features * Candidate.dtype.itemsize
-        if n_leaves < most_leaves(n_rows, rules.max_depth):
+        if settings.grow_policy == "symmetric":
+            if not table.has_histograms:
+                raise InputError(
+                    "A symmetric tree adds up its nodes' gains bin by bin, so it needs a splitter "
+                    "that makes bins, such as hist."
+                )
+            order, waiting = BY_LAYER, n_leaves // 2
+        elif n_leaves < most_leaves(n_rows, rules.max_depth):
             order = BEST_FIRST if settings.grow_policy == "lossguide" else BREADTH_FIRST
             waiting = n_leaves
         elif threads > 1 and threads * own_bytes <= _MOST_BYTES_FOR_SUBTREES:
@@ -146,7 +163,7 @@ class TreeGrower:
         finished = FinishedTree(nodes, np.empty_like(tree.sets), origins, self._spare_rows)
         self._state = GrowerState(rules, self._parameters, tree, finished, scratch)
         self._table: TrainingTable | None = None  # that the finder was made for
-        self._unscaled: bool | None = None
+        self._mode: tuple[bool, int] | None = None
         self._calls: dict[int, _Call] = {}  # by output
         self._helpers = Helpers(threads, scratch.jobs)
         self._sample_features(0)
@@ -156,11 +173,11 @@ class TreeGrower:
         statistics, penalties, scale, output, _, sampled, leaves = target
         leaves = self._spare_rows if leaves is None else leaves
         table = self._source.for_tree(statistics)
-        if table is not self._table or (scale is None) != self._unscaled:
-            self._use(table, scale is None)
+        if table is not self._table or (scale is None, len(statistics)) != self._mode:
+            self._use(table, scale is None, len(statistics))
         if self._settings.colsample_bytree < 1:
             self._sample_features(seed)
-        sums = (0.0, statistics[:, 1].sum()) if scale is None else scale
+        sums = (0.0, statistics[: len(leaves), 1].sum()) if scale is None else scale
         self._parameters[0] = seed, self._n_features, *sums, *penalties
         while True:
             call = self._calls.get(output)
@@ -190,20 +207,20 @@ class TreeGrower:
         self._features[:n].sort()
         self._n_features = n
 
-    def _use(self, table: TrainingTable, unscaled: bool) -> None:
+    def _use(self, table: TrainingTable, unscaled: bool, n_pairs: int) -> None:
         rules, scratch, groups = (
             self._state.rules,
             self._state.scratch,
-            table.most_groups // 8 * 8 + 24,
+            max(table.most_groups, 512) // 8 * 8 + 24,
         )
-        rules = rules._replace(float_sums=unscaled or rules.criterion != SQUARES)
+        rules = rules._replace(float_sums=unscaled, n_planes=n_pairs // len(self._spare_rows))
         scratch = scratch._replace(
             keys=np.empty((scratch.threads, groups), np.int64),
             sums=np.empty((scratch.threads, GRADIENT + rules.n_outputs, groups)),
             gains=np.empty((scratch.threads, groups)),
         )
         self._state = self._state._replace(rules=rules, scratch=scratch)
-        self._table, self._unscaled, self._calls = table, unscaled, {}
+        self._table, self._mode, self._calls = table, (unscaled, n_pairs), {}
         if self._plug_in:
             self._plug_in.scratch = scratch
         self._pin = pinned if table.compiled else lambda fields: fields
@@ -222,8 +239,11 @@ class TreeGrower:
         shared = self._finder, self._pin(state)
         own = [(finder, self._pin(state._replace(scratch=room))) for finder, room in self._own]
         arguments = [(*shared, *each) for each in own or [shared] * state.scratch.threads]
+        kernel: Callable[..., tuple[int, int, bool]] = (
+            grow_symmetric if state.scratch.order == BY_LAYER else grow
+        )
         run = (
-            resolved(grow, *arguments[0], _ALL_ROWS, 0)
+            resolved(kernel, *arguments[0], _ALL_ROWS, 0)
             if self._source.compiled
             else uncompiled_grow
         )

@@ -13,6 +13,7 @@ from gbbench.engine.histograms.layout import (
     FeatureCells,
     Histograms,
     end_of,
+    plane_of,
     quantise,
     set_scales,
 )
@@ -42,13 +43,19 @@ def fill(
     rows = tree.rows[node.start : node.stop]
     if min(node.magnitude, node.total & LOW) < min(_FEWEST_UNITS_A_ROW * len(rows), 1 << 26):
         statistics, gradient_sum, weight_sum = flat(tree.statistics, 0), 0.0, 0.0
-        for row in rows:
-            gradient_sum += abs(statistics[2 * int64(row)])
-            weight_sum += statistics[2 * int64(row) + 1]
+        for first in range(0, len(tree.statistics), len(tree.rows)):
+            plane_sum = weight_sum = 0.0
+            for row in rows:
+                plane_sum += abs(statistics[2 * (first + int64(row))])
+                weight_sum += statistics[2 * int64(row) + 1]
+            gradient_sum = max(gradient_sum, plane_sum)
         set_scales(node, gradient_sum, weight_sum)
-        for row in rows:
-            cell = quantise(statistics, int64(row), node.gradient_scale, node.weight_scale)
-            histograms.quantised[row] = cell
+        for first in range(0, len(tree.statistics), len(tree.rows)):
+            for row in rows:
+                at = first + int64(row)
+                histograms.quantised[at] = quantise(
+                    statistics, at, node.gradient_scale, node.weight_scale
+                )
         node.sibling = -1
         _fill_from_rows(finder, bins, histograms, state, index)
     if state.rules.min_rows > 1 and (index == ROOT or _weights_differ(tree.nodes[node.parent])):
@@ -87,23 +94,32 @@ def _fill_from_rows(
     n_columns, steps = bins.n_used[0], (n_rows + 64) * bins.steps_a_row()
     by_rows = n_columns < 128 * threads and steps >= _STEPS_TO_MERGE * len(buffer)
     parts = parts_for(state, steps, n_rows if by_rows else (n_columns + 3) // 4)
-    if by_rows and parts > 1:
-        for worker in range(threads):
-            histograms.took_rows[worker] = 0
-        run_job(finder, state, BY_ROWS, index, parts)
-        run_job(finder, state, MERGE, index, parts_for(state, threads * len(buffer), threads))
-    else:
-        run_job(finder, state, BY_COLUMNS, index, parts)
-    bins.unbundle(flat(buffer, 0))
-    summed.total, summed.magnitude = buffer[TOTAL], buffer[MAGNITUDE]
+    summed.magnitude = 0
+    for plane in range(state.rules.n_planes):
+        state.scratch.cursors[0].plane = plane
+        if by_rows and parts > 1:
+            for worker in range(threads):
+                histograms.took_rows[worker] = 0
+            run_job(finder, state, BY_ROWS, index, parts)
+            run_job(finder, state, MERGE, index, parts_for(state, threads * len(buffer), threads))
+        else:
+            run_job(finder, state, BY_COLUMNS, index, parts)
+        bins.unbundle(flat(buffer, 0))
+        plane_of(histograms, state, summed, plane)[TOTAL] = buffer[TOTAL]
+        if node.sibling >= 0:
+            plane_of(histograms, state, node, plane)[TOTAL] -= buffer[TOTAL]
+        summed.magnitude += buffer[MAGNITUDE]
+        run_job(
+            finder, state, CUMULATE, index, parts_for(state, 2 * extent.n_cells, extent.n_groups)
+        )
     node.filled = summed.filled = True
+    summed.total = plane_of(histograms, state, summed, 0)[TOTAL]
     if node.sibling >= 0:
         parent = state.tree.nodes[node.parent]
         node.total, node.magnitude = (
             parent.total - summed.total,
             parent.magnitude - summed.magnitude,
         )
-    run_job(finder, state, CUMULATE, index, parts_for(state, 2 * extent.n_cells, extent.n_groups))
 
 
 @inlined
@@ -118,7 +134,7 @@ def fill_part(bins: Bins, histograms: Histograms, state: GrowerState, task: Task
     elif job == MERGE:
         _merge_buffers(histograms, state.scratch.threads, task)
     elif job == CUMULATE:
-        _write_histogram(histograms, node, tree.nodes[task.node], task)
+        _write_histogram(histograms, state, node, tree.nodes[task.node], task)
     else:
         start, stop, columns, worker, is_first = node.start, node.stop, task, 0, True
         if job == BY_ROWS:
@@ -127,7 +143,8 @@ def fill_part(bins: Bins, histograms: Histograms, state: GrowerState, task: Task
         buffer, (first, last) = histograms.buffers[worker], part_of(0, bins.n_used[0], columns)
         if is_first:
             bins.clear(buffer, first, last)
-        rows, quantised = tree.rows[start:stop], flat(histograms.quantised, 0)
+        quantised = flat(histograms.quantised, state.scratch.cursors[0].plane * len(tree.rows))
+        rows = tree.rows[start:stop]
         total, magnitude = bins.add_rows(flat(buffer, 0), first, last, rows, quantised)
         if columns.part == 0:
             buffer[TOTAL] = total + (0 if is_first else buffer[TOTAL])
@@ -147,18 +164,20 @@ def _merge_buffers(histograms: Histograms, threads: int, task: Task) -> None:
 
 @inlined
 def _write_histogram(
-    histograms: Histograms, summed: GrowingNode, node: GrowingNode, task: Task
+    histograms: Histograms, state: GrowerState, summed: GrowingNode, node: GrowingNode, task: Task
 ) -> None:
     """Some groups of the summed node's histogram, from the buffer, and of its sibling's."""
     placed, group_starts, buffer = histograms.placed, histograms.group_starts, histograms.buffers[0]
-    cells, parents = histograms.cells[summed.slot], histograms.cells[node.slot]
+    plane, total = state.scratch.cursors[0].plane, buffer[TOTAL]
+    cells, parents = (
+        plane_of(histograms, state, summed, plane),
+        plane_of(histograms, state, node, plane),
+    )
     first, last = part_of(0, histograms.extent[0].n_groups, task)
     for group in range(first, last):
         for k in range(group_starts[group], group_starts[group + 1]):
             feature = placed[k]
-            _cumulate(
-                feature, flat(buffer, feature.source), flat(cells, feature.start), summed.total
-            )
+            _cumulate(feature, flat(buffer, feature.source), flat(cells, feature.start), total)
         if node.sibling >= 0:
             start, stop = (
                 placed[group_starts[group]].start,

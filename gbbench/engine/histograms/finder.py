@@ -1,7 +1,7 @@
 """Split finding on a table of bins.
 
 Most nodes use the fixed-point histograms. What they cannot hold is summed in float64, one feature
-at a time: far more bins than rows, several outputs, other criteria, gradients that 31 bits cannot
+at a time: far more bins than rows, a forest's classes, gradients that 31 bits cannot
 tell apart, and counts of rows, where a cut's weights leave them in doubt.
 """
 
@@ -11,23 +11,20 @@ import numpy as np
 
 from gbbench.engine.growing import partition
 from gbbench.engine.growing.best_cut import best_cut
-from gbbench.engine.growing.best_split import best_feature, offer
+from gbbench.engine.growing.best_split import best_feature, offer, weigh_node
+from gbbench.engine.growing.categories import order_levels
 from gbbench.engine.growing.parallel import part_of, parts_for, run_job
 from gbbench.engine.growing.rules import Rules
 from gbbench.engine.growing.split_finder import Task
 from gbbench.engine.growing.state import N_FINISHED, ROOT, GrowerState, GrowingNode
 from gbbench.engine.histograms import layout, totals
 from gbbench.engine.histograms.filling import NEXT_JOB, fill, fill_part
-from gbbench.engine.histograms.layout import LEVELS, LOW, Histograms
+from gbbench.engine.histograms.fixed_point import UNCOUNTED, in_fixed_point
+from gbbench.engine.histograms.layer_search import apply_to_layer, best_for_layer, order_of
+from gbbench.engine.histograms.layout import CUTS, LEVELS, LOW, Histograms
 from gbbench.engine.histograms.leaf_of_row import assign_part, partition_all_rows
 from gbbench.engine.histograms.level_scan import cut_levels, weigh_levels
-from gbbench.engine.histograms.scanning import (
-    UNCOUNTED,
-    cut_numbers,
-    in_fixed_point,
-    may_lack_rows,
-    next_key,
-)
+from gbbench.engine.histograms.scanning import cut_at_random, cut_group, may_lack_rows, next_key
 from gbbench.engine.histograms.storage import Bins
 from gbbench.jit import inlined, routine
 from gbbench.jit.arrays import Array, Array2D, int64
@@ -84,11 +81,21 @@ class HistogramFinder(NamedTuple):
             net_gain = _cut_feature(self, state, node, f, 0)
             state.scratch.candidates[f].net_gain = net_gain
 
+    def split_layer(self, state: GrowerState, first: int, last: int) -> bool:
+        if first == ROOT:
+            _order_at_the_root(self, state)
+        f = best_for_layer(self.histograms, state, first, last)
+        if f < 0 or not apply_to_layer(self.histograms, state, f, first, last):
+            return False
+        for index in range(first, first if state.rules.features[f].n_levels else last):
+            self.set_threshold(state, index)
+        return True
+
     def set_threshold(self, state: GrowerState, index: int) -> None:
         """Cut in the middle of the empty bins between the two sides."""
         node = state.tree.nodes[index]
         if node.next_key == UNCOUNTED:
-            node.next_key = next_key(self.histograms, node)
+            node.next_key = next_key(self.histograms, state, node)
         n_bins = _n_bins(self, int64(node.feature))
         node.cut = (node.cut + node.next_key - 1) // 2 if node.next_key else n_bins
         node.threshold = self.thresholds[self.threshold_starts[node.feature] + node.cut - 1]
@@ -108,7 +115,8 @@ class HistogramFinder(NamedTuple):
                 goes_left[1 + 32 * word + trailing_zeros(members)] = not missing_left
                 members &= members - 1
         rows = state.tree.rows[node.start : node.stop]
-        self.bins.load_column(node.feature, rows)
+        if len(rows):  # a node of a symmetric tree may have none
+            self.bins.load_column(node.feature, rows)
         return node.start + partition.run_jobs(self, state, index, len(rows))
 
     def assign_leaves(self, state: GrowerState) -> bool:
@@ -162,13 +170,14 @@ def _n_bins(finder: HistogramFinder, f: int) -> int:
 @inlined
 def _by_feature(rules: Rules) -> bool:
     """Whether features must be searched one by one, since the best score of a group may not win."""
-    return rules.features_by_node or not rules.features_alike
+    return rules.features_by_node or rules.at_random or not rules.features_alike
 
 
 @routine
 def _scan(histograms: Histograms, state: GrowerState, node: GrowingNode, task: Task) -> None:
-    on_the_stack, by_feature = in_fixed_point(state, node), _by_feature(state.rules)
-    fixed, cursors, worker = by_reference(on_the_stack), state.scratch.cursors[0], task.worker
+    on_the_stack = in_fixed_point(histograms, state, node, task.worker)
+    fixed, cursors = by_reference(on_the_stack), state.scratch.cursors[0]
+    by_feature, placed = _by_feature(state.rules), histograms.placed
     if by_feature:
         start, stop = part_of(cursors.first_chosen, cursors.last_chosen, task)
     else:
@@ -180,11 +189,13 @@ def _scan(histograms: Histograms, state: GrowerState, node: GrowingNode, task: T
             else histograms.group_starts[k]
         )
         last = first + 1 if by_feature else histograms.group_starts[k + 1]
-        if histograms.placed[first].kind != LEVELS:
-            cut_numbers(histograms, state, node, fixed, first, last, worker)
-            continue
-        for place in range(first, last):
-            cut_levels(histograms, state, node, fixed, histograms.placed[place], worker)
+        if placed[first].kind == LEVELS:
+            for place in range(first, last):
+                cut_levels(histograms, state, node, fixed, placed[place])
+        elif state.rules.at_random and placed[first].kind == CUTS:
+            cut_at_random(histograms, state, node, fixed, placed[first])
+        else:
+            cut_group(histograms, state, node, fixed, first, last)
 
 
 @routine
@@ -192,11 +203,29 @@ def _cut_feature(
     finder: HistogramFinder, state: GrowerState, node: GrowingNode, f: int, worker: int
 ) -> float:
     """Note a feature's best cut from the node's rows, in float64. Returns its net gain."""
+    return best_cut(state, node, f, _sum_feature(finder, state, node, f, worker), worker)
+
+
+@inlined
+def _order_at_the_root(finder: HistogramFinder, state: GrowerState) -> None:
+    histograms, root = finder.histograms, state.tree.nodes[ROOT]
+    weigh_node(state, ROOT)
+    for feature in histograms.placed[: histograms.group_starts[histograms.extent[0].n_groups]]:
+        if feature.kind == LEVELS:
+            f, order = int64(feature.feature), order_of(histograms, state, feature.feature)
+            order[0] = order_levels(state, root, f, _sum_feature(finder, state, root, f, 0), 0) - 1
+            for k in range(1, order[0] + 1):
+                order[k] = state.scratch.keys[0, k] - 1
+
+
+@inlined
+def _sum_feature(
+    finder: HistogramFinder, state: GrowerState, node: GrowingNode, f: int, worker: int
+) -> int:
     finder.bins.load_column(f, state.tree.rows[node.start : node.stop])
     column, n_bins = finder.bins.column(f), _n_bins(finder, f)
     bin_sums, touched = flat(finder.bin_sums[worker], 0), flat(finder.touched[worker], 0)
-    m = totals.from_rows(state, node, column, n_bins, bin_sums, touched, worker)
-    return best_cut(state, node, f, m, worker)
+    return totals.from_rows(state, node, column, n_bins, bin_sums, touched, worker)
 
 
 @inlined

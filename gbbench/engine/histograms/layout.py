@@ -19,10 +19,12 @@ import numpy as np
 from gbbench.engine.growing.state import GrowerState, GrowingNode
 from gbbench.jit import inlined
 from gbbench.jit.arrays import Array, Array2D, Int32, Pointer, Record, int32, int64
+from gbbench.jit.intrinsics import flat
 from gbbench.jit.simd import WIDTH
 
 LOW = 0xFFFFFFFF
-# A buffer starts with the sum of its rows' cells, and the sum of their absolute gradients.
+# A buffer or a histogram starts with the sum of its rows' cells, and a buffer also with the sum of
+# their absolute gradients.
 TOTAL, MAGNITUDE, HEADER = 0, 1, WIDTH
 GROUP_CELLS = 2048  # a group ends once it has so many
 CUTS, SUBSETS, LEVELS = range(3)
@@ -55,20 +57,24 @@ class Histograms(NamedTuple):
     placed: Array[FeatureCells]  # those of `features` that it uses
     place_of: Array[int]  # by feature: its place in `placed`, or -1
     group_starts: Array[int]  # in `placed`
-    quantised: Array[int]  # each row's cell, in the units of the node that holds it
-    cells: Array2D[int]  # a histogram for each slot
+    quantised: Array[int]  # each row's cell in each plane, in the units of the node that holds it
+    cells: Array2D[int]  # a histogram for each plane of each slot
+    layer_gains: Array[float]  # by cell, in a symmetric tree
+    level_orders: Array[int]  # likewise: see `layer_search.order_of`
     level_rows: Array[float]  # at the root, by level, after one spare
     row_weights: Array[float]  # likewise, with none spare: the mean weight of those rows
     # Scratch, by worker.
     buffers: Array2D[int]
     took_rows: Array[int]  # whether it has added any for the node in hand
     scores: Array2D[float]  # of one group's cuts
-    level_cells: Array2D[int]  # of one category
+    level_cells: Array2D[int]  # of one category, for each plane
     level_means: Array2D[float]
 
     def for_worker(self, worker: int) -> Self:
-        scratch = "buffers", "scores", "level_cells", "level_means"
-        return self._replace(**{name: getattr(self, name)[worker:] for name in scratch})
+        scratch, threads = ("buffers", "scores", "level_cells", "level_means"), len(self.buffers)
+        return self._replace(
+            **{name: np.split(getattr(self, name), threads)[worker] for name in scratch}
+        )
 
 
 def feature_cells(n_bins: np.ndarray, n_levels: np.ndarray, has_missing: np.ndarray) -> np.ndarray:
@@ -110,6 +116,15 @@ def place_features(histograms: Histograms, state: GrowerState) -> None:
 def histogram_size(features: np.ndarray) -> int:
     n_cells = int(features["n_cells"].sum())
     return (n_cells // WIDTH + 2 * (n_cells // GROUP_CELLS + 4)) * WIDTH
+
+
+@inlined
+def plane_of(
+    histograms: Histograms, state: GrowerState, node: GrowingNode, plane: int
+) -> Pointer[int]:
+    return flat(
+        histograms.cells, (node.slot * state.rules.n_planes + plane) * histograms.cells.shape[1]
+    )
 
 
 @inlined

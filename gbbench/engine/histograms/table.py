@@ -10,7 +10,7 @@ from gbbench.data.rows import on_disk
 from gbbench.engine.binning.dense import NO_CUTS, Proposer, dense_cuts
 from gbbench.engine.binning.sparse import SparseKeys
 from gbbench.engine.growing.split_finder import SplitFinder, TrainingTable
-from gbbench.engine.growing.state import GRADIENT, LARGEST_FIRST, GrowerState
+from gbbench.engine.growing.state import BY_LAYER, GRADIENT, LARGEST_FIRST, GrowerState
 from gbbench.engine.histograms.bundles import bundle_features, code_tile, write_codes
 from gbbench.engine.histograms.finder import HistogramFinder
 from gbbench.engine.histograms.layout import (
@@ -24,6 +24,7 @@ from gbbench.engine.histograms.layout import (
 from gbbench.engine.histograms.level_scan import SPARE_CELLS
 from gbbench.engine.histograms.storage import Bins, DenseBins, SparseBins
 from gbbench.engine.presorted.table import SortedTable, check_size
+from gbbench.errors import InputError
 from gbbench.jit.simd import WIDTH
 from gbbench.threads import row_chunks, thread_map
 from gbbench.trees.bins import Cuts, Ragged
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _HISTOGRAM_BYTES = 256 << 20  # past this, waiting nodes give up their histograms
+_LAYER_BYTES = 4 << 30  # for a symmetric tree, whose nodes cannot
 _FEWEST_SLOTS = 4
 _BYTES_A_BIN = 8 * _FEWEST_SLOTS
 # A sparse entry takes about 12 bytes and a dense bin 2, so a table this full is smaller as bins.
@@ -55,6 +57,7 @@ def binned_table(
 
 
 class _BinnedTable(TrainingTable):
+    has_histograms = True
     _buffer_size: int
 
     def __init__(self, cuts: Cuts, has_missing: np.ndarray) -> None:
@@ -65,26 +68,36 @@ class _BinnedTable(TrainingTable):
     def _finder(self, state: GrowerState, most_slots: int, bins: Bins) -> HistogramFinder:
         threads, cuts, n_features = state.scratch.threads, self._cuts, len(self._features)
         n_rows, n_levels = self.routing.shape[0], int(cuts.n_levels.max()) + SPARE_CELLS
-        unused = state.rules.float_sums or self._fewest_rows > n_rows
+        by_layer, n_planes = state.scratch.order == BY_LAYER, state.rules.n_planes
+        fewest_rows, n_all_levels = 0 if by_layer else self._fewest_rows, len(state.scratch.levels)
+        unused = state.rules.float_sums or fewest_rows > n_rows
         size, buffer_size = (WIDTH, WIDTH) if unused else (self._size, self._buffer_size)
         n_scratches = threads + 1 if state.scratch.order == LARGEST_FIRST else 1
-        slots = max(_FEWEST_SLOTS, min(most_slots, _HISTOGRAM_BYTES // (8 * size * n_scratches)))
+        room = _LAYER_BYTES if by_layer else _HISTOGRAM_BYTES
+        slots = max(_FEWEST_SLOTS, min(most_slots, room // (8 * size * n_scratches * n_planes)))
+        if by_layer and slots < most_slots:
+            raise InputError(
+                f"A symmetric tree keeps a histogram of {size:,} cells for each node of a depth, "
+                f"which would take over {_LAYER_BYTES >> 30} GiB. Lower max_depth or max_bin."
+            )
         histograms = Histograms(
             features=self._features,
             extent=np.zeros(1, Extent.dtype),
             placed=np.empty_like(self._features),
             place_of=np.empty(n_features, np.int64),
             group_starts=np.empty(n_features + 1, np.int64),
-            quantised=np.empty(0 if unused else n_rows, np.int64),
-            cells=aligned((n_scratches * slots, size), np.int64),
-            level_rows=np.zeros(len(state.scratch.levels) + 1, np.float32),
-            row_weights=np.zeros(len(state.scratch.levels) + WIDTH, np.float32),
+            quantised=np.empty(0 if unused else n_rows * n_planes, np.int64),
+            cells=aligned((n_scratches * slots * n_planes, size), np.int64),
+            layer_gains=np.empty(size * by_layer),
+            level_orders=np.empty((n_all_levels + n_features) * by_layer, np.int64),
+            level_rows=np.zeros(n_all_levels + 1, np.float32),
+            row_weights=np.zeros(n_all_levels + WIDTH, np.float32),
             buffers=aligned((threads, buffer_size), np.int64),
             took_rows=np.zeros(threads, np.int64),
             scores=aligned(
                 (threads, GROUP_CELLS + (self.most_groups // 8 + 4) * WIDTH), np.float32
             ),
-            level_cells=np.zeros((threads, n_levels), np.int64),
+            level_cells=np.zeros((threads * n_planes, n_levels), np.int64),
             level_means=np.zeros((threads, n_levels), np.float32),
         )
         n_sums = GRADIENT + state.rules.n_outputs
@@ -93,7 +106,7 @@ class _BinnedTable(TrainingTable):
             histograms=histograms,
             n_slots=slots,
             is_dense=isinstance(bins, DenseBins),
-            fewest_rows=self._fewest_rows,
+            fewest_rows=fewest_rows,
             thresholds=cuts.values,
             threshold_starts=cuts.starts,
             bin_sums=np.zeros((threads, (self.most_groups + 8) * n_sums)),
@@ -148,7 +161,8 @@ class SparseTable(_BinnedTable):
 
     def finder(self, state: GrowerState, most_slots: int) -> SplitFinder:
         # Summing one feature at a time in float64 would visit the zeros. Sorted entries never do.
-        if state.rules.float_sums or state.parameters[0].reg_lambda == 0:
+        may_need_floats = state.parameters[0].reg_lambda == 0 and state.scratch.order != BY_LAYER
+        if state.rules.float_sums or may_need_floats:
             return self._sorted.finder(state, most_slots)
         return self._finder(state, most_slots, self._bins.with_own_scratch())
 
@@ -191,6 +205,8 @@ def _ranked(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class ProposedEachTree(TrainingTable):
     """A table whose cuts are proposed again for every tree. Dense columns are ranked only once."""
 
+    has_histograms = True
+
     def __init__(
         self, X: "np.ndarray | csr_array", n_levels: np.ndarray, proposer: Proposer, threads: int
     ) -> None:
@@ -201,7 +217,7 @@ class ProposedEachTree(TrainingTable):
         self.scratch_bytes = _BYTES_A_BIN * proposer.max_bin * X.shape[1]
 
     def for_tree(self, statistics: np.ndarray) -> TrainingTable:
-        X, weights = self._X, statistics[:, 1].copy()
+        X, weights = self._X, statistics[: self._X.shape[0], 1].copy()
         if self._ranked is None:
             return binned_table(X, self._n_levels, weights, self._proposer, self._threads)
         cuts = []

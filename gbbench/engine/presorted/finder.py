@@ -54,7 +54,7 @@ class PresortedFinder(NamedTuple):
     def start_tree(self, state: GrowerState) -> None:
         tree, root, n_features = state.tree, state.tree.nodes[ROOT], state.parameters[0].n_features
         sampled = flat(self.sampled, 0)
-        for row in range(len(tree.statistics)):
+        for row in range(len(tree.rows)):
             sampled[row] = 0
         for row in tree.rows[: root.stop]:
             sampled[int64(row)] = 1
@@ -155,7 +155,7 @@ def _copy_feature(finder: PresortedFinder, tree: GrowingTree, f: int, at: int) -
     # Ending on a wanted entry keeps the loop below from writing into the next feature's place.
     while stop > first and not wanted[source[stop - 1] & ROW_MASK]:
         stop -= 1
-    if tree.nodes[ROOT].stop == len(tree.statistics):
+    if tree.nodes[ROOT].stop == len(tree.rows):
         for k in range(stop - first):
             entries[at + k] = source[first + k]
         return at + stop - first
@@ -195,7 +195,10 @@ def _add_row(state: GrowerState, sums: Pointer[float], stride: int, row: int) ->
     output = int64(tree.outputs[row]) if len(tree.outputs) else 0
     sums[WEIGHT * stride] += tree.statistics[row, 1]
     sums[COUNT * stride] += count_of(state.rules.copies, row)
-    sums[(GRADIENT + output) * stride] += tree.statistics[row, 0]
+    for plane in range(state.rules.n_planes):
+        sums[(GRADIENT + output + plane) * stride] += tree.statistics[
+            plane * len(tree.rows) + row, 0
+        ]
 
 
 @inlined
@@ -206,7 +209,7 @@ def _sum_run(state: GrowerState, run: Array[int], base: int, worker: int) -> int
     for row in range(n_sums):
         cells[row * stride] = 0.0
     m = previous = 0
-    if len(tree.outputs):
+    if state.rules.n_outputs > 1:
         for k in range(len(run)):
             key = (entries[k] >> 32) - base
             if key != previous:
@@ -218,7 +221,7 @@ def _sum_run(state: GrowerState, run: Array[int], base: int, worker: int) -> int
         return m + 1
     statistics, g, h, n = flat(tree.statistics, 0), 0.0, 0.0, 0.0
     counts, gradients = flat(cells, COUNT * stride), flat(cells, GRADIENT * stride)
-    far, copies = len(tree.statistics) > _ROWS_IN_CACHE, state.rules.copies
+    far, copies = len(tree.rows) > _ROWS_IN_CACHE, state.rules.copies
     for k in range(len(run)):
         if far:
             prefetch(statistics, 2 * (entries[min(k + 32, len(run) - 1)] & ROW_MASK))
