@@ -31,13 +31,13 @@ from gbbench.jit.linking import CallSite, template_for
 
 class _Reference(types.Type):
     def __init__(self, target: types.BaseNamedTuple) -> None:
-        self.target = target
+        self.target, self._key = target, (target.instance_class, str(target))  # quick to hash
         # Spelt out, the fields' types would fill every symbol and error message.
         super().__init__(name=f"{target.instance_class.__name__}_{crc32(str(target).encode()):x}")
 
     @property
-    def key(self) -> types.Type:
-        return self.target
+    def key(self) -> object:
+        return self._key
 
 
 @register_model(_Reference)

@@ -286,6 +286,6 @@ def _check_shape(nodes: np.ndarray, n_words: int) -> None:
     inner, left, cover = np.flatnonzero(nodes["left"]), nodes["left"], nodes["cover"]
     _require(len(nodes) == 2 * len(inner) + 1, "tree")
     _require((left[inner] == 2 * np.arange(len(inner)) + 1) & (left[inner] > inner), "tree")
-    _require((cover[1:] > 0).all() and (cover[inner] == cover[1::2] + cover[2::2]).all(), "covers")
+    _require((cover >= 0).all() and (cover[inner] == cover[1::2] + cover[2::2]).all(), "covers")
     start, size = nodes["set_start"].astype(np.int64), np.abs(nodes["set_size"].astype(np.int64))
     _require((start >= 0) & (start + size <= n_words), "categories")

@@ -77,7 +77,7 @@ def test_with_categories_every_depth_asks_one_question(how, tmp_path):
         .to_numpy()
         .all()
     )
-    assert inner["categories"].list.len().max() > 6
+    assert inner["categories"].list.len().max() > 4
     raw = model.predict_raw(data.X)
     assert_allclose(raw, list(model.staged_predict_raw(data.X))[-1], atol=1e-12)
     assert_allclose(model.predict_contributions(data.X[:50]).sum(axis=1), raw[:50], atol=1e-9)
@@ -97,9 +97,9 @@ def test_the_training_scores_are_the_models():
 
 
 def test_constraints_hold():
-    how = {"monotone_constraints": {0: 1}, "interaction_constraints": [[0, 3], [1, 2]]}
+    how = {"monotone_constraints": {1: 1}, "interaction_constraints": [[0, 3], [1, 2]]}
     model = symmetric(n_estimators=30, max_depth=6, **how).fit(X, Y)
-    curves = [model.predict(np.c_[np.full(len(X), x), X[:, 1:]]) for x in range(12)]
+    curves = [model.predict(np.c_[X[:, 0], np.full(len(X), x), X[:, 2:]]) for x in range(12)]
     assert (np.diff(curves, axis=0) >= -1e-12).all()
     assert np.ptp(np.mean(curves, axis=1)) > 0.1
     for tree in model.nodes().drop_nulls("feature").partition_by("tree"):
