@@ -21,6 +21,8 @@ KINDS = {
     "splitter": ("splitters.base.Splitter", "splitters"),
     "loss": ("losses.base.Loss", "losses"),
     "criterion": ("criteria.base.Criterion", "criteria"),
+    "row_sampler": ("row_samplers.base.RowSampler", "row_samplers"),
+    "encoder": ("encoders.base.Encoder", "encoders"),
     "metric": ("metrics.base.Metric", "metrics"),
     "dataset": ("data.dataset.DatasetSource", "data.tables"),
 }

@@ -16,6 +16,7 @@ class Part:
 
     kind: str
     default: str | None = None  # where that does not depend on the booster or the task
+    many: bool = False  # it may also hold a list of them
 
 
 # Marks a parameter that says what is modelled and not how hard, so an untuned baseline shares it.
@@ -41,6 +42,7 @@ class EstimatorSettings:
     """The estimator acts on these itself, whatever the booster."""
 
     booster: Annotated[Any, Part("booster", "gbtree"), PROBLEM] = "gbtree"
+    encoders: Annotated[Any, Part("encoder", many=True)] = None
     class_weight: Annotated[ByClass | None, PROBLEM] = None
     callbacks: list[Callable[..., object]] | None = None
     warm_start: bool = False
@@ -53,7 +55,7 @@ class RoundSettings:
     n_estimators: Annotated[int, Ge(1), Le(1_000_000)] = 100
     early_stopping_rounds: Annotated[int, Ge(1)] | None = None
     validation_fraction: Annotated[float, Gt(0), Le(0.9)] = 0.1
-    eval_metric: Annotated[Any, Part("metric")] = None
+    eval_metric: Annotated[Any, Part("metric", many=True)] = None
     random_state: Annotated[int, Ge(0), Le(2**63 - 1), PROBLEM] = 0
     n_jobs: Annotated[Threads | None, PROBLEM] = None
 
@@ -91,6 +93,10 @@ class Settings(EstimatorSettings, RoundSettings, TreeSettings):
     reg_lambda: Penalty | Auto = 0.0
     reg_alpha: Penalty = 0.0
     max_step: Penalty | Auto = 0.0  # 0: no limit
+    row_sampler: Annotated[Any, Part("row_sampler", "uniform")] = "uniform"
+    leaf_model: Literal["constant", "linear"] = "constant"
+    linear_lambda: Penalty = 1.0  # the ridge on a linear leaf's slopes
+    multi_strategy: Literal["one_output_per_tree", "multi_output_tree"] = "one_output_per_tree"
 
 
 def neutral(group: type) -> dict[str, Any]:

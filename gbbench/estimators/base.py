@@ -14,10 +14,12 @@ from gbbench.data.encoding.schema import Schema
 from gbbench.data.offsets import Offset
 from gbbench.engine.fit import Fit
 from gbbench.errors import InputError, unknown
+from gbbench.estimators.encoding import with_encoders
 from gbbench.estimators.parameters import (
     check_targets,
     checked_parameters,
     loss_defaults,
+    parts_of,
     plan,
     storable,
     with_parameter,
@@ -121,13 +123,19 @@ class GBEstimator(_Parameters, BaseEstimator):
             model = self._resumed(model, made.settings.n_estimators)
         model.needs_margin |= data.train.margin is not None
         model.offset = data.offset
-        rows, evaluations = data.weighted(made.settings.class_weight)
+        schema, settings, encoding = data.schema, made.settings, None
+        if settings.encoders:  # the rounds are fitted to their columns, and know of no others
+            encoding, data, settings = with_encoders(model, data, settings)
+            means = model.means if model.rounds else np.zeros(data.schema.n_features)
+            model = replace(model, schema=data.schema, encoding=None, means=means)
+        rows, evaluations = data.weighted(settings.class_weight)
         if (margin := model.full_margin(rows.margin)) is not None:
             rows = replace(rows, base_margin=margin.T)
         traits = booster.independent, booster.derivative_order()
-        fit = Fit(model, rows, made.settings, data, *traits)
+        fit = Fit(model, rows, settings, data, *traits)
         earlier = self._record if self._continues else TrainingRecord()
         record = train(booster, fit, evaluations, earlier, every)
+        fit.model.schema, fit.model.encoding = schema, encoding
         return self._adopt(fit.model, record, self._parameters())
 
     @property
@@ -146,6 +154,9 @@ class GBEstimator(_Parameters, BaseEstimator):
                 component = resolve(kind, used[kind])
                 used[kind] = component.label
                 used |= {f"{kind}.{key}": value for key, value in component.parameters.items()}
+        if "encoders" in used:
+            encoders = parts_of("encoders", used["encoders"])
+            used["encoders"] = [encoder.spec for encoder in encoders]
         return dict(sorted(used.items()))
 
     def _parameters(self) -> dict[str, Any]:
@@ -176,6 +187,12 @@ class GBEstimator(_Parameters, BaseEstimator):
         same_link = before == now and np.array_equal(old.response(probe), fresh.response(probe))
         if not (same_link and _extends(fresh.schema, old.schema)):
             raise InputError("warm_start cannot change the features, link or kind of booster.")
+        asked = [encoder.spec for encoder in parts_of("encoders", self.encoders or [])]
+        learnt = old.encoding.encoders if old.encoding else []
+        if storable(asked) != storable([fitted.encoder for fitted in learnt]):
+            raise InputError(
+                "warm_start cannot change the encoders, whose columns the rounds read."
+            )
         model = old.with_levels(fresh.schema)  # a copy, so that a failed fit loses nothing
         model.loss = fresh.loss
         return model

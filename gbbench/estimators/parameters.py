@@ -35,12 +35,16 @@ def checked_parameters(parameters: Mapping[str, Any]) -> tuple[Booster, dict[str
         if key not in booster.defaults and key not in _OWN:
             raise InputError(f"The booster {booster.label} does not use {key}; leave it unset.")
         if key in PARTS:
-            is_list = key == "eval_metric" and isinstance(value, list | tuple)
-            for spec in value if is_list else [value]:
-                resolve(PARTS[key].kind, spec)
+            parts_of(key, value)
         else:
             given[key] = checked(key, PARAMETER_TYPES[key], _by_label(value))
     return booster, given
+
+
+def parts_of(key: str, value: Any) -> list[Any]:
+    """The components that a parameter holds."""
+    is_list = PARTS[key].many and isinstance(value, list | tuple)
+    return [resolve(PARTS[key].kind, spec) for spec in (value if is_list else [value])]
 
 
 def _by_label(value: Any) -> Any:
@@ -63,6 +67,9 @@ def plan(booster: Booster, given: dict[str, Any], task: Task) -> FitPlan:
     defaults = booster.defaults | booster.task_defaults.get(task, {})
     loss = resolve("loss", (defaults | given).get("loss") or booster.default_loss(task))
     settings = Settings(**defaults | loss_defaults(loss, booster) | given)
+    if "row_sampler" in given and "subsample" not in given:
+        share = resolve("row_sampler", settings.row_sampler).default_share
+        settings = replace(settings, subsample=min(settings.subsample, share))
     if isinstance(rates := given.get("learning_rate"), list):
         settings = replace(settings, n_estimators=given.get("n_estimators", len(rates) or 1))
         if len(rates) < settings.n_estimators:
@@ -131,6 +138,14 @@ def with_parameter(key: str, spec: Any, parameter: str, value: Any) -> Any:
         raise InputError(f"Cannot set {key}.{parameter}: {key} is not a component.")
     if (spec := spec or PARTS[key].default) is None:
         raise InputError(f"Cannot set {key}.{parameter} without naming the {key}.")
+    if isinstance(spec, list | tuple):  # in each one that has it
+        parts = parts_of(key, spec)
+        if parameter not in (known := {name for part in parts for name in part.parameters}):
+            raise unknown(f"parameter of {key}", parameter, known)
+        return [
+            with_parameter(key, each, parameter, value) if parameter in part.parameters else each
+            for each, part in zip(spec, parts, strict=True)
+        ]
     if isinstance(spec, str | Mapping):
         return {**({"name": spec} if isinstance(spec, str) else spec), parameter: value}
     component = resolve(PARTS[key].kind, spec)

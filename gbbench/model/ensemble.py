@@ -13,6 +13,7 @@ from gbbench.data.offsets import Offset
 from gbbench.data.rows import Rows
 from gbbench.errors import InputError
 from gbbench.losses.base import Loss, by_row, read_only
+from gbbench.model.encoding import Encoding
 from gbbench.model.linear import add_linear, widened
 from gbbench.threads import row_chunks
 from gbbench.trees.blocks import Columns, by_column, in_memory_parts
@@ -56,7 +57,7 @@ class Members:
         self.trees: list[Tree] = []
         self.tree_weights: list[float] = []
         self.coefficients: Any = None
-        self._schema, self._means = model.schema, model.means
+        self._schema, self._means = model.columns, model.means
         for round_, weight in zip(rounds, weights, strict=True):
             self.trees += round_.trees
             self.tree_weights += [weight] * len(round_.trees)
@@ -86,10 +87,11 @@ class Model:
     loss: Loss
     combine: Combine
     start: np.ndarray
-    means: np.ndarray  # by feature: what a linear member takes for a missing number
+    means: np.ndarray  # by column: what a linear member takes for a missing number
     needs_margin: bool = False  # it was fitted on top of one
     offset: Offset | None = None  # the column of a table that holds that margin
     n_targets: int = 1  # the columns of y
+    encoding: Encoding | None = None  # the encoders, if there are any
     rounds: list[Round] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)  # as they stand after the last round
     _members: Members | None = field(default=None, repr=False, compare=False)
@@ -114,12 +116,18 @@ class Model:
     def with_levels(self, schema: Schema) -> "Model":
         """A copy under an extended schema. Its rounds still take the new levels as missing."""
         model = replace(self.first(0), schema=schema)
+        before, now = self.columns.n_levels, model.columns.n_levels
         for round_ in self.rounds:
             if round_.coefficients is not None:
-                wider = widened(round_.coefficients, self.schema.n_levels, schema.n_levels)
+                wider = widened(round_.coefficients, before, now)
                 round_ = replace(round_, coefficients=wider)
             model.append(round_)
         return model
+
+    @property
+    def columns(self) -> Schema:
+        """What the rounds read: the user's features, unless encoders stand between."""
+        return self.encoding.schema(self.schema) if self.encoding else self.schema
 
     @property
     def n_outputs(self) -> int:
@@ -149,7 +157,8 @@ class Model:
 
     def encode(self, X: object) -> Matrix:
         """A user's table as the matrix that the rounds take. Every prediction starts here."""
-        return self.schema.encode(X)
+        matrix = self.schema.encode(X)
+        return self.encoding.apply(matrix) if self.encoding else matrix
 
     def full_margin(self, margin: np.ndarray | None) -> np.ndarray | None:
         """Outputs x rows. One column applies to the first output, or to each of its quantiles."""

@@ -26,6 +26,7 @@ from gbbench.model.ensemble import Combine, Model, Round
 from gbbench.model.learnt import Learnt, describe_loss, with_learnt
 from gbbench.model.linear import owners
 from gbbench.model.overflow import check_range
+from gbbench.model.stored_encoders import StoredEncoding, describe_encoding, restored_encoding
 from gbbench.registry import components, is_built_in, resolve
 from gbbench.trees.tree import NODE, Tree
 
@@ -46,6 +47,7 @@ ARRAYS = {
     "categories": "<u4",
     "coefficients": "<f8",
     "means": "<f8",
+    "encoders": "u1",
 }
 
 
@@ -84,6 +86,7 @@ class _Header(_Stored):
     start: list[float] = Field(min_length=1)
     needs_margin: bool = False
     offset: Offset | None = None
+    encoding: StoredEncoding | None = None
     leaf_width: int = Field(ge=1)
     rounds: list[_StoredRound] = Field(min_length=1)
     about: dict[str, Any]
@@ -96,6 +99,7 @@ def save_model(path: str | os.PathLike[str], model: Model, about: dict[str, Any]
         raise InputError("Only labels that are text, numbers or booleans can be saved.")
     check_range(model)  # so that nothing is written that cannot be read
     link, learnt = describe_loss(model)
+    encoding, states = describe_encoding(model.encoding) if model.encoding else (None, b"")
     header = _Header(
         format=FORMAT,
         version=VERSION,
@@ -111,6 +115,7 @@ def save_model(path: str | os.PathLike[str], model: Model, about: dict[str, Any]
         start=model.start.tolist(),
         needs_margin=model.needs_margin,
         offset=model.offset,
+        encoding=encoding,
         leaf_width=trees[0].values.shape[1] if trees else 1,
         rounds=[_describe_round(round_) for round_ in model.rounds],
         about=about,
@@ -121,6 +126,7 @@ def save_model(path: str | os.PathLike[str], model: Model, about: dict[str, Any]
         "categories": [tree.categories for tree in trees],
         "coefficients": [r.coefficients for r in model.rounds if r.coefficients is not None],
         "means": [model.means] if model.means.any() else [],
+        "encoders": [np.frombuffer(states, np.uint8)],
     }
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal models make equal files.
@@ -181,6 +187,7 @@ def _read(archive: zipfile.ZipFile) -> tuple[_Header, dict[str, np.ndarray]]:
             f"({VERSION}). Upgrade gbbench."
         )
     absent = ["means"] if stored["version"] == 1 else []
+    absent += [] if stored.get("encoding") else ["encoders"]
     arrays = {
         name: np.frombuffer(b"" if name in absent else archive.read(name), dtype)
         for name, dtype in ARRAYS.items()
@@ -224,18 +231,22 @@ def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
     else:
         _require(classes is None and (link.task != "multiclass" or header.n_targets > 1), "classes")
     _require(header.combine != "median" or n_outputs == 1, "number of outputs")
-    means = arrays["means"].copy() if len(arrays["means"]) else np.zeros(schema.n_features)
-    _require(len(means) == schema.n_features and (np.abs(means) < 1e300).all(), "means")
-    _require(not means[schema.n_levels > 0].any(), "means")
+    encoding = None
+    if header.encoding:
+        encoding = restored_encoding(header.encoding, arrays["encoders"], schema)
+    n_levels = (encoding.schema(schema) if encoding else schema).n_levels
+    means = arrays["means"].copy() if len(arrays["means"]) else np.zeros(len(n_levels))
+    _require(len(means) == len(n_levels) and (np.abs(means) < 1e300).all(), "means")
+    _require(not means[n_levels > 0].any(), "means")
     _require(not header.needs_margin or header.combine in ("sum", "running_mean"), "margin")
     start = np.array(header.start)
     model = Model(
         schema, header.task, classes, link, header.combine, start, means, header.needs_margin
     )
-    model.offset, model.n_targets = header.offset, header.n_targets
+    model.offset, model.n_targets, model.encoding = header.offset, header.n_targets, encoding
     _require(n_outputs == model.n_outputs, "number of outputs")
-    trees = iter(_trees(header, arrays, schema.n_levels))
-    shape = (sum(r.linear for r in header.rounds), n_outputs, len(owners(schema.n_levels)) + 1)
+    trees = iter(_trees(header, arrays, n_levels))
+    shape = (sum(r.linear for r in header.rounds), n_outputs, len(owners(n_levels)) + 1)
     _require(np.isfinite(arrays["coefficients"]), "coefficients")
     coefficients = iter(arrays["coefficients"].reshape(shape).copy())
     for index, stored in enumerate(header.rounds):

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gbbench.data.encoding.schema import Schema
 from gbbench.errors import InputError, unknown
 from gbbench.model.ensemble import Model
 from gbbench.model.linear import linear_contributions, owners
@@ -16,11 +17,13 @@ if TYPE_CHECKING:
 def importance(model: Model, kind: str) -> np.ndarray:
     """Each feature's total gain or cover, weighted as its trees are, or its number of splits.
 
-    A linear member's gain is the size of its coefficients.
+    A linear member's gain is the size of its coefficients. An extra column's amount is divided
+    among the features that it reads.
     """
     if kind not in ("gain", "cover", "count"):
         raise unknown("kind of importance", kind, ("gain", "cover", "count"))
-    members, totals = model.members, np.zeros(model.schema.n_features)
+    members, n_levels = model.members, model.columns.n_levels
+    totals = np.zeros(len(n_levels))
     for tree, weight in zip(members.trees, members.tree_weights, strict=True):
         splits = tree.nodes[tree.nodes["left"] > 0]
         np.add.at(totals, splits["feature"], 1.0 if kind == "count" else weight * splits[kind])
@@ -28,8 +31,8 @@ def importance(model: Model, kind: str) -> np.ndarray:
         if kind != "gain":
             raise InputError(f"A linear model has no splits, so no importance by {kind}.")
         sizes = np.abs(members.coefficients[:, :-1]).sum(axis=0)
-        totals += np.bincount(owners(model.schema.n_levels), sizes)
-    return totals
+        totals += np.bincount(owners(n_levels), sizes)
+    return model.encoding.by_feature(totals) if model.encoding else totals
 
 
 def contributions(model: Model, X: Any, margin: np.ndarray | None, threads: int) -> np.ndarray:
@@ -43,11 +46,13 @@ def contributions(model: Model, X: Any, margin: np.ndarray | None, threads: int)
         parts.append(tree_contributions(members.trees, members.tree_weights, X, threads))
     if members.coefficients is not None:
         parts.append(
-            linear_contributions(X, model.schema.n_levels, model.means, members.coefficients)
+            linear_contributions(X, model.columns.n_levels, model.means, members.coefficients)
         )
     values = sum(parts[1:], parts[0])
     values /= model.divisor
     values[:, :, -1] += model.baseline(X.shape[0], margin).T
+    if model.encoding:
+        values = np.dstack([model.encoding.by_feature(values[:, :, :-1]), values[:, :, -1]])
     return values[:, 0] if len(model.start) == 1 else values
 
 
@@ -57,11 +62,11 @@ def node_table(model: Model) -> "pl.DataFrame":
     trees = [(at, tree) for at, round_ in enumerate(model.rounds) for tree in round_.trees]
     if not trees:
         raise InputError("A linear model has no trees; its coefficients are in coef_.")
-    schema, sizes = model.schema, [len(tree.nodes) for _, tree in trees]
+    schema, sizes = model.columns, [len(tree.nodes) for _, tree in trees]
     nodes = np.concatenate([tree.nodes for _, tree in trees])
     values = np.concatenate([tree.node_means(tree.values) for _, tree in trees])
     names = pl.Series(schema.names or [f"x{f}" for f in range(schema.n_features)])
-    going_left = [levels for _, tree in trees for levels in _levels_going_left(model, tree)]
+    going_left = [levels for _, tree in trees for levels in _levels_going_left(schema, tree)]
     table = pl.DataFrame(
         {
             "tree": np.repeat(np.arange(len(trees)), sizes),
@@ -87,16 +92,16 @@ def node_table(model: Model) -> "pl.DataFrame":
     )
 
 
-def _levels_going_left(model: Model, tree: Tree) -> list[list[str] | None]:
+def _levels_going_left(schema: Schema, tree: Tree) -> list[list[str] | None]:
     lists: list[list[str] | None] = [None] * len(tree.nodes)
     for index in np.flatnonzero(tree.nodes["set_size"]).tolist():
         node = tree.nodes[index]
-        levels = np.array(model.schema.feature(int(node.feature)).levels, object)
+        levels = np.array(schema.feature(int(node.feature)).levels, object)
         in_set = np.isin(np.arange(len(levels)), tree.levels_in_set(index))
         lists[index] = levels[in_set != node.missing_left].tolist()
-    for index in np.flatnonzero(tree.nodes["left"]).tolist() if model.schema.typed else ():
+    for index in np.flatnonzero(tree.nodes["left"]).tolist() if schema.typed else ():
         node = tree.nodes[index]
-        if (feature := model.schema.feature(int(node.feature))).kind == "ordinal":
+        if (feature := schema.feature(int(node.feature))).kind == "ordinal":
             lists[index] = [
                 level for rank, level in enumerate(feature.levels) if rank <= node.threshold
             ]

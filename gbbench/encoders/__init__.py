@@ -1,0 +1,1 @@
+"""Encoders: columns that are learnt before the first round, and stored in the model."""
