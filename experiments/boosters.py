@@ -19,6 +19,7 @@ from gbbench.studies.claims import (
     below,
     claim,
     compound,
+    in_words,
     listed,
     question,
 )
@@ -94,8 +95,8 @@ def winners(t: Tables) -> Finding:
     for dataset, part in by_level(three, "dataset").items():
         errors = {"gbtree": Interval(0, 0, 0)} | changes(part, "rmse", "method", "gbtree")
         bar = min(error.high for error in errors.values())
-        *others, last = (name for name, error in errors.items() if error.low <= bar)
-        outcome = f"{', '.join(others)} and {last} tie" if others else f"{last} wins"
+        unbeaten = [name for name, error in errors.items() if error.low <= bar]
+        outcome = f"{in_words(unbeaten)} {'tie' if unbeaten[1:] else 'wins'}"
         outcomes.setdefault(outcome, []).append(dataset)
     order = sorted(outcomes, key=lambda outcome: len(outcome.split()))
     told = "; ".join(f"{outcome} on {', '.join(outcomes[outcome])}" for outcome in order)

@@ -1,15 +1,16 @@
 """Overfitting and early stopping.
 
 Classic boosting runs for {model.n_estimators} rounds on moons, with {moons.train_rows} rows to
-train and {moons.test_rows} to test. Then, on {datasets}, early stopping picks a number of trees at
-η = {rates}, for the first {stopping_seeds} seeds. That number is scored on the test curve of a
-model of {most_trees} trees that saw all the training rows.
+train and {moons.test_rows} to test. Then, on tables of several sizes, early stopping picks a number
+of trees at η = {rates}. That number is scored on the test curve of a model of {most_trees} trees
+that saw all the training rows. These fits use 2,048 bins, which give most columns a bin for every
+value and are faster than exact splits on large tables.
 """
 
 import numpy as np
 import polars as pl
 
-from gbbench.report.plots import dots, lines, scatter
+from gbbench.report.plots import dots, facets, lines, scatter
 from gbbench.report.statistics import (
     Interval,
     central_range,
@@ -20,8 +21,19 @@ from gbbench.report.statistics import (
     with_mean,
 )
 from gbbench.report.style import Figures, Look, figure
-from gbbench.studies.claims import Finding, Tables, above, below, claim, compound, holds_if, listed
-from gbbench.studies.lab import Lab, Parameters, Setup, Source
+from gbbench.studies.claims import (
+    Finding,
+    Tables,
+    above,
+    below,
+    by_size,
+    claim,
+    compound,
+    holds_if,
+    listed,
+    with_size_in_words,
+)
+from gbbench.studies.lab import FINE_BINS, Lab, Parameters, Setup, Source, how_many_ran_out, ran_out
 
 QUOTED_ERROR, QUOTED_TREES = 0.094, 38
 
@@ -38,12 +50,20 @@ def measure(lab: Lab, s: Settings) -> None:
     train, test = lab.split(s.moons)
     training, testing = lab.curves(train, [train, test], eval_metric="error")
     lab.record("errors", round=np.arange(len(training)) + 1, training=training, test=testing)
+
+
+def measure_each_size(lab: Lab, s: Settings) -> None:
     for train, test in lab.splits() if lab.seed < s.stopping_seeds else ():
         for rate in s.rates:
-            settings: Parameters = {"learning_rate": rate, "n_estimators": s.most_trees}
+            settings: Parameters = FINE_BINS | {"learning_rate": rate, "n_estimators": s.most_trees}
             (losses,) = lab.curves(train, [test], **settings)
-            chosen = lab.fit(train, **settings, **s.stopping).best_iteration_
-            trees = {"chosen_trees": chosen + 1, "best_trees": losses.argmin() + 1}
+            stopped = lab.fit(train, **settings, **s.stopping)
+            chosen = stopped.best_iteration_
+            trees = {
+                "chosen_trees": chosen + 1,
+                "best_trees": losses.argmin() + 1,
+                "ran_out": ran_out(stopped),
+            }
             regret = losses[chosen] / losses.min() - 1
             lab.record("stopping", dataset=train.name, η=rate, **trees, excess_test_loss=regret)
 
@@ -58,9 +78,13 @@ def plot(t: Tables) -> Figures:
         [minima(t).with_columns(minimum=pl.lit("of a seed")), quote], how="vertical_relaxed"
     )
     lowest = scatter(points, "trees", "error", "minimum", xscale="log", title="Lowest test error")
-    look: Look = {"percent": True, "reference": 0, "title": "Stopping against the best round"}
-    stopping = dots(with_mean(t["stopping"]), "excess_test_loss", "dataset", "η", **look)
-    return {"early_stopping": figure(moons, lowest, stopping, size=(3.9, 3.3))}
+    look: Look = {"percent": True, "reference": 0, "xlabel": "test loss above the best round's"}
+    regrets = with_size_in_words(with_mean(t["stopping"]))
+    stopping = facets(regrets, "size", dots, "excess_test_loss", "dataset", "η", **look)
+    return {
+        "early_stopping": figure(moons, lowest, size=(4.4, 3.3)),
+        "stopping_by_size": figure(*stopping, size=(3.9, 3.6)),
+    }
 
 
 def minima(t: Tables) -> pl.DataFrame:
@@ -110,6 +134,7 @@ def minimum_is_as_quoted(t: Tables) -> Finding:
 @claim(
     "C11", "Early stopping (10% held out, patience 10) at η 0.05-0.1 finds a good number of trees."
 )
+@by_size("stopping")
 def stopping_is_near_the_best(t: Tables) -> Finding:
     """At each η, averaged over the datasets, its test loss is within 5% of the best round's."""
     by_rate = per_level(t["stopping"], "excess_test_loss", "η")
@@ -118,5 +143,6 @@ def stopping_is_near_the_best(t: Tables) -> Finding:
     return compound(
         {f"at η = {η:g}": below(0.05, loss) for η, loss in by_rate.items()},
         f"Mean test loss above the best round's, by η: {listed(by_rate, '+.1%')}. "
-        f"It is highest on {dataset} at η = {rate:g}: {Interval(*worst):+.1%}.",
+        f"It is highest on {dataset} at η = {rate:g}: {Interval(*worst):+.1%}. "
+        f"{how_many_ran_out(t['stopping'])}",
     )

@@ -1,18 +1,30 @@
 """Which parameters matter.
 
-An Optuna sweep tries every combination of the four parameters on {datasets}, and logs each trial to
-MLflow. On a full grid the variance of the log of the validation loss divides exactly into the
-parameters' own effects, their interactions in pairs, and a remainder.
+An Optuna sweep tries every combination of the four parameters, on tables of several sizes, and logs
+each trial to MLflow. A trial holds out some of the training rows, on which it stops early and is
+scored, and has at most {model.n_estimators} trees. On a full grid the variance of the log of the
+validation loss divides exactly into the parameters' own effects, their interactions in pairs, and a
+remainder. The grids are drawn for the tables that reach every size.
 """
 
 from itertools import combinations
 
 import polars as pl
 
-from gbbench.report.plots import dots, heatmap
-from gbbench.report.statistics import per_level, with_mean
+from gbbench.report.plots import dots, facets, heatmap
+from gbbench.report.statistics import by_level, per_level, with_mean
 from gbbench.report.style import Figures, Look, figure
-from gbbench.studies.claims import Finding, Tables, answer, listed, question, ranked
+from gbbench.studies.claims import (
+    Finding,
+    Tables,
+    answer,
+    at_every_size,
+    by_size,
+    listed,
+    question,
+    ranked,
+    with_size_in_words,
+)
 from gbbench.studies.lab import Lab, Parameters, Setup
 
 NAMES = {
@@ -21,16 +33,18 @@ NAMES = {
     "subsample": "subsample",
     "colsample_bytree": "colsample",
 }
-SPLIT = ("seed", "dataset")
+SPLIT = ("seed", "size", "dataset")
 
 
 class Settings(Setup):
     sweep: Parameters
 
 
-def measure(lab: Lab, s: Settings) -> None:
-    for train, _ in lab.splits():
-        trials = lab.sweep(train, s.sweep).trials.rename(NAMES).sort(*NAMES.values())
+def measure_each_size(lab: Lab, s: Settings) -> None:
+    for train, test in lab.splits():
+        trials = (
+            lab.sweep(train, {"test": test, **s.sweep}).trials.rename(NAMES).sort(*NAMES.values())
+        )
         columns = trials.select(*NAMES.values(), loss="score").to_dict()
         lab.record("trials", dataset=train.name, **columns)
 
@@ -51,25 +65,34 @@ def effects(t: Tables) -> pl.DataFrame:
 
 def plot(t: Tables) -> Figures:
     trials = t["trials"].with_columns(excess=pl.col("loss") / pl.min("loss").over(SPLIT) - 1)
-    look: Look = {"title": "Variance explained", "percent": True, "reference": 0}
-    cells = {"title": "Loss above the best trial's", "spec": ".1%"}
-    panels = [
-        dots(with_mean(effects(t)), "share", "effect", "dataset", **look),
-        heatmap(trials, "depth", "η", "excess", **cells),
-        heatmap(trials, "subsample", "colsample", "excess", **cells),
+    shares = with_size_in_words(with_mean(effects(t)))
+    look: Look = {"percent": True, "reference": 0, "xlabel": "share of the variance"}
+    panels = facets(shares, "dataset", dots, "share", "effect", "size", **look)
+    cells = [
+        heatmap(part, x, y, "excess", spec=".1%", title=f"{size}: loss above the best")
+        for x, y in (("depth", "η"), ("subsample", "colsample"))
+        for size, part in by_level(with_size_in_words(at_every_size(trials)), "size").items()
     ]
-    return {"tuning": figure(*panels, size=(3.9, 4.2))}
+    return {
+        "tuning": figure(*panels, size=(4.0, 3.9)),
+        "grids": figure(*cells, columns=len(cells) // 2, size=(3.5, 2.6)),
+    }
 
 
 @question(
     "Q10", "Which of depth, η, subsample and colsample matter most, and how do they interact?"
 )
+@by_size("trials")
 def what_matters(t: Tables) -> Finding:
-    """Shares of variance, averaged over the tables. They depend on the ranges that are swept."""
+    """Shares of variance, averaged over the tables. They depend on the values that are swept. The
+    parameter with the largest share is named with any whose interval overlaps its own."""
     shares = ranked(per_level(effects(t), "share", "effect"), descending=True)
     alone = {name: share for name, share in shares.items() if name in NAMES.values()}
-    pairs = [(name, share) for name, share in shares.items() if name not in alone]
+    pairs = {name: share for name, share in shares.items() if name not in alone}
+    top = next(iter(alone.values()))
+    leaders = [name for name, share in alone.items() if share.high >= top.low]
     return answer(
         f"Mean share of the validation loss's variance: {listed(alone, '.0%')}. "
-        f"The largest interactions: {listed(dict(pairs[:2]), '.0%')}."
+        f"The largest interactions: {listed(dict(list(pairs.items())[:2]), '.0%')}.",
+        parts={"What matters most": " or ".join(leaders)},
     )

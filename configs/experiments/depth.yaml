@@ -1,7 +1,7 @@
 seeds: 8
-datasets: [concrete, diabetes, diamonds, credit, cells, hpc_jobs]
-train_rows: 2000
-model: {n_estimators: 500, early_stopping_rounds: 20, validation_fraction: 0.2}
+more_sizes: {10000: 6, 50000: 4}
+datasets: [{name: diamonds, test_rows: 3900}, {name: flights, test_rows: 5000}, loans, concrete, diabetes, credit, cells, hpc_jobs]
+model: {n_estimators: 1500, early_stopping_rounds: 20, validation_fraction: 0.2}
 depths: [1, 2, 3, 4, 6, 8, 10]
 problem: {name: synthetic_regression, columns: 8, train_rows: 500}
 variants:  # the first is the one that the others are compared with
@@ -10,4 +10,10 @@ variants:  # the first is the one that the others are compared with
   8 times the features: {data: {columns: 64}}
   η 0.7 for 0.1: {model: {learning_rate: 0.7}}
 
-quick: {seeds: 2, datasets: [diabetes, credit], train_rows: 500, depths: [2, 4, 6], model: {n_estimators: 40}}
+quick:
+  seeds: 2
+  datasets: [credit, diabetes]
+  train_rows: 500
+  more_sizes: {2000: 2}
+  depths: [2, 4, 6]
+  model: {n_estimators: 40}

@@ -11,14 +11,18 @@ model:
   n_estimators: 400
 
 stopping_seeds: 10
-datasets: [{name: moons, noise: 0.3, train_rows: 480}, concrete, diabetes, diamonds, credit, breast_cancer]
-test_rows: 1000
+more_sizes: {10000: 6, 50000: 4}
+datasets:
+  [{name: moons, noise: 0.3, train_rows: 480}, {name: diamonds, test_rows: 3900}, {name: flights, test_rows: 5000},
+   loans, concrete, diabetes, credit, breast_cancer]
 rates: [0.05, 0.1]
-most_trees: 800
+most_trees: 1200
 stopping: {validation_fraction: 0.1, early_stopping_rounds: 10}
 
 quick:
   seeds: 4
   stopping_seeds: 2
-  datasets: [{name: moons, noise: 0.3, train_rows: 480}, diabetes]
+  datasets: [{name: moons, noise: 0.3, train_rows: 480}, credit]
+  train_rows: 480
+  more_sizes: {1500: 2}
   most_trees: 200

@@ -1,6 +1,8 @@
 seeds: 10
-datasets: [{name: moons, noise: 0.3, train_rows: 400}, concrete, diabetes, diamonds, credit, breast_cancer]
-test_rows: 1000
+more_sizes: {10000: 6, 50000: 4}
+datasets:
+  [{name: moons, noise: 0.3, train_rows: 400}, {name: diamonds, test_rows: 3900}, {name: flights, test_rows: 5000},
+   loans, concrete, diabetes, credit, breast_cancer]
 model:
   booster: {name: gbtree, order: 1}
   splitter: exact
@@ -16,5 +18,7 @@ curve_rounds: 100
 
 quick:
   seeds: 2
-  datasets: [{name: moons, noise: 0.3, train_rows: 400}, diabetes]
+  datasets: [{name: moons, noise: 0.3, train_rows: 400}, credit]
+  train_rows: 400
+  more_sizes: {1500: 2}
   most_trees: 300

@@ -1,7 +1,8 @@
 seeds: 8
-datasets: [concrete, diamonds, credit, cells, hpc_jobs]
+more_sizes: {10000: 5, 50000: 3}
+datasets: [{name: diamonds, test_rows: 3900}, {name: flights, test_rows: 5000}, loans, concrete, credit, cells, hpc_jobs]
 model: {max_depth: 4}
-stopping: {n_estimators: 500, early_stopping_rounds: 20, validation_fraction: 0.2}
+stopping: {n_estimators: 1000, early_stopping_rounds: 20, validation_fraction: 0.2}
 row_shares: [0.2, 0.35, 0.5, 0.6, 0.8, 1]
 column_shares: [0.25, 0.5, 0.75, 1]
 features: [8, 32, 128]
@@ -13,8 +14,10 @@ timed_columns: 60
 quick:
   seeds: 2
   timing_seeds: 1
-  datasets: [concrete, credit]
+  datasets: [credit, concrete]
   train_rows: 400
+  more_sizes: {1500: 2}
+  stopping: {n_estimators: 100, early_stopping_rounds: 10}
   row_shares: [0.2, 0.5, 1]
   column_shares: [0.5, 1]
   features: [8, 32]

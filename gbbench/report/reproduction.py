@@ -38,6 +38,11 @@ class Judgement(BaseModel):
     evidence: str
     timings: str
 
+    @property
+    def lines(self) -> list[str]:
+        """Of the evidence. The first sums up the others."""
+        return self.evidence.split("\n")
+
 
 class Conclusion(BaseModel):
     """All that the report needs of one experiment, so that another can be rerun alone."""
@@ -146,11 +151,8 @@ def _by_id(conclusions: Sequence[Conclusion]) -> list[tuple[Conclusion, Judgemen
 
 def _evidence(judgement: Judgement) -> str:
     """Measured times stay out, so that claims.csv changes only when a conclusion does."""
-    if not judgement.timings:
-        return judgement.evidence
-    return (
-        f"{judgement.evidence} The measured times, which depend on the machine, are in timings.csv."
-    )
+    elsewhere = "The measured times, which depend on the machine, are in timings.csv."
+    return " ".join([*judgement.lines, *[elsewhere] * bool(judgement.timings)])
 
 
 def _summary(page: Page, conclusions: Sequence[Conclusion], failed: Sequence[str]) -> None:
@@ -175,7 +177,7 @@ def _summary(page: Page, conclusions: Sequence[Conclusion], failed: Sequence[str
             "Id": link(judgement.id, f"#{anchor(conclusion.title)}"),
             "Claim or question": judgement.statement,
             "Verdict": bold(judgement.verdict),
-            "Evidence": f"{judgement.evidence} {judgement.timings}",
+            "Evidence": f"{judgement.lines[0]} {judgement.timings}",
         }
         for conclusion, judgement in pairs
     )
@@ -194,7 +196,9 @@ def _section(page: Page, conclusion: Conclusion) -> None:
         page.heading(f"{judgement.id}: {judgement.statement}", level=3)
         if judgement.rule:
             page.text("Method:" if judgement.verdict == "answered" else "Rule:", judgement.rule)
-        page.text(bold(f"{judgement.verdict.capitalize()}."), judgement.evidence)
+        page.text(bold(f"{judgement.verdict.capitalize()}."), judgement.lines[0])
+        for line in judgement.lines[1:]:
+            page.text(line)
         if judgement.timings:
             page.text(f"On this machine: {judgement.timings}")
     page.text(

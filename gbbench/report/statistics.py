@@ -175,12 +175,14 @@ def changes(table: pl.DataFrame, value: str, by: str, baseline: Any) -> dict[Any
     return per_level(against(table, value, by, baseline), "change", by)
 
 
-def excess(table: pl.DataFrame, value: str, by: str) -> pl.DataFrame:
+def excess(
+    table: pl.DataFrame, value: str, by: str, within: Sequence[str] = ("dataset",)
+) -> pl.DataFrame:
     """Add `best`, each dataset's level of `by` with the lowest mean, and the `excess` over it."""
-    best = pl.col(by).get(pl.col("mean").arg_min()).over("dataset")
-    reference = pl.col(value).filter(pl.col(by) == pl.col("best")).first().over("seed", "dataset")
+    best = pl.col(by).get(pl.col("mean").arg_min()).over(within)
+    reference = pl.col(value).filter(pl.col(by) == pl.col("best")).first().over("seed", *within)
     return (
-        table.with_columns(mean=pl.col(value).mean().over("dataset", by))
+        table.with_columns(mean=pl.col(value).mean().over(*within, by))
         .with_columns(best=best)
         .with_columns(excess=pl.col(value) / reference - 1)
         .drop("mean")

@@ -11,31 +11,42 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import polars.selectors as cs
 
 from gbbench.errors import InputError, unknown
 from gbbench.files import bundled
-from gbbench.registry import load_plugin
 from gbbench.report.reproduction import Conclusion, Judgement
 from gbbench.report.style import save_figure
 from gbbench.report.tables import write_table
-from gbbench.studies.claims import Claim
+from gbbench.studies.claims import SIZE, Claim, in_words
 from gbbench.studies.config import as_yaml, read_yaml, validated
 from gbbench.studies.lab import Lab, Setup
+from gbbench.workers.plugins import load_plugin
 
 DIGITS = 6  # rules judge the tables as they are written
 TIMING_PREFIX = "timing"
+CLOCK, MEASURE, EACH_SIZE = "clock", "measure", "measure_each_size"
 _NAME = re.compile(r"[\w-]+")
 _TAKEN_FOLDERS = ("quick", "sweeps", "comparisons")
 
 
+class Step(NamedTuple):
+    """One call of one of an experiment's functions."""
+
+    function: str
+    seed: int
+    size: int | None = None
+
+
 @dataclass(frozen=True)
 class SeedTables:
+    step: Step
     tables: dict[str, pl.DataFrame]
     fingerprints: set[str]
+    rows: dict[str, int]  # for training, by dataset
 
 
 @dataclass(frozen=True)
@@ -90,13 +101,15 @@ class Experiment:
             raise InputError(f"In {config}, quick must hold lines of the form `key: value`.")
         source = path.read_bytes()
         module = _run_source(str(path), source)
-        if not hasattr(module, "measure") and not hasattr(module, "clock"):
+        if not any(hasattr(module, function) for function in (MEASURE, EACH_SIZE, CLOCK)):
             raise InputError(f"{path} must define measure(lab, settings).")
         kind = getattr(module, "Settings", Setup)
         settings = validated(full, kind, str(config))
         brief = validated(full | overrides, kind, f"the quick settings of {config}")
         if quick:
             settings = brief.model_copy(update={"model": settings.model | brief.model})
+        if settings.more_sizes and not hasattr(module, EACH_SIZE):
+            raise InputError(f"{config} has more_sizes, but {path} defines no {EACH_SIZE}.")
         for plugin in settings.plugins:
             load_plugin(plugin)
         return cls(name, str(path), source, settings.model_dump(exclude_unset=True), quick)
@@ -118,22 +131,35 @@ class Experiment:
     def claims(self) -> list[Claim]:
         return [value for value in vars(self.module).values() if isinstance(value, Claim)]
 
-    def seeds(self, step: str) -> range:
-        """The seeds of `measure`, which may run side by side, or of `clock`, which runs alone."""
-        count = self.settings.seeds if step == "measure" else self.settings.timing_seeds
-        return range(count if hasattr(self.module, step) else 0)
+    @property
+    def timing_steps(self) -> list[Step]:
+        """These run alone."""
+        return self._steps(CLOCK, {None: self.settings.timing_seeds})
 
-    def run(self, step: str, seed: int) -> SeedTables:
-        lab = Lab(self.settings, seed)
-        getattr(self.module, step)(lab, lab.setup)
+    @property
+    def measuring_steps(self) -> list[Step]:
+        """These may run side by side."""
+        s = self.settings
+        sizes = dict(sorted((s.more_sizes | {s.train_rows: s.seeds}).items()))
+        return self._steps(MEASURE, {None: s.seeds}) + self._steps(EACH_SIZE, sizes)
+
+    def _steps(self, function: str, seeds: Mapping[Any, int]) -> list[Step]:
+        steps = [Step(function, seed, size) for size in seeds for seed in range(seeds[size])]
+        return steps if hasattr(self.module, function) else []
+
+    def run(self, step: Step) -> SeedTables:
+        lab = Lab(self.settings, step.seed, step.size)
+        getattr(self.module, step.function)(lab, lab.setup)
         for name in lab.records:
-            if name.startswith(TIMING_PREFIX) != (step == "clock"):
+            if name.startswith(TIMING_PREFIX) != (step.function == CLOCK):
                 raise InputError(
                     f"Rename the table {name!r}: those of clock, and no others, "
                     f"start with {TIMING_PREFIX!r}."
                 )
         tables = {name: _stacked(parts) for name, parts in lab.records.items()}
-        return SeedTables(tables, lab.fingerprints)
+        for table in tables.values() if step.size else ():
+            table.insert_column(1, pl.Series(SIZE, [step.size] * len(table), pl.Int64))
+        return SeedTables(step, tables, lab.fingerprints, lab.rows)
 
     def conclude(self, measurements: Sequence[SeedTables]) -> Publication:
         """Join the seeds, judge the claims and draw the figures."""
@@ -154,9 +180,9 @@ class Experiment:
         conclusion = Conclusion(
             name=self.name,
             title=title.rstrip("."),
-            method=method,
+            method=[*method, *_sizes_in_words(measurements)],
             quick=self.quick,
-            seeds=len(self.seeds("measure") or self.seeds("clock")),
+            seeds=len({step.seed for step in self.measuring_steps or self.timing_steps}),
             data_hash=hashlib.sha256("".join(fingerprints).encode()).hexdigest()[:16],
             judgements=[
                 Judgement(
@@ -214,11 +240,23 @@ def _paragraphs(documented: Any, values: Mapping[str, Any]) -> list[str]:
 
 def _in_words(value: Any) -> str:
     if isinstance(value, list) and value:
-        *others, last = map(_in_words, value)
-        return f"{', '.join(others)} and {last}" if others else last
+        return in_words(map(_in_words, value))
     if isinstance(value, dict):  # a dataset
         return str(value.get("label") or value.get("name") or value.get("path"))
     return f"{value:,.10g}" if isinstance(value, int | float) else str(value)
+
+
+def _sizes_in_words(measurements: Sequence[SeedTables]) -> Iterator[str]:
+    """What really ran at each size: a small table gives what it has, or is left out."""
+    sized = [each for each in measurements if each.step.size]
+    for size in dict.fromkeys(each.step.size for each in sized):
+        ran = [each.rows for each in sized if each.step.size == size and each.rows]
+        if not ran:
+            yield f"No table gives about {size:,} training rows."
+            continue
+        names = (name if rows == size else f"{name} ({rows:,})" for name, rows in ran[0].items())
+        seeds = f"{len(ran)} seed{'s' * (len(ran) > 1)}"
+        yield f"At {size:,} training rows, {seeds}: {in_words(names)}."
 
 
 def _curves(tables: Mapping[str, pl.DataFrame]) -> Iterator[tuple[str, dict[int, float]]]:

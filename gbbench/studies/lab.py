@@ -29,6 +29,9 @@ Source = str | dict[str, Any]
 
 TEST_SHARE = 0.3  # of a table too small to give the rows that were asked for
 VALIDATION_SHARE = 0.25
+FILL = 0.75  # how near a table must come to one of `more_sizes`, to take part there
+# Most columns get a bin for every value, and large tables fit four times as fast as with `exact`.
+FINE_BINS: Parameters = {"splitter": "hist", "max_bin": 2048}
 
 
 class Setup(Config):
@@ -38,6 +41,7 @@ class Setup(Config):
     timing_seeds: PositiveInt = 3
     datasets: list[Source] = []
     train_rows: PositiveInt = 1000
+    more_sizes: dict[PositiveInt, PositiveInt] = {}  # other training rows, each with its seeds
     test_rows: PositiveInt = 2000
     as_arrays: bool = False  # give plain arrays, with categories as integer codes
     model: Parameters = {}  # what every fit starts from
@@ -45,15 +49,24 @@ class Setup(Config):
 
 
 class Lab:
-    def __init__(self, setup: Setup, seed: int) -> None:
-        self.setup, self.seed = setup, seed
+    def __init__(self, setup: Setup, seed: int, size: int | None = None) -> None:
+        self.setup = setup.model_copy(update={"train_rows": size or setup.train_rows})
+        self.seed = seed
+        self._takes_any_table = self.setup.train_rows == setup.train_rows
         self.rng = np.random.default_rng([seed, 1])  # a stream apart from the generators'
         self.records: dict[str, list[pl.DataFrame]] = defaultdict(list)
         self.fingerprints: set[str] = set()
+        self.rows: dict[str, int] = {}  # that `splits` gave for training, by dataset
 
     def splits(self, sources: Sequence[Source] | None = None) -> Iterator[tuple[Dataset, Dataset]]:
-        """Training and test rows of each source; by default, of the config's `datasets`."""
-        return map(self.split, self.setup.datasets if sources is None else sources)
+        """Training and test rows of each source; by default, of the config's `datasets`.
+
+        At one of `more_sizes`, those that cannot give about so many rows are left out.
+        """
+        for train, test in map(self.split, self.setup.datasets if sources is None else sources):
+            if self._takes_any_table or FILL <= len(train.y) / self.setup.train_rows <= 1 / FILL:
+                self.rows[train.name] = len(train.y)
+                yield train, test
 
     def split(self, source: Source, **overrides: Any) -> tuple[Dataset, Dataset]:
         """This seed's training and test rows. A generator draws new ones; a table is shuffled."""
@@ -132,7 +145,7 @@ class Lab:
 
     def sweep(self, train: Dataset, config: Parameters) -> Any:
         """Run a sweep on this thread, logging it to MLflow and keeping nothing on disk."""
-        settings = {"name": f"tuning-{train.name}", "seed": self.seed, **config}
+        settings = {"name": f"tuning-{train.name}-{len(train.y)}", "seed": self.seed, **config}
         model = {"n_jobs": 1, **self.setup.model}
         return sweep(settings | {"model": model}, data=train, out=None, workers=1, progress=False)
 
@@ -147,6 +160,16 @@ def score(model: Any, data: Dataset, metric: str | None = None, **options: Any) 
         return models.score(model, data, metric, **options)
     errors = model.predict_proba(data.X, **options) - (data.y[:, None] == model.classes_)
     return math.sqrt(np.average((errors**2).mean(axis=1), weights=data.weight))
+
+
+def ran_out(model: Any) -> bool:
+    """Whether the limit of rounds ended a fit before early stopping could."""
+    return bool(model.best_iteration_ + model.early_stopping_rounds >= model.n_estimators)
+
+
+def how_many_ran_out(table: pl.DataFrame) -> str:
+    """A sentence on the column `ran_out`, since a limit of trees can decide a comparison."""
+    return f"{table.select(pl.mean('ran_out')).item():.0%} of the fits ran out of trees."
 
 
 def transformed(transformer: Any, train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:

@@ -12,7 +12,7 @@ from gbbench.errors import InputError
 from gbbench.report.pages import escaped
 from gbbench.report.reproduction import Results
 from gbbench.studies.claims import Verdict
-from gbbench.studies.experiment import Experiment, Publication, SeedTables, flattened, select
+from gbbench.studies.experiment import Experiment, Publication, SeedTables, Step, flattened, select
 from gbbench.studies.progress import Meter
 from gbbench.tracking import Run, Tracker, TrackingError, View
 from gbbench.workers.backends import open_executor
@@ -55,12 +55,12 @@ def reproduce(
 @dataclass
 class _Work:
     experiment: Experiment
-    measurements: dict[tuple[str, int], SeedTables] = field(default_factory=dict)
+    measurements: dict[Step, SeedTables] = field(default_factory=dict)
     started: float | None = None
 
     @property
-    def size(self) -> int:
-        return sum(len(self.experiment.seeds(step)) for step in ("clock", "measure"))
+    def steps(self) -> list[Step]:
+        return self.experiment.timing_steps + self.experiment.measuring_steps
 
 
 class _Runner:
@@ -77,35 +77,35 @@ class _Runner:
                 self.work.append(_Work(Experiment.load(name, quick)))
 
     def run(self, workers: int | None, scheduler: str | None) -> None:
-        seeds = [(work, seed) for work in self.work for seed in _seeds_or_none(work.experiment)]
+        steps = [(work, step) for work in self.work for step in _steps_or_none(work.experiment)]
         with self.meter:
-            self.meter.advance(0, total=sum(work.size for work in self.work))
+            self.meter.advance(0, total=sum(len(work.steps) for work in self.work))
             for work in self.work:  # before any worker starts, so that the machine is idle
                 with self._isolated(work.experiment.name):
                     self._time(work)
-            with open_executor(workers, scheduler, most=max(1, len(seeds))) as executor:
-                executor.drive(self._job(executor, work, seed) for work, seed in seeds)
+            with open_executor(workers, scheduler, most=max(1, len(steps))) as executor:
+                executor.drive(self._job(executor, work, step) for work, step in steps)
 
     def _time(self, work: _Work) -> None:
-        for seed in work.experiment.seeds("clock"):
-            if seed == 0:
+        for step in work.experiment.timing_steps:
+            if step.seed == 0:
                 self.meter.say(f"{work.experiment.name}: timing")
-            work.measurements["clock", seed] = work.experiment.run("clock", seed)
+            work.measurements[step] = work.experiment.run(step)
             self.meter.advance(status=work.experiment.name)
 
-    def _job(self, executor: Executor, work: _Work, seed: int | None) -> Job[None]:
-        """Measure one seed. The last to finish concludes the experiment."""
+    def _job(self, executor: Executor, work: _Work, step: Step | None) -> Job[None]:
+        """Take one step. The last to finish concludes the experiment."""
         experiment = work.experiment
         work.started = work.started or time.time()
         with self._isolated(experiment.name):
-            if seed is not None and experiment.name not in self.failures:
-                yield (measuring := executor.submit(experiment.run, "measure", seed))
-                work.measurements["measure", seed] = measuring.result()
-            if len(work.measurements) == work.size:
-                in_order = [work.measurements[key] for key in sorted(work.measurements)]
+            if step is not None and experiment.name not in self.failures:
+                yield (measuring := executor.submit(experiment.run, step))
+                work.measurements[step] = measuring.result()
+            if len(work.measurements) == len(work.steps):
+                in_order = [work.measurements[each] for each in work.steps]
                 yield (concluding := executor.submit(experiment.conclude, in_order))
                 self._publish(work, concluding.result())
-        self.meter.advance(seed is not None, status=experiment.name)
+        self.meter.advance(step is not None, status=experiment.name)
 
     def _publish(self, work: _Work, result: Publication) -> None:
         conclusion = result.conclusion
@@ -153,6 +153,6 @@ class _Runner:
             self.meter.say(f"Warning: {error}\nGoing on without MLflow.")
 
 
-def _seeds_or_none(experiment: Experiment) -> Sequence[int | None]:
+def _steps_or_none(experiment: Experiment) -> Sequence[Step | None]:
     """An experiment of timings alone still needs one job, to conclude it."""
-    return experiment.seeds("measure") or [None]
+    return experiment.measuring_steps or [None]

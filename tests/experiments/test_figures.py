@@ -17,6 +17,7 @@ DRAWN = {
     "early_stopping": ["C11"],
     "imbalance": ["Q22", "Q23"],
     "importance": ["Q19"],
+    "learning_rate": ["C08"],
     "missing_values": ["C29"],
     "new_feature": ["Q26"],
     "regularisation": ["C21", "Q06", "Q07", "Q08"],

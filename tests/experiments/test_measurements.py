@@ -21,8 +21,8 @@ def module(name):
 @pytest.mark.parametrize("name", [name for name in select() if name != "tuning"])
 def test_a_quick_seed_gives_figures_and_evidence(name):
     experiment = Experiment.load(name, quick=True)
-    steps = [(step, seed) for step in ("clock", "measure") for seed in experiment.seeds(step)[:1]]
-    tables = joined([experiment.run(*step) for step in steps])
+    steps = experiment.timing_steps + experiment.measuring_steps
+    tables = joined([experiment.run(step) for step in steps if step.seed == 0])
     assert all(len(figure.axes) for figure in experiment.module.plot(tables).values())
     for claim in experiment.claims:
         finding = claim.judge(tables)
@@ -50,7 +50,7 @@ def test_variance_divides_between_parameters_and_their_pairs():
         list(product([-1, 1], repeat=4)), ["depth", "η", "subsample", "colsample"], orient="row"
     )
     loss = (2 * pl.col("depth") + pl.col("η") * pl.col("subsample")).exp()
-    tables = {"trials": grid.with_columns(seed=0, dataset=pl.lit("d"), loss=loss)}
+    tables = {"trials": grid.with_columns(seed=0, size=1000, dataset=pl.lit("d"), loss=loss)}
     shares = dict(module("tuning").effects(tables).select("effect", "share").iter_rows())
     expected = dict.fromkeys(shares, 0) | {"depth": 0.8, "η × subsample": 0.2}
     assert shares == pytest.approx(expected)

@@ -21,7 +21,8 @@ def world(id, *denials):
 def table(*rows, **columns):
     """The rows, or else the columns, for each of four seeds, with no spread between them."""
     one = pl.DataFrame(list(rows) or columns, strict=False)
-    return pl.concat(one.with_columns(seed=seed, dataset=pl.lit("d")) for seed in range(4))
+    same = {"dataset": pl.lit("d"), "size": 1000, "ran_out": False}
+    return pl.concat(one.with_columns(seed=seed, **same) for seed in range(4))
 
 
 def crossed(name, value, **factors):
@@ -72,8 +73,8 @@ def _(large=(0.1, 0.15, 0.0)):
 
 
 @world("C07", {"small": 0.6})
-def _(small=0.4):
-    return {"test": table(η=[0.1, 0.1, 1.0, 1.0], round=[1, 9, 1, 9], loss=[0.9, small, 0.5, 0.8])}
+def _(small=0.4, end=0.9):
+    return {"test": table(η=[0.1, 0.1, 1.0, 1.0], round=[1, 9, 1, 9], loss=[small, end, 0.5, 0.8])}
 
 
 @world("C08", {"losses": [0.3, 0.4, 0.5]}, {"losses": [0.5, 0.4, 0.3]})
@@ -176,11 +177,14 @@ def _(losses=(2, 1, 1.01)):
     return {"tables": table(depth=[2, 4, 6], loss=list(losses))}
 
 
-@world("C23", {"best": 4})
-def _(best=2):
+@world("C23", {"best": 4}, {"large": 4})
+def _(best=2, large=6):
     bests = {"base": 4, "more rows": 6, "more features": best}
+    real = {1000: 4, 50000: large}
+    tables = crossed("loss", lambda n, d: abs(d - real[n]), rows=real, depth=[2, 4, 6])
     return {
-        "variants": crossed("loss", lambda v, d: abs(d - bests[v]), variant=bests, depth=[2, 4, 6])
+        "tables": tables.with_columns(size="rows"),
+        "variants": crossed("loss", lambda v, d: abs(d - bests[v]), variant=bests, depth=[2, 4, 6]),
     }
 
 
@@ -265,6 +269,11 @@ def test_a_booster_wins_only_where_the_figure_sets_it_apart():
     scores = pl.concat([close, clear]).with_columns(pl.col("rmse") + swing)
     told = CLAIMS["Q04"].judge({"scores": scores}).evidence
     assert told.startswith("gblinear wins on clear; gbtree and gblinear tie on close.")
+
+
+def test_a_small_rate_that_ran_out_of_trees_has_not_lost():
+    make, _ = WORLDS["C07"]
+    assert CLAIMS["C07"].judge(make(small=0.7, end=0.6)).verdict == "inconclusive"
 
 
 def test_seeds_that_disagree_leave_a_claim_open():

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import brier_score_loss, log_loss
 
-from gbbench.studies.lab import Lab, Setup, score
+from gbbench.studies.lab import Lab, Setup, ran_out, score
 
 
 def lab(seed=0, **settings):
@@ -31,6 +31,30 @@ def test_a_source_sets_its_own_label_and_size():
     train, test = lab().split(source)
     assert (train.name, len(train.y), len(test.y)) == ("mine", 480, 320)
     assert source["label"] == "mine"
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [
+        (200, {"loans": 200, "diabetes": 200, "moons": 50}),
+        (1000, {"loans": 1000}),
+        (10000, {"loans": 7857}),
+        (50000, {}),
+    ],
+)
+def test_a_table_takes_part_at_the_sizes_that_it_nearly_fills(size, expected):
+    datasets = ["loans", "diabetes", {"name": "moons", "train_rows": 50}]
+    splits = Lab(Setup(datasets=datasets, train_rows=200), 0, size).splits()
+    assert {train.name: len(train.y) for train, _ in splits} == expected
+
+
+def test_a_fit_ran_out_unless_early_stopping_ended_it():
+    bench = lab(model={"early_stopping_rounds": 3})
+    train, _ = bench.split("diabetes")
+    stopped = bench.fit(train, n_estimators=500)
+    needed = len(stopped.history_["valid"]["rmse"])
+    outcomes = [ran_out(bench.fit(train, n_estimators=n)) for n in (needed - 1, needed, 500)]
+    assert outcomes == [True, False, False]
 
 
 def test_a_users_table_with_text_labels(tmp_path):

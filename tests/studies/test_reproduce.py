@@ -36,6 +36,20 @@ def small(t):
     return Finding(holds_if(values.max() < 1), f"{len(values)} draws.", f"At {now}.")
 '''
 
+SIZED = """
+from gbbench.studies.claims import Finding, by_size, claim, holds_if
+
+def measure_each_size(lab, s):
+    for train, _ in lab.splits():
+        lab.record("rows", dataset=train.name, rows=len(train.y))
+
+@claim("X03", "Tables are small.")
+@by_size("rows")
+def small(t):
+    most = t["rows"]["rows"].max()
+    return Finding(holds_if(most < 2000), f"Up to {most}.")
+"""
+
 
 @pytest.fixture(scope="module")
 def tracking_uri(tmp_path_factory):
@@ -104,6 +118,22 @@ def test_a_second_run_on_other_workers_changes_only_timings():
     assert changed == timed | {"README.md", "index.html"}
 
 
+def test_each_size_gets_its_seeds_its_tables_and_its_verdict():
+    write("experiments/sized.py", SIZED)
+    config = "seeds: 2\ndatasets: [credit, diabetes]\nmore_sizes: {3000: 1, 9000: 1}"
+    write("configs/experiments/sized.yaml", config)
+    page = run("sized").report.read_text()
+    rows = [(0, 1000, "credit", 1000), (0, 1000, "diabetes", 309)]
+    expected = [*rows, *((1, *row[1:]) for row in rows), (0, 3000, "credit", 3000)]
+    assert pl.read_csv("results/sized/rows.csv").rows() == expected
+    assert "At 1,000 training rows, 2 seeds: credit and diabetes (309)." in page
+    assert "No table gives about 9,000 training rows." in page
+    assert "<p>At 3,000 rows. Up to 3000.</p>" in page
+    ((_, _, verdict, evidence),) = pl.read_csv("results/claims.csv").rows()
+    assert verdict == "refuted" and "\n" not in evidence
+    assert "holds at 1,000 rows; refuted at 3,000 rows" in evidence and "Up to 3000." in evidence
+
+
 def test_an_experiment_run_alone_keeps_the_others_and_a_users_files():
     write("experiments/other.py", OWN.replace("X01", "X02"))
     write("configs/experiments/other.yaml", "draws: 2")
@@ -149,6 +179,8 @@ def test_a_failure_spares_the_others_and_its_own_earlier_results(fault):
     [
         ("tabel: x", "Did you mean 'table'"),
         ("train_rows: 0", "train_rows"),
+        ("more_sizes: {5000: 0}", "more_sizes"),
+        ("more_sizes: {5000: 2}", "defines no measure_each_size"),
         ("table: ../escape", "cannot name a file"),
         ("table: timing_draws", "Rename the table"),
     ],
