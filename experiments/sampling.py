@@ -133,7 +133,7 @@ def columns_cut_variance_and_time(t: Tables) -> Finding:
     time = changes(t["timing_columns"], "seconds", "colsample", ALL)[HALF]
     return compound(
         {"it lowers variance": variance.verdict, "it lowers time": below(0, time)},
-        f"Of variance. {variance.evidence}",
+        variance.evidence.replace("The verdict", "The verdict on variance", 1),
         f"Time changes by {time:+.0%}.",
     )
 
@@ -141,10 +141,10 @@ def columns_cut_variance_and_time(t: Tables) -> Finding:
 @question("Q09", "What happens at colsample 1.0, and does it depend on the number of features?")
 @by_size("columns")
 def all_columns(t: Tables) -> Finding:
-    """Test loss with half of the columns against all of them. They tie if its interval holds 0."""
+    """Test loss with half of the columns against all of them. An interval around 0 is unclear."""
 
     def winner(change: Interval) -> str:
-        return "a tie" if 0 in change else "1.0 is better" if change.mean > 0 else "0.5 is better"
+        return "unclear" if 0 in change else "1.0 is better" if change.mean > 0 else "0.5 is better"
 
     by_width = per_level(half_against_all(t), "change", "width")
     return answer(

@@ -1,10 +1,10 @@
 """Which parameters matter.
 
-An Optuna sweep tries every combination of the four parameters, on tables of several sizes, and logs
-each trial to MLflow. A trial holds out some of the training rows, on which it stops early and is
-scored, and has at most {model.n_estimators} trees. On a full grid the variance of the log of the
-validation loss divides exactly into the parameters' own effects, their interactions in pairs, and a
-remainder. The grids are drawn for the tables that reach every size.
+An Optuna sweep tries every combination of the four parameters, on tables of several sizes. The
+first seed's trials are logged to MLflow. A trial holds out some of the training rows, on which it
+stops early and is scored, and has at most {model.n_estimators} trees. On a full grid the variance
+of the log of the validation loss divides exactly into the parameters' own effects, their
+interactions in pairs, and a remainder. The grids are drawn for the tables that reach every size.
 """
 
 from itertools import combinations
@@ -90,7 +90,7 @@ def what_matters(t: Tables) -> Finding:
     alone = {name: share for name, share in shares.items() if name in NAMES.values()}
     pairs = {name: share for name, share in shares.items() if name not in alone}
     top = next(iter(alone.values()))
-    leaders = [name for name, share in alone.items() if share.high >= top.low]
+    leaders = [name for name in NAMES.values() if alone[name].high >= top.low]
     return answer(
         f"Mean share of the validation loss's variance: {listed(alone, '.0%')}. "
         f"The largest interactions: {listed(dict(list(pairs.items())[:2]), '.0%')}.",

@@ -1,8 +1,8 @@
 seeds: 10
 more_sizes: {10000: 6, 50000: 4}
 datasets:
-  [{name: moons, noise: 0.3, train_rows: 400}, {name: diamonds, test_rows: 3900}, {name: flights, test_rows: 5000},
-   loans, concrete, diabetes, credit, breast_cancer]
+  [{name: moons, noise: 0.3, train_rows: 400, test_rows: 1000}, {name: diamonds, test_rows: 3900},
+   {name: flights, test_rows: 5000}, loans, concrete, diabetes, credit, breast_cancer]
 model:
   booster: {name: gbtree, order: 1}
   splitter: exact

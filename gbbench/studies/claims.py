@@ -105,14 +105,16 @@ def by_size(name: str) -> Callable[[Rule], Rule]:
             found, common = at_each_size(t, t[name]), at_every_size(t[name])
             if len(found) == 1:
                 return next(iter(found.values()))
-            lines = [_trend(found)]
+            trend = _trend(found)
             if 0 < len(common) < len(t[name]):
                 datasets = in_words(common["dataset"].unique(maintain_order=True))
-                lines += [f"On {datasets} alone. {_trend(at_each_size(t, common))}"]
-            lines += [f"At {size:,} rows. {each.evidence}" for size, each in found.items()]
+                alone = _trend(at_each_size(t, common))
+                alone = "the same." if alone == trend else alone[0].lower() + alone[1:]
+                trend += f" On {datasets} alone, {alone}"
+            lines = [f"At {size:,} rows. {each.evidence}" for size, each in found.items()]
             timings = " ".join(dict.fromkeys(each.timings for each in found.values()))
             verdict = reduce(and_, (each.verdict for each in found.values()))
-            return Finding(verdict, "\n".join(lines), timings)
+            return Finding(verdict, "\n".join([trend, *lines]), timings)
 
         return judge
 
@@ -143,9 +145,14 @@ def _trend(found: Mapping[int, Finding]) -> str:
         changes = "changes" if changing else "does not change"
         opening = f"The answer {changes} with size." if parts else "It is answered at each size."
         return " ".join([opening, *(f"{part}: {_runs(each)}." for part, each in parts.items())])
-    changes = "changes" if len(set(verdicts.values())) > 1 else "does not change"
+    if {Verdict.HOLDS, Verdict.REFUTED} <= set(verdicts.values()):
+        changes = "changes with size"
+    elif len(set(verdicts.values())) > 1:  # which may be from wider intervals alone
+        changes = "is settled only at some sizes"
+    else:
+        changes = "does not change with size"
     told = (f"The part “{part}”: {_runs(each)}." for part, each in changing.items())
-    return " ".join([f"The verdict {changes} with size: {_runs(verdicts)}.", *told])
+    return " ".join([f"The verdict {changes}: {_runs(verdicts)}.", *told])
 
 
 def _runs(outcomes: Mapping[int, str]) -> str:

@@ -144,10 +144,20 @@ class Lab:
         return best(fitted, key=lambda model: score(model, valid, metric))
 
     def sweep(self, train: Dataset, config: Parameters) -> Any:
-        """Run a sweep on this thread, logging it to MLflow and keeping nothing on disk."""
+        """Run a sweep on this thread, keeping nothing on disk.
+
+        Only the first seed's goes to MLflow: logging a small sweep takes longer than running it.
+        """
         settings = {"name": f"tuning-{train.name}-{len(train.y)}", "seed": self.seed, **config}
         model = {"n_jobs": 1, **self.setup.model}
-        return sweep(settings | {"model": model}, data=train, out=None, workers=1, progress=False)
+        return sweep(
+            settings | {"model": model},
+            data=train,
+            out=None,
+            workers=1,
+            progress=False,
+            track=self.seed == 0,
+        )
 
     def record(self, table: str, **columns: Any) -> None:
         """Add rows to a table: one, or as many as the arrays among `columns` are long."""

@@ -1,7 +1,15 @@
 seeds: 8
-datasets: [concrete, diabetes, diamonds, credit, cells, hpc_jobs]
-train_rows: 2000
-model: {n_estimators: 500, early_stopping_rounds: 20, validation_fraction: 0.2}
+datasets:
+- {name: diamonds, test_rows: 3900}
+- {name: flights, test_rows: 5000}
+- loans
+- concrete
+- diabetes
+- credit
+- cells
+- hpc_jobs
+more_sizes: {10000: 6, 50000: 4}
+model: {n_estimators: 1500, early_stopping_rounds: 20, validation_fraction: 0.2}
 depths: [1, 2, 3, 4, 6, 8, 10]
 problem: {name: synthetic_regression, columns: 8, train_rows: 500}
 variants:

@@ -1,12 +1,14 @@
 seeds: 40
 datasets:
 - {name: moons, noise: 0.3, train_rows: 480}
+- {name: diamonds, test_rows: 3900}
+- {name: flights, test_rows: 5000}
+- loans
 - concrete
 - diabetes
-- diamonds
 - credit
 - breast_cancer
-test_rows: 1000
+more_sizes: {10000: 6, 50000: 4}
 model:
   booster: {name: gbtree, order: 1}
   splitter: exact
@@ -20,4 +22,4 @@ moons: {name: moons, noise: 0.3, train_rows: 480, test_rows: 320}
 rates: [0.05, 0.1]
 stopping: {validation_fraction: 0.1, early_stopping_rounds: 10}
 stopping_seeds: 10
-most_trees: 800
+most_trees: 1200

@@ -1,12 +1,14 @@
 seeds: 10
 datasets:
-- {name: moons, noise: 0.3, train_rows: 400}
+- {name: moons, noise: 0.3, train_rows: 400, test_rows: 1000}
+- {name: diamonds, test_rows: 3900}
+- {name: flights, test_rows: 5000}
+- loans
 - concrete
 - diabetes
-- diamonds
 - credit
 - breast_cancer
-test_rows: 1000
+more_sizes: {10000: 6, 50000: 4}
 model:
   booster: {name: gbtree, order: 1}
   splitter: exact

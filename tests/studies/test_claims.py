@@ -4,7 +4,16 @@ import polars as pl
 import pytest
 
 from gbbench.report.statistics import Interval
-from gbbench.studies.claims import Verdict, above, answer, below, by_size, compound, holds_if
+from gbbench.studies.claims import (
+    Finding,
+    Verdict,
+    above,
+    answer,
+    below,
+    by_size,
+    compound,
+    holds_if,
+)
 
 POSITIVE, UNSURE, NEGATIVE = Interval(2, 1, 3), Interval(1, -1, 3), Interval(-2, -3, -1)
 
@@ -50,11 +59,21 @@ def test_a_verdict_says_where_it_changes_with_size():
     assert [line.split()[-1] for line in sizes] == ["1.", "-1.", "-2."]
 
 
+def test_a_wider_interval_is_not_called_a_change_with_size():
+    @by_size("gains")
+    def it_surely_gains(t):
+        return Finding(above(0, POSITIVE if t["gains"]["size"][0] == 10 else UNSURE), "By some.")
+
+    finding = it_surely_gains(gains(big={10: 1, 20: 1}))
+    assert finding.verdict == "inconclusive"
+    assert finding.evidence.startswith("The verdict is settled only at some sizes: holds at 10")
+
+
 def test_datasets_that_drop_out_are_told_from_an_effect_of_size():
     evidence = it_gains(gains(big={1000: 1, 50000: 1}, small={1000: -5})).evidence
-    everywhere, alone, *_ = evidence.splitlines()
+    everywhere, alone = evidence.splitlines()[0].split(" On big alone, ")
     assert everywhere.startswith("The verdict changes with size: refuted at 1,000 rows; holds")
-    assert alone.startswith("On big alone. The verdict does not change with size: holds at")
+    assert alone.startswith("the verdict does not change with size: holds at")
 
 
 def test_an_answer_says_where_it_changes_with_size():
