@@ -7,6 +7,7 @@ from annotated_types import Interval
 from gbbench.boosters.base import TREES, Booster, uses
 from gbbench.engine.cross_fit import CrossFit
 from gbbench.engine.fit import Fit
+from gbbench.errors import InputError
 from gbbench.model.ensemble import Round
 from gbbench.registry import register
 
@@ -21,7 +22,7 @@ class GradientBooster(Booster):
     order: Literal[1, 2] = 2
 
     defaults = TREES | uses(
-        "loss reg_alpha",
+        "loss reg_alpha row_sampler leaf_model linear_lambda multi_strategy",
         learning_rate=0.1,
         max_depth=6,
         reg_lambda="auto",
@@ -46,6 +47,12 @@ class GBTree(GradientBooster):
     def begin(self, fit: Fit) -> None:
         can_split = self.scale_folds > 1 and fit.n_rows >= _ROWS_A_FOLD * self.scale_folds
         if can_split and fit.objective.curvature.has_scale:
+            if fit.shares_trees:
+                raise InputError(
+                    f"The loss {fit.model.loss.label} has a scale, which learns from the errors of "
+                    "other trees, so it cannot share one. Leave multi_strategy unset, or give "
+                    "booster.scale_folds=1 for a scale that is too small on new rows."
+                )
             self._cross_fit = CrossFit(fit, self.scale_folds)
 
     def round(self, fit: Fit, index: int) -> Round:

@@ -5,12 +5,14 @@ is therefore the mean of several ensembles that each leave out one fold, and the
 from each row's score under the ensemble that never saw it.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from gbbench.engine.copies import originals
 from gbbench.engine.fit import Fit
 from gbbench.model.ensemble import Round
-from gbbench.trees.predict import find_leaves
+from gbbench.trees.predict import Forest
 
 
 class CrossFit:
@@ -24,7 +26,9 @@ class CrossFit:
         for round_, weight in zip(fit.model.rounds, fit.model.weights, strict=True):
             trees = [tree for tree in round_.trees if tree.output == self._at]
             if len(trees) == n_folds:
-                parts = np.array([tree.values[find_leaves(tree, fit.columns), 0] for tree in trees])
+                parts = np.zeros_like(self._scores)
+                folds = [replace(tree, output=fold) for fold, tree in enumerate(trees)]
+                Forest(folds, np.ones(n_folds)).add_to(parts, fit.columns)
                 self._scores += weight * (n_folds * parts - parts.sum(axis=0))
 
     def round(self, index: int) -> Round:
@@ -36,6 +40,8 @@ class CrossFit:
             (tree,) = fit.gradient_trees(index * n_folds + fold, None, [at], self._fold != fold)
             scores[:] = raw[at]
             tree.values /= n_folds
+            if tree.terms is not None:
+                tree.terms["slope"] /= n_folds
             tree.nodes["gain"] /= n_folds
             trees.append(tree)
         # Ahead by the whole step, or the scale would absorb what the location is about to learn.

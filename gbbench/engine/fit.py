@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from typing import Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gbbench.data.encoding.matrix import Matrix
 from gbbench.data.rows import Rows
@@ -14,16 +15,22 @@ from gbbench.data.weights import RowUnit
 from gbbench.engine.decision_trees import DecisionTrees
 from gbbench.engine.gradient_trees import GradientTrees
 from gbbench.engine.growing.sampling import sample_rows
+from gbbench.engine.linear_leaves import LinearLeaves
+from gbbench.engine.multi_output_trees import MultiOutputTrees
 from gbbench.engine.objective.base import Objective
 from gbbench.engine.objective.choice import after_a_change, objective_for
 from gbbench.engine.objective.leaf_rules import AUTOMATIC, LeafRules
-from gbbench.engine.objective.leaf_values import take_steps
+from gbbench.engine.objective.targets import SeparateTargets
+from gbbench.engine.row_samples import Sample, as_sample, draw_sample, within
 from gbbench.engine.schedule import as_schedule
 from gbbench.engine.tables import table_for
 from gbbench.engine.tree_setup import TreeSetup
+from gbbench.errors import InputError
 from gbbench.losses.base import as_seen, read_only
 from gbbench.model.ensemble import Members, Model
 from gbbench.registry import resolve
+from gbbench.row_samplers.base import RowSampler
+from gbbench.row_samplers.uniform import Uniform
 from gbbench.settings import Settings
 from gbbench.threads import thread_count
 from gbbench.trees.blocks import Columns, by_column
@@ -75,6 +82,8 @@ class Fit:
         self.settings = replace(settings, **plain)  # type: ignore[arg-type]
         self._updates = model.loss.defines("update")
         self.changes_by_round = self._updates or bool(self._schedule)
+        self.shares_trees = settings.multi_strategy == "multi_output_tree" and model.n_outputs > 1
+        self._sampler: RowSampler = resolve("row_sampler", settings.row_sampler)
         self._splits_by_round: list[np.ndarray] = []
         self._order, self._independent = order, independent
         self._cancelled, self._formula = np.zeros(1, np.int64), object()
@@ -92,11 +101,23 @@ class Fit:
 
     def for_target(self, target: int, model: Model) -> "Fit":
         """The fit of one of several targets, on the same bins."""
-        margin = None if self.rows.margin is None else self.rows.margin[target]
-        rows = replace(self.rows, y=self.rows.y[:, target].copy(), base_margin=margin)
-        part = Fit(model, rows, *self._given)
+        part = Fit(model, self._rows_of(target), *self._given)
         part._cancelled, part.loss_may_change = self._cancelled, self.loss_may_change
         return part
+
+    def _rows_of(self, target: int) -> Rows:
+        margin = None if self.rows.margin is None else self.rows.margin[target]
+        return replace(self.rows, y=self.rows.y[:, target].copy(), base_margin=margin)
+
+    def gradients(self) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient and the Hessian at `raw`, and in its shape, as trees would grow on them.
+
+        They include the sample weights. Where Newton steps do not suit, the Hessian is the weight.
+        """
+        gradient, hessian = np.moveaxis(self.objective.gradients(self.raw).pairs, 2, 0)
+        for part in self.objective.parts:
+            part.round -= 1  # looking is no round
+        return gradient.copy(), hessian.copy()
 
     def gradient_trees(
         self,
@@ -104,10 +125,12 @@ class Fit:
         rate: float | None = None,
         outputs: Sequence[int] | None = None,
         rows: np.ndarray | None = None,
+        weight: ArrayLike | None = None,
     ) -> list[Tree]:
-        """One tree an output, fitted to the loss at `raw`. Their values are added to `raw`.
+        """One tree an output, or one for all, fitted to the loss at `raw` and added to it.
 
-        `outputs` and the mask `rows` restrict which trees are grown, and on what.
+        `outputs` and the mask `rows` restrict which trees are grown, and on what. `weight`, one a
+        row, multiplies the sample weights and the row sampler's.
         """
         raw, objective, settings = self.raw, self.objective, self.settings
         if objective.widens:
@@ -118,20 +141,22 @@ class Fit:
         ):  # the rounds between follow the loss alone, so the fit converges
             objective.tilt(raw, gradients)
 
-        sampled = self.sample(index)
+        sample: Sample
+        if type(self._sampler) is Uniform:
+            sample = self.sample(index)
+        else:
+            given = gradients.pairs, self.rows.groups, settings.subsample, self.rng(index, "rows")
+            sample = draw_sample(self._sampler, *given)
         if rows is not None:
-            sampled = rows if sampled is None or not rows[sampled].any() else rows & sampled
+            sample = within(sample, rows)
+        if weight is not None:
+            sample = within(sample, as_sample(weight, self.n_rows, "gradient_trees needs"))
+            if not sample.any():
+                raise InputError("gradient_trees needs some row with a weight above 0.")
 
         key, outputs = self.key(index, "features"), outputs or range(len(raw))
-        trees, leaves = self._gradient_trees.grow(
-            gradients, sampled, key, outputs, rows is not None
-        )
-
         rate = settings.learning_rate if rate is None else rate
-        steps = take_steps(objective, raw, leaves, rate, sampled, settings.reg_alpha)
-        for at, tree in enumerate(trees):
-            tree.values = steps[at][:, None]
-        return list(trees)
+        return self._gradient_trees.add(raw, gradients, sample, key, outputs, rows is not None, rate)
 
     def _splits_so_far(self) -> np.ndarray:
         """By output, each counted at its round's rate and weight."""
@@ -140,7 +165,8 @@ class Fit:
             rate = self._schedule(index) if self._schedule else self.settings.learning_rate
             counted.append(np.zeros(model.n_outputs))
             for tree in model.rounds[index].trees:
-                counted[-1][tree.output] += min(rate, 1.0) * (len(tree.nodes) // 2)
+                own = slice(tree.output, tree.output + tree.values.shape[1])
+                counted[-1][own] += min(rate, 1.0) * (len(tree.nodes) // 2)
         return np.dot(model.weights, counted) if counted else np.zeros(model.n_outputs)
 
     def decision_tree(
@@ -162,7 +188,7 @@ class Fit:
         return np.random.default_rng(self.key(index, purpose))
 
     def sample(self, index: int) -> np.ndarray | None:
-        """This round's rows under `subsample`, with queries kept whole. None means all."""
+        """This round's uniform sample of the rows, with queries kept whole. None means all."""
         if self.settings.subsample == 1:
             return None
         sampled = np.empty(self.n_rows, bool)
@@ -191,17 +217,22 @@ class Fit:
         """The training rows, in the form that finished trees are applied to most quickly."""
         return self.shared("columns", lambda: by_column(self.rows.X))
 
-    def contribution(self, indices: np.ndarray) -> np.ndarray:
-        """What some rounds, at their present weights, add to the training rows' scores."""
-        model, total, chosen = self.model, np.zeros_like(self.raw), indices.tolist()
-        rounds, weights = [model.rounds[i] for i in chosen], [model.weights[i] for i in chosen]
-        Members(rounds, weights, model).add_to(total, self.columns, self.threads)
+    def contribution(self, indices: ArrayLike, weights: ArrayLike | None = None) -> np.ndarray:
+        """What some rounds add to the training rows' scores, at `weights` or else at their own."""
+        model, total, chosen = self.model, np.zeros_like(self.raw), np.ravel(indices).tolist()
+        rounds = [model.rounds[i] for i in chosen]
+        taken = [model.weights[i] for i in chosen] if weights is None else np.ravel(weights)
+        Members(rounds, taken, model).add_to(total, self.columns, self.threads)
         return total
 
     @cached_property
     def objective(self) -> Objective:
-        made = objective_for(self.model.loss, self.rows, self.n_classes, self._order, self.threads)
-        made.round = len(self.model.rounds)
+        model, how = self.model, (self.n_classes, self._order, self.threads)
+        each = map(self._rows_of, range(model.n_targets)) if model.is_by_target else [self.rows]
+        parts = [objective_for(model.loss, rows, *how) for rows in each]
+        for part in parts:
+            part.round = len(model.rounds)
+        made = SeparateTargets(parts) if model.is_by_target else parts[0]
         self._formula = made.formula() if self.loss_may_change else None
         return made
 
@@ -213,12 +244,17 @@ class Fit:
             if "_gradient_trees" in vars(self):
                 self._gradient_trees.follow(self.objective, self._leaf_rules())
 
-    def _leaf_rules(self) -> LeafRules:
-        return LeafRules(self.settings, self.automatic, self.objective, self.row_unit)
+    def _leaf_rules(self) -> list[LeafRules]:
+        given = self.settings, self.automatic
+        return [LeafRules(*given, part, self.row_unit) for part in self.objective.parts]
 
     @cached_property
     def _gradient_trees(self) -> GradientTrees:
-        return GradientTrees(self._setup, self.objective, self._leaf_rules(), self.threads)
+        linear, setup = None, self._setup
+        if self.settings.leaf_model == "linear":
+            linear = LinearLeaves(setup, self.rows.X, self.row_unit.n_rows)
+        kind = MultiOutputTrees if self.shares_trees else GradientTrees
+        return kind(setup, self.objective, self._leaf_rules(), linear, self.threads)
 
     @cached_property
     def _decision_trees(self) -> DecisionTrees:

@@ -86,7 +86,7 @@ def train(
         model.check_rows(rows)
         for scorer in scorers.values():
             scorer.metric.require_columns(rows.columns)
-    if model.is_by_target:
+    if has_own_trees := model.is_by_target and not fit.shares_trees:
         booster = EachTarget(booster, fit)
     if not model.rounds:
         model.start = np.atleast_1d(np.asarray(booster.start(fit), np.float64))
@@ -100,7 +100,7 @@ def train(
 
     # Only rounds that are plain sums of trees can be taken from one target and left to another.
     by_target = (
-        model.is_by_target and adds_trees and isinstance(fit.settings.eval_metric, str | None)
+        has_own_trees and adds_trees and isinstance(fit.settings.eval_metric, str | None)
     )
 
     def measure() -> dict[str, dict[str, float]]:

@@ -24,7 +24,7 @@ _ROW_BITS, _ROW = 16, 0xFFFF  # a walker is its node, above its row in the block
 PackedTrees = tuple[Array[int], Array2D[float], Array2D[int], Array[float]]
 
 
-class _RowBlock(NamedTuple):
+class RowBlock(NamedTuple):
     cells: Pointer[float]
     stride: int  # from one column to the next
     n_rows: int
@@ -136,8 +136,8 @@ def sweep_top(
 
 
 @routine
-def _descend(
-    block: _RowBlock, nodes: Array[Node], categories: Pointer[int], at: Pointer[int]
+def descend(
+    block: RowBlock, nodes: Array[Node], categories: Pointer[int], at: Pointer[int]
 ) -> None:
     """Put the leaves of the block's rows in `at`."""
     cells, stride, n, near, _ = block
@@ -155,7 +155,7 @@ def _descend(
 
 
 @inlined
-def _walk(block: _RowBlock, nodes: Array[Node], categories: Pointer[int], at: Pointer[int]) -> None:
+def _walk(block: RowBlock, nodes: Array[Node], categories: Pointer[int], at: Pointer[int]) -> None:
     """All rows take a step, then those at a leaf drop out. Short loops overlap more rows."""
     cells, stride, n, _, walkers = block
     for i in range(n):
@@ -188,8 +188,8 @@ def write_leaves(
 ) -> None:
     for first in range(0, len(leaves), BLOCK_ROWS):
         cells, n = flat(columns, start + first), min(BLOCK_ROWS, len(leaves) - first)
-        block = _RowBlock(cells, columns.shape[1], n, on_a_line(near), flat(words, 0))
-        _descend(block, nodes, flat(categories, 0), flat(leaves, first))
+        block = RowBlock(cells, columns.shape[1], n, on_a_line(near), flat(words, 0))
+        descend(block, nodes, flat(categories, 0), flat(leaves, first))
 
 
 @kernel
@@ -208,9 +208,9 @@ def add_trees(
     leaves, walkers = flat(words, 0), flat(words, BLOCK_ROWS)
     for first in range(start, stop, BLOCK_ROWS):
         n = min(BLOCK_ROWS, stop - first)
-        block = _RowBlock(flat(columns, first), columns.shape[1], n, on_a_line(near), walkers)
+        block = RowBlock(flat(columns, first), columns.shape[1], n, on_a_line(near), walkers)
         for t in range(len(weights)):
-            _descend(block, nodes[layout[t, 0] :], flat(categories, layout[t, 1]), leaves)
+            descend(block, nodes[layout[t, 0] :], flat(categories, layout[t, 1]), leaves)
             add_values(trees, t, leaves, n, raw, offset + first)
 
 

@@ -23,6 +23,7 @@ from gbbench.jit.arrays import Array, Array2D, Record, uint8
 from gbbench.jit.references import by_reference
 from gbbench.threads import thread_map
 from gbbench.trees.blocks import BLOCK_ROWS, InMemory, column_blocks, in_memory_parts
+from gbbench.trees.linear import credit_terms
 from gbbench.trees.routing import goes_right
 from gbbench.trees.tree import Node, Tree
 
@@ -50,7 +51,10 @@ class _Path(NamedTuple):
 def contributions(
     trees: Sequence[Tree], weights: Sequence[float] | np.ndarray, X: Matrix, threads: int = 1
 ) -> np.ndarray:
-    """Rows x outputs x (features + 1). The last column is the trees' cover-weighted mean."""
+    """Rows x outputs x (features + 1). The last column is the trees' cover-weighted mean.
+
+    A linear leaf's constant is shared out as any leaf's, and each term goes to its own feature.
+    """
     n_rows, n_features = X.shape
     n_outputs = max(tree.output + tree.values.shape[1] for tree in trees)
     result = np.empty((n_rows, n_outputs, n_features + 1))
@@ -75,6 +79,8 @@ def contributions(
         step = min(BLOCK_ROWS, max(_GROUP_ROWS, -(-size // threads)))
         chunks = [slice(at, min(at + step, size)) for at in range(0, size, step)]
         thread_map(partial(explain, part, result[offset:]), chunks, threads)
+    if any(tree.terms is not None for tree in trees):
+        credit_terms(trees, weights, X, threads, result)
     return result
 
 

@@ -20,7 +20,17 @@ class Node(Record):
     cover: float  # the sum of the Hessians or weights; exactly its children's sum
 
 
-NODE = Node.dtype
+class Term(Record):
+    """A linear leaf adds slope x (the feature, kept from `low` to `high`, less `centre`)."""
+
+    feature: int  # one that the tree splits on
+    slope: float  # 0 for a term that only fills its row
+    centre: float  # which stands in for a missing value
+    low: float
+    high: float
+
+
+NODE, TERM = Node.dtype, Term.dtype
 
 
 @dataclass(slots=True)
@@ -35,6 +45,7 @@ class Tree:
     categories: np.ndarray  # uint32
     values: np.ndarray  # nodes x outputs; only those of leaves count
     output: int = 0  # the first model output that the values add to
+    terms: np.ndarray | None = None  # of linear leaves: nodes x outputs x the most in a leaf
 
     def depths(self) -> np.ndarray:
         depths = np.zeros(len(self.nodes), np.int32)

@@ -122,6 +122,28 @@ class Objective(ABC):
     def widen(self, splits: Array) -> None:  # noqa: B027
         """Take in how many splits each output has made so far, as a share of the rows."""
 
+    @property
+    def parts(self) -> Sequence["Objective"]:
+        """Those that take the steps of its outputs, in order."""
+        return (self,)
+
+    def keep_pairs_in(self, room: Array) -> None:
+        self._true_pairs = room if self._true_pairs is self.pairs else self._true_pairs
+        self.pairs, self._updated_at = room, None
+
+    def is_ordered(self, output: int) -> bool:
+        """Whether monotone constraints apply to it. A scale, say, has no order to keep."""
+        return output == 0 or self.loss.task != "regression" or self.all_predict_y
+
+    def leaf_pairs(self, output: int) -> Array:
+        """Rows x (gradient, Hessian), or with the weight where Newton steps do not suit."""
+        return (self._true_pairs if self.newton[output] else self.pairs)[output]
+
+    def leaf_curvature(self, output: int) -> float:
+        """The total of `leaf_pairs`' second column."""
+        totals = Totals._make(self._totals[:, output].sum(axis=0).tolist())
+        return totals.hessian if self.newton[output] else totals.curvature
+
     def formula(self) -> object:
         """Something that changes when the loss does."""
         return repr(self.loss)

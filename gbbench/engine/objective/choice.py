@@ -11,6 +11,7 @@ from gbbench.engine.objective.evaluation import LossOnRows
 from gbbench.engine.objective.independence import refuse_coupled_rows
 from gbbench.engine.objective.pinball import PinballObjective, is_pinball
 from gbbench.engine.objective.smooth import SmoothObjective
+from gbbench.engine.objective.targets import SeparateTargets
 from gbbench.engine.objective.whole_table import QueryObjective, WholeTableObjective
 from gbbench.errors import InputError, unknown
 from gbbench.losses.base import Loss, RankingLoss, read_only
@@ -48,6 +49,8 @@ def objective_for(
 
 def after_a_change(objective: Objective, order: int) -> Objective:
     """The objective of the same rows, now that their loss has other parameters."""
+    if isinstance(objective, SeparateTargets):
+        return SeparateTargets([after_a_change(part, order) for part in objective.parts])
     if isinstance(objective, WholeTableObjective):
         return objective
     judged_at = objective.judged_at if isinstance(objective, SmoothObjective) else None

@@ -1,7 +1,7 @@
 """A loss evaluated on rows, a cache-sized chunk at a time, with its answers' shapes checked."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -99,6 +99,12 @@ class LossOnRows(NamedTuple):
         columns = self.rows.columns
         return {name: column[chunk] for name, column in columns.items()} if columns else columns
 
+    def weighted_by(self, sampled: Array | None) -> "LossOnRows":
+        """With a sample's weights in its own. A mere mask is left for the caller to apply."""
+        if sampled is None or sampled.dtype == bool:
+            return self
+        return self._replace(rows=replace(self.rows, weight=self.rows.weight_or_ones * sampled))
+
     def chunks(self, n_nodes: int = 1) -> list[slice]:
         n_rows = len(self.rows.y)
         return chunks(n_rows, self.n_outputs, n_nodes) if self.loss.rowwise else [slice(0, n_rows)]
@@ -170,8 +176,9 @@ class LeafLosses:
     def only(self, leaves: Array) -> "LeafLosses":
         """The sampled rows of the leaves marked True."""
         keep = leaves.take(self.leaf_of_row)
-        at = np.flatnonzero(keep if self.sampled is None else keep & self.sampled)
+        at = np.flatnonzero(keep if self.sampled is None else keep & (self.sampled != 0))
         target = self.target._replace(rows=self.target.rows.take(at))
+        target = target.weighted_by(None if self.sampled is None else self.sampled[at])
         return LeafLosses(target, self.raw.take(at, axis=1), self.output, self.leaf_of_row[at])
 
     def slopes(self, steps: Array) -> Array:

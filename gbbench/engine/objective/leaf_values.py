@@ -30,7 +30,7 @@ def take_steps(
 ) -> list[Array]:
     """Add each tree's leaf values to `raw`, and return them by node, times the rate.
 
-    Call it after `objective.gradients(raw)`. Only the sampled rows decide the values.
+    Call it after `objective.gradients(raw)`. `sampled` weighs the rows that decide the values.
     """
     rate, reg_alpha = rate * objective.damping, float(reg_alpha)
     steps, slopes, safe = [], [], True

@@ -65,7 +65,7 @@ def tilt(y: Array, raw: Array, pairs: Array) -> float:
 
 
 def leaf_sums(pairs: Array, leaf_of_row: Array, sampled: Array | None, n_nodes: int) -> Array:
-    """Each node's total (gradient, curvature) over its sampled rows."""
+    """Each node's total (gradient, curvature) over its rows, as the sample weighs them."""
     # With few leaves, each add would wait for the last one's store, so rows take banks in turn.
     banks = np.zeros((8 if 32 * n_nodes < len(leaf_of_row) else 1, n_nodes, 2))
     _sum_by_leaf(pairs, leaf_of_row, sampled, banks)
@@ -102,6 +102,7 @@ def sum_terms(
         if sampled is not None and not sampled[row]:
             continue
         share = 1.0 if weight is None else weight[row]
+        share = share if sampled is None else share * sampled[row]
         leaf = leaf_of_row[row]
         sums[leaf, 0] += share * first[row]
         sums[leaf, 1] += share * second[row]

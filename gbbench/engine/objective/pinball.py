@@ -173,6 +173,7 @@ def _sort_by_leaf(
             leaf = leaf_of_row[row]
             at = ends[leaf]
             share = 1.0 if weight is None else weight[row]
+            share = share if sampled is None else share * sampled[row]
             jump, pull = share * (above[row] - below[row]), share * -below[row]
             residuals[at], jumps[at], ends[leaf] = y[row] - raw[row], jump, at + one
             pulls[leaf] += pull + widening * (pull - jump / 2)

@@ -75,8 +75,9 @@ class RowwiseObjective(Objective):
         direction = np.zeros_like(raw)
         self.add(direction, trees, steps, direction)
         if sampled is not None:
-            direction *= sampled
-        fraction = safe_fraction(lambda multiple: self.target.total(raw + multiple * direction))
+            direction *= sampled != 0
+        target = self.target.weighted_by(sampled)
+        fraction = safe_fraction(lambda multiple: target.total(raw + multiple * direction))
         return [fraction * each for each in steps]
 
     def multiple_along(
