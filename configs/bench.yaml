@@ -185,6 +185,34 @@ groups:
       user-derivatives: {ours: {loss: user_logistic}, relative_to: logistic}
       user-value-alone: {ours: {loss: user_logistic_value}, relative_to: logistic}
 
+  parts:
+    shared:
+      data: {name: synthetic_binary, rows: 100000, columns: 20}
+      held_out: 100000
+      model: {n_estimators: 100, max_depth: 6, learning_rate: 0.1}
+      peers: []
+    cases:
+      criterion: {}
+      user-criterion: {ours: {criterion: user_newton}, relative_to: criterion}
+      uniform: {model: {subsample: 0.5}}
+      user-uniform: {model: {subsample: 0.5, row_sampler: user_uniform}, relative_to: uniform}
+      goss: {model: {row_sampler: goss, subsample: 0.3}, peers: [lightgbm, lightgbm-quantised]}
+      user-goss: {model: {row_sampler: user_goss, subsample: 0.3}, relative_to: goss}
+      linear-leaves: {model: {leaf_model: linear}, peers: [lightgbm]}
+      symmetric: {model: {grow_policy: symmetric}, peers: [catboost]}
+      predict-symmetric-6: &symmetric
+        timed: predict
+        data: {rows: 20000}
+        held_out: 500000
+        model: {grow_policy: symmetric}
+        peers: [catboost]
+      predict-symmetric-10: {<<: *symmetric, model: {grow_policy: symmetric, max_depth: 10}}
+      tree-a-class: &classes
+        data: {name: synthetic_multiclass, rows: 20000, classes: 20}
+        held_out: 20000
+        model: {n_estimators: 2000, early_stopping_rounds: 20}
+      tree-a-round: {<<: *classes, ours: {multi_strategy: multi_output_tree}, relative_to: tree-a-class}
+
   boosters:
     shared:
       data: {name: synthetic_binary, rows: 20000, columns: 20}

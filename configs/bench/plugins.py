@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from gbbench import Loss, register
+from gbbench import Criterion, Loss, RowSampler, register
 from gbbench.data.dataset import Dataset
 from gbbench.data.generators import BagOfWords, Generator, Regression
 
@@ -24,6 +24,32 @@ class Logistic(LogisticValue):
     def gradient_hessian(self, y: np.ndarray, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         p = 1 / (1 + np.exp(-raw))
         return p - y, p * (1 - p)
+
+
+@register("criterion", "user_newton")
+class Newton(Criterion):
+    def score(self, G: np.ndarray, H: np.ndarray) -> np.ndarray:
+        return G**2 / (H + 1) / 2
+
+
+@register("row_sampler", "user_uniform")
+class Uniform(RowSampler):
+    def weights(
+        self, gradient: np.ndarray, hessian: np.ndarray, share: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        return np.where(rng.random(len(gradient)) < share, 1.0, 0.0)
+
+
+@register("row_sampler", "user_goss")
+class Goss(RowSampler):
+    def weights(
+        self, gradient: np.ndarray, hessian: np.ndarray, share: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        size, top = np.abs(gradient), 2 * share / 3
+        chance = (share - top) / (1 - top)
+        weights = (rng.random(len(size)) < chance) / chance
+        weights[np.argpartition(-size, n_top := int(top * len(size)))[:n_top]] = 1
+        return weights
 
 
 @register("dataset", "counts")

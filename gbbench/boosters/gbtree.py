@@ -22,12 +22,13 @@ class GradientBooster(Booster):
     order: Literal[1, 2] = 2
 
     defaults = TREES | uses(
-        "loss reg_alpha row_sampler leaf_model linear_lambda multi_strategy",
+        "loss reg_alpha row_sampler leaf_model multi_strategy",
         learning_rate=0.1,
         max_depth=6,
         reg_lambda="auto",
         min_child_weight="auto",
         max_step="auto",
+        linear_lambda=20.0,
     )
 
     def derivative_order(self) -> int:

@@ -156,7 +156,9 @@ class Fit:
 
         key, outputs = self.key(index, "features"), outputs or range(len(raw))
         rate = settings.learning_rate if rate is None else rate
-        return self._gradient_trees.add(raw, gradients, sample, key, outputs, rows is not None, rate)
+        return self._gradient_trees.add(
+            raw, gradients, sample, key, outputs, rows is not None, rate
+        )
 
     def _splits_so_far(self) -> np.ndarray:
         """By output, each counted at its round's rate and weight."""
@@ -252,7 +254,7 @@ class Fit:
     def _gradient_trees(self) -> GradientTrees:
         linear, setup = None, self._setup
         if self.settings.leaf_model == "linear":
-            linear = LinearLeaves(setup, self.rows.X, self.row_unit.n_rows)
+            linear = LinearLeaves(setup, self.rows.X)
         kind = MultiOutputTrees if self.shares_trees else GradientTrees
         return kind(setup, self.objective, self._leaf_rules(), linear, self.threads)
 

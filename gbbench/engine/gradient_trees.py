@@ -83,7 +83,9 @@ class GradientTrees:
             target = TreeTarget(pairs, rule[:3], scale, k, None, mask, self._rooms[k])
             tree, leaf_of_row = growers.grow(target, key + k)
             order = setup.constraints.ordering(tree)
-            return tree, Leaves(k, leaf_of_row, len(tree.nodes), order, *self._limits(rules, rule, k))
+            return tree, Leaves(
+                k, leaf_of_row, len(tree.nodes), order, *self._limits(rules, rule, k)
+            )
 
         trees, leaves = zip(*thread_map(grow, outputs, self._threads), strict=True)
         steps, terms = self._steps(self._objective, raw, trees, leaves, rate, sample)

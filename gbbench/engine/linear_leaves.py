@@ -24,18 +24,17 @@ from gbbench.trees.tree import TERM, Node, Term, Tree
 
 MOST_TERMS = 12  # in a leaf: those tested last
 _SKIPPED, _NUMBER, _ORDERED = range(3)  # what a feature is to a leaf
-_LEAST_RIDGE = 1e-9  # of a feature's own sum of squares, so that copies of it can be solved for
+_LEAST_RIDGE = 1e-3  # of a feature's own sum of squares, so that near copies of it stay tame
 _ROWS_TO_SHARE = 20_000
 _AHEAD = 16  # rows that are fetched early
 
 
 class LinearLeaves:
-    def __init__(self, setup: TreeSetup, X: Matrix, n_rows: float) -> None:
-        """`n_rows` is in the unit that the ridge is counted in."""
+    def __init__(self, setup: TreeSetup, X: Matrix) -> None:
         if isinstance(X, Stream):
             raise InputError("Linear leaves need all rows in memory; constant ones take a stream.")
-        is_dense, self._n_rows = isinstance(X, np.ndarray), n_rows
-        self._X = (read_only(X), None, None) if is_dense else (X.data, X.indptr, X.indices)
+        self._X = read_only(X) if isinstance(X, np.ndarray) else X.data
+        self._entries = (None, None) if isinstance(X, np.ndarray) else (X.indptr, X.indices)
         self._settings, features = setup.settings, setup.constraints.features
         self._threads = setup.threads if X.shape[0] >= _ROWS_TO_SHARE else 1
         self._kinds = np.where(setup.schema.n_levels > 0, _SKIPPED, _NUMBER)
@@ -66,7 +65,9 @@ class LinearLeaves:
                     continue
                 with np.errstate(all="ignore"):
                     room = np.maximum(longest - np.abs(step), 0) / reach(its) if bounded else np.inf
-                    factors = np.exp2(np.floor(np.log2(np.fmin(np.full_like(step, multiple), room))))
+                    factors = np.exp2(
+                        np.floor(np.log2(np.fmin(np.full_like(step, multiple), room)))
+                    )
                 if (factors != 1).any():
                     its["slope"] *= factors[:, None]
                     moves[own.output] *= factors.take(own.leaf_of_row)
@@ -97,14 +98,16 @@ class LinearLeaves:
         width, counts = int(sizes.max(initial=0, where=tree.nodes["left"] == 0)), np.diff(ends)
         terms = np.zeros((n_nodes, width), TERM)
         terms["feature"] = tree.nodes["feature"][0]
-        row = max(objective.leaf_curvature(leaves.output) / self._n_rows, leaves.reg_lambda)
-        rule = self._settings.linear_lambda * row, float(self._settings.reg_alpha), float(rate)
+        settings, is_newton = self._settings, objective.newton[leaves.output]
+        penalty = settings.linear_lambda * float(leaves.reg_lambda if is_newton else settings.reg_lambda)
+        rule = penalty, float(settings.reg_alpha), float(rate)
         wanted = np.flatnonzero((sizes > 0) & (counts > 1))
 
         def fit(nodes: np.ndarray) -> None:
             columns = np.empty((width + 3, counts[nodes].max(initial=0) + 8))
-            scratch = columns, np.empty((width, width + 1)), moves
-            _fit_leaves(*self._X, pairs, sample, nodes, ends, rows, paths, sizes, rule, terms, *scratch)
+            system = np.empty((width, width + 1))
+            given = self._X, *self._entries, pairs, sample, nodes, ends, rows, paths, sizes
+            _fit_leaves(*given, rule, terms, columns, system, moves)
 
         parts = [wanted[part :: self._threads].copy() for part in range(self._threads)]
         thread_map(fit, parts, self._threads)

@@ -18,7 +18,10 @@ from gbbench.jit import kernel
 from gbbench.jit.intrinsics import flat
 from gbbench.trees.tree import TERM, Tree
 
-MOST_EXACT, SKETCH = 5, 3  # more outputs than the first are sketched in as many planes as the second
+MOST_EXACT, SKETCH = (
+    5,
+    3,
+)  # more outputs than the first are sketched in as many planes as the second
 _ROWS_TO_AIM = 1024
 _ROWS_IN_CACHE = 256
 
@@ -93,7 +96,9 @@ class MultiOutputTrees(GradientTrees):
         # An output's gain has its own curvature below it, which the shared one is corrected to.
         own = np.array([gradients.totals[k].curvature for k in outputs]) + penalty
         factors, shares = np.zeros((2, len(pairs)))
-        factors[outputs] = np.sqrt(np.divide(own.mean(), own, out=np.zeros_like(own), where=own > 0))
+        factors[outputs] = np.sqrt(
+            np.divide(own.mean(), own, out=np.zeros_like(own), where=own > 0)
+        )
         shares[outputs] = 1 / len(outputs)
         _project(pairs, self._directions(pairs, factors, key) * factors, shares, planes)
         weights = np.ones(planes.shape[1]) if sample is None else np.asarray(sample, float)

@@ -49,8 +49,8 @@ def as_sample(weights: ArrayLike, n_rows: int, source: str) -> np.ndarray:
         found = f"{sample.dtype} of shape {sample.shape}"
         raise InputError(f"{source} one weight a row, shape {(n_rows,)}, not {found}.")
     if sample.dtype == bool:
-        return np.require(sample, requirements="CW")
-    sample = np.require(sample, float, "CW")
+        return np.require(sample, requirements=["C", "W"])
+    sample = np.require(sample, float, ["C", "W"])
     least, most = sample.min(), sample.max()
     if not 0 <= least <= most < _HEAVIEST:
         wrong = most if least >= 0 else least

@@ -129,6 +129,8 @@ class Peer:
         self._by_target = []
         if fold.train.y.ndim == 1:
             return self.fit_one_target(fold)
+        if self.parameters.get("multi_strategy") == "multi_output_tree":
+            raise Unsupported(f"{self.title} gets a model for each target here, not shared trees.")
         folds = (fold.shared(k, partial(_of_target, fold, k)) for k in range(fold.train.y.shape[1]))
         self._by_target = [copy.copy(self).fit_one_target(each) for each in folds]
         self.schema_, self.classes_, self.history_ = fold.schema, fold.classes, {}

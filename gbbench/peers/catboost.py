@@ -7,6 +7,7 @@ import numpy as np
 from gbbench.estimators import Prepared
 from gbbench.peers.base import Peer
 from gbbench.peers.settings import PeerSettings
+from gbbench.row_samplers.mvs import Mvs
 
 LOSSES = {
     "squared": {"loss_function": "RMSE"},
@@ -57,7 +58,7 @@ class CatBoost(Peer):
         settings.choice("booster", "gbtree", ["gbtree"])
         settings.choice("booster.order", 2, [2])
         settings.choice("splitter", "hist", ["hist"])
-        bins, share = settings.take("max_bin"), settings.take("subsample")
+        bins = settings.take("max_bin")
         options = {
             "logging_level": "Silent",
             "allow_writing_files": False,
@@ -67,12 +68,10 @@ class CatBoost(Peer):
             "monotone_constraints": settings.monotone(),
             **settings.loss(LOSSES),
             **settings.renamed(NAMES),
+            **_bootstrap(settings),
         }
-        if share == 1:
-            options["bootstrap_type"] = "No"
-        elif share is not None:
-            options |= {"bootstrap_type": "Bernoulli", "subsample": share}
-        if policy := settings.take("grow_policy"):
+        settings.choice("multi_strategy", "multi_output_tree", ["multi_output_tree"])
+        if (policy := settings.take("grow_policy")) not in (None, "symmetric"):
             options["grow_policy"] = policy.capitalize()
             options["min_data_in_leaf"] = settings.take("min_samples_leaf")
         if policy == "lossguide":
@@ -119,3 +118,14 @@ class CatBoost(Peer):
         return self.library.Pool(
             X, cat_features=categorical or None, thread_count=self._threads, **labels
         )
+
+
+def _bootstrap(settings: PeerSettings) -> dict[str, Any]:
+    sampler = settings.choice("row_sampler", None, (None, "uniform", "mvs", "bayesian"))
+    if sampler == "bayesian":  # it takes no share, so any `subsample` is left to be refused
+        temperature = settings.take("row_sampler.temperature")
+        return {"bootstrap_type": "Bayesian", "bagging_temperature": temperature}
+    share = settings.take("subsample", {"uniform": 1, "mvs": Mvs.default_share}.get(sampler))
+    if share is None or share == 1:
+        return {"bootstrap_type": share and "No"}
+    return {"bootstrap_type": "MVS" if sampler == "mvs" else "Bernoulli", "subsample": share}

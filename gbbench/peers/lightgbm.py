@@ -8,6 +8,7 @@ from scipy import sparse
 from gbbench.estimators import Prepared
 from gbbench.peers.base import Peer
 from gbbench.peers.settings import PeerSettings, Unsupported
+from gbbench.row_samplers.goss import Goss
 
 LOSSES = {
     "squared": {"objective": "regression"},
@@ -74,7 +75,13 @@ class LightGBM(Peer):
             **settings.renamed(NAMES),
             **_tree_size(settings),
         }
-        if (options["bagging_fraction"] or 1) < 1:
+        if settings.choice("leaf_model", "constant", ("constant", "linear")) == "linear":
+            options["linear_tree"] = True
+        if settings.choice("row_sampler", "uniform", ("uniform", "goss")) == "goss":
+            share = options.pop("bagging_fraction") or Goss.default_share
+            top = share * settings.take("row_sampler.top", Goss.top)
+            options |= {"data_sample_strategy": "goss", "top_rate": top, "other_rate": share - top}
+        elif (options["bagging_fraction"] or 1) < 1:
             options["bagging_freq"] = 1  # without it, LightGBM ignores the fraction
         if settings.choice("booster", "gbtree", ("gbtree", "dart")) == "dart":
             if options["early_stopping_round"]:

@@ -24,6 +24,9 @@ _IDLE = {
     "min_samples_leaf": 1,
     "max_leaves": 0,
     "warm_start": False,
+    "row_sampler": "uniform",
+    "leaf_model": "constant",
+    "multi_strategy": "one_output_per_tree",
     "splitter.bins": "quantile",
 }
 
@@ -79,7 +82,8 @@ class PeerSettings:
     def best_first_size(self) -> tuple[int | None, int | None]:
         """The most depth and leaves, for a library that always grows the best leaf first."""
         depth, leaves = self.take("max_depth"), self.take("max_leaves")
-        if self.take("grow_policy") == "depthwise" and leaves:
+        policy = self.choice("grow_policy", None, (None, "depthwise", "lossguide"))
+        if policy == "depthwise" and leaves:
             raise self.cannot("grow_policy='depthwise' with max_leaves")
         return depth, leaves
 

@@ -39,7 +39,7 @@ METRICS = {
 }
 COMMON = ("n_estimators", "early_stopping_rounds", "learning_rate", "reg_lambda", "reg_alpha")
 TREES = (
-    *("max_depth", "max_leaves", "grow_policy", "min_child_weight", "max_bin"),
+    *("max_depth", "max_leaves", "min_child_weight", "max_bin"),
     *("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"),
 )
 DART = ("rate_drop", "skip_drop", "one_drop", "sample_type", "normalize_type")
@@ -67,6 +67,8 @@ class XGBoost(Peer):
         signs, groups = settings.monotone(), settings.interactions()
         return options | {
             "tree_method": splitter,
+            "grow_policy": settings.choice("grow_policy", None, (None, "depthwise", "lossguide")),
+            "multi_strategy": settings.take("multi_strategy"),
             "gamma": settings.doubled_gamma(),
             "monotone_constraints": signs and tuple(signs),
             "interaction_constraints": groups and json.dumps(groups),

@@ -99,9 +99,7 @@ def train(
     watched, on = next(iter(scorers)), watched_set(evaluations, fit.rows)
 
     # Only rounds that are plain sums of trees can be taken from one target and left to another.
-    by_target = (
-        has_own_trees and adds_trees and isinstance(fit.settings.eval_metric, str | None)
-    )
+    by_target = has_own_trees and adds_trees and isinstance(fit.settings.eval_metric, str | None)
 
     def measure() -> dict[str, dict[str, float]]:
         """Record the model's scores as it stands. Rounds that were not measured hold NaN."""

@@ -139,11 +139,6 @@ class Objective(ABC):
         """Rows x (gradient, Hessian), or with the weight where Newton steps do not suit."""
         return (self._true_pairs if self.newton[output] else self.pairs)[output]
 
-    def leaf_curvature(self, output: int) -> float:
-        """The total of `leaf_pairs`' second column."""
-        totals = Totals._make(self._totals[:, output].sum(axis=0).tolist())
-        return totals.hessian if self.newton[output] else totals.curvature
-
     def formula(self) -> object:
         """Something that changes when the loss does."""
         return repr(self.loss)
