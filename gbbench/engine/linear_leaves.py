@@ -99,15 +99,18 @@ class LinearLeaves:
         terms = np.zeros((n_nodes, width), TERM)
         terms["feature"] = tree.nodes["feature"][0]
         settings, is_newton = self._settings, objective.newton[leaves.output]
-        penalty = settings.linear_lambda * float(leaves.reg_lambda if is_newton else settings.reg_lambda)
+        penalty = settings.linear_lambda * float(
+            leaves.reg_lambda if is_newton else settings.reg_lambda
+        )
         rule = penalty, float(settings.reg_alpha), float(rate)
         wanted = np.flatnonzero((sizes > 0) & (counts > 1))
 
         def fit(nodes: np.ndarray) -> None:
             columns = np.empty((width + 3, counts[nodes].max(initial=0) + 8))
             system = np.empty((width, width + 1))
-            given = self._X, *self._entries, pairs, sample, nodes, ends, rows, paths, sizes
-            _fit_leaves(*given, rule, terms, columns, system, moves)
+            by_leaf, (starts, indices) = (nodes, ends, rows, paths, sizes), self._entries
+            scratch = columns, system, moves
+            _fit_leaves(self._X, starts, indices, pairs, sample, *by_leaf, rule, terms, *scratch)
 
         parts = [wanted[part :: self._threads].copy() for part in range(self._threads)]
         thread_map(fit, parts, self._threads)

@@ -22,7 +22,7 @@ MOST_EXACT, SKETCH = (
     5,
     3,
 )  # more outputs than the first are sketched in as many planes as the second
-_ROWS_TO_AIM = 1024
+_ROWS_TO_AIM = 512
 _ROWS_IN_CACHE = 256
 
 
@@ -114,8 +114,8 @@ class MultiOutputTrees(GradientTrees):
         rng, n_outputs = np.random.default_rng(key), len(pairs)
         if self._n_planes == n_outputs and not self._can_mix:
             return rng.permutation(np.eye(n_outputs))
-        rows = rng.integers(pairs.shape[1], size=min(_ROWS_TO_AIM, 2 * pairs.shape[1]))
-        some = pairs[:, rows, 0] * factors[:, None]
+        stride = -(-pairs.shape[1] // _ROWS_TO_AIM)
+        some = pairs[:, rng.integers(stride) :: stride, 0] * factors[:, None]
         some /= np.abs(some).max() or 1.0
         drawn = np.einsum("pk,kr->pr", rng.normal(size=(self._n_planes, n_outputs)), some)
         return np.ascontiguousarray(np.linalg.qr(np.einsum("kr,pr->kp", some, drawn))[0].T)
@@ -135,5 +135,6 @@ def _project(
                 mixed[cell] = 0.0
             for k in range(len(pairs)):
                 own, along, share = flat(pairs[k], 2 * first), directions[plane, k], shares[k]
-                for cell in range(2 * n):
-                    mixed[cell] += (share if cell & 1 else along) * own[cell]
+                for row in range(n):
+                    mixed[2 * row] += along * own[2 * row]
+                    mixed[2 * row + 1] += share * own[2 * row + 1]

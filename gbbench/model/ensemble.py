@@ -32,14 +32,21 @@ class Round:
     trees: list[Tree] = field(default_factory=list)
     coefficients: np.ndarray | None = None  # see model/linear.py
     weight: float = 1.0
-    # Earlier rounds whose weights this round multiplies by `factor`.
+    # Earlier rounds whose weights this round multiplies by `factor`, or each by its own.
     dropped: np.ndarray = field(default_factory=lambda: _NONE_DROPPED)
-    factor: float = 1.0
+    factor: float | np.ndarray = 1.0
     error: float | None = None  # its weighted training error, where the booster has one
     last: bool = False  # no round can follow it
 
     def __post_init__(self) -> None:
         self.dropped = np.asarray(self.dropped, np.int64)
+
+    def reweighted(self) -> Iterable[tuple[int, float]]:
+        """Each earlier round that it changes, and the factor."""
+        if not len(self.dropped):
+            return ()
+        factors = np.broadcast_to(self.factor, self.dropped.shape)
+        return zip(self.dropped.tolist(), factors.tolist(), strict=True)
 
     def __getstate__(self) -> dict[str, object]:
         """Trees as their fields, since skops, which `mlflow.sklearn` saves with, takes no slots."""
@@ -100,8 +107,8 @@ class Model:
         return {**vars(self), "_members": None}
 
     def append(self, round_: Round) -> None:
-        for index in round_.dropped.tolist():
-            self.weights[index] *= round_.factor
+        for index, factor in round_.reweighted():
+            self.weights[index] *= factor
         self.rounds.append(round_)
         self.weights.append(round_.weight)
         self._members = None
@@ -273,10 +280,10 @@ class Scores:
         for new in model.rounds[len(self._weights) :]:
             rounds.append(new)
             changes.append(new.weight)
-            for index in new.dropped.tolist():
+            for index, factor in new.reweighted():
                 rounds.append(model.rounds[index])
-                changes.append(self._weights[index] * (new.factor - 1))
-                self._weights[index] *= new.factor
+                changes.append(self._weights[index] * (factor - 1))
+                self._weights[index] *= factor
             self._weights.append(new.weight)
         if model.combine == "median":
             for new in model.rounds[len(self._each) :]:

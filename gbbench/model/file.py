@@ -5,6 +5,7 @@ the file. The layout is in docs/reference.md.
 """
 
 import json
+import math
 import os
 import sys
 import zipfile
@@ -28,7 +29,7 @@ from gbbench.model.linear import owners
 from gbbench.model.overflow import check_range
 from gbbench.model.stored_encoders import StoredEncoding, describe_encoding, restored_encoding
 from gbbench.registry import components, is_built_in, resolve
-from gbbench.trees.tree import NODE, Tree
+from gbbench.trees.tree import NODE, TERM, Tree
 
 FORMAT, VERSION = "gbbench model", 2
 NODE_FIELDS = {
@@ -41,9 +42,11 @@ NODE_FIELDS = {
     "gain": "<f8",
     "cover": "<f8",
 }
-ARRAYS = {
+STORED_TERM = np.dtype([("feature", "<i4"), *((name, "<f8") for name in (TERM.names or ())[1:])])
+ARRAYS: dict[str, Any] = {
     **NODE_FIELDS,
     "values": "<f8",
+    "terms": STORED_TERM,
     "categories": "<u4",
     "coefficients": "<f8",
     "means": "<f8",
@@ -57,10 +60,11 @@ class _Stored(BaseModel):
 
 class _StoredRound(_Stored):
     trees: list[tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt]]  # nodes, set words, output
+    terms: list[NonNegativeInt] = []  # by tree, if any has linear leaves: how many a value has
     linear: bool
     weight: NonNegativeFloat
     dropped: list[NonNegativeInt]
-    factor: NonNegativeFloat
+    factor: NonNegativeFloat | list[NonNegativeFloat]
     error: float | None
 
 
@@ -123,6 +127,7 @@ def save_model(path: str | os.PathLike[str], model: Model, about: dict[str, Any]
     arrays = {
         **{name: [tree.nodes[name] for tree in trees] for name in NODE_FIELDS},
         "values": [tree.values for tree in trees],
+        "terms": [t.terms[t.nodes["left"] == 0] for t in trees if t.terms is not None],
         "categories": [tree.categories for tree in trees],
         "coefficients": [r.coefficients for r in model.rounds if r.coefficients is not None],
         "means": [model.means] if model.means.any() else [],
@@ -155,12 +160,14 @@ def _describe_schema(schema: Schema) -> _StoredSchema:
 
 
 def _describe_round(round_: Round) -> _StoredRound:
+    widths = [0 if tree.terms is None else tree.terms.shape[-1] for tree in round_.trees]
     return _StoredRound(
         trees=[(len(tree.nodes), len(tree.categories), tree.output) for tree in round_.trees],
+        terms=widths if any(widths) else [],
         linear=round_.coefficients is not None,
         weight=round_.weight,
         dropped=round_.dropped.tolist(),
-        factor=round_.factor,
+        factor=np.asarray(round_.factor, float).tolist(),
         error=round_.error,
     )
 
@@ -187,6 +194,7 @@ def _read(archive: zipfile.ZipFile) -> tuple[_Header, dict[str, np.ndarray]]:
             f"({VERSION}). Upgrade gbbench."
         )
     absent = ["means"] if stored["version"] == 1 else []
+    absent += [] if "terms" in archive.namelist() else ["terms"]
     absent += [] if stored.get("encoding") else ["encoders"]
     arrays = {
         name: np.frombuffer(b"" if name in absent else archive.read(name), dtype)
@@ -251,6 +259,7 @@ def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
     coefficients = iter(arrays["coefficients"].reshape(shape).copy())
     for index, stored in enumerate(header.rounds):
         _require(max(stored.dropped, default=-1) < index, "dropped rounds")
+        _require(np.shape(stored.factor) in ((), (len(stored.dropped),)), "factors")
         _require(len(stored.trees) or stored.linear, "round")
         model.append(
             Round(
@@ -258,7 +267,7 @@ def _assemble(header: _Header, arrays: dict[str, np.ndarray]) -> Model:
                 next(coefficients) if stored.linear else None,
                 stored.weight,
                 np.array(stored.dropped, np.int64),
-                stored.factor,
+                np.array(stored.factor) if isinstance(stored.factor, list) else stored.factor,
                 stored.error,
             )
         )
@@ -289,7 +298,26 @@ def _trees(header: _Header, arrays: dict[str, np.ndarray], n_levels: np.ndarray)
         _check_shape(nodes[own], n_words)
         trees.append(Tree(nodes[own], arrays["categories"][words].copy(), values[own], output))
         first, first_word = own.stop, words.stop
+    widths = [width for each in header.rounds for width in each.terms or [0] * len(each.trees)]
+    _add_terms(trees, widths, arrays["terms"])
     return trees
+
+
+def _add_terms(trees: list[Tree], widths: list[int], stored: np.ndarray) -> None:
+    """Only those of leaves are stored."""
+    low, centre, high, first = stored["low"], stored["centre"], stored["high"], 0
+    _require(
+        np.isfinite(stored["slope"] * (high - low)) & (low <= centre) & (centre <= high), "terms"
+    )
+    for tree, width in zip(trees, widths, strict=True):
+        if width:
+            is_leaf, features = tree.nodes["left"] == 0, tree.nodes["feature"]
+            shape = *tree.values[is_leaf].shape, width
+            own = stored[first : first + math.prod(shape)].reshape(shape)
+            _require(np.isin(own["feature"], features[~is_leaf]), "features of terms")
+            tree.terms, first = np.zeros((*tree.values.shape, width), TERM), first + own.size
+            tree.terms[is_leaf] = own
+    _require(first == len(stored), "number of terms")
 
 
 def _check_shape(nodes: np.ndarray, n_words: int) -> None:

@@ -85,11 +85,32 @@ def node_table(model: Model) -> "pl.DataFrame":
             "value": values[:, 0] if values.shape[1] == 1 else pl.Series(values).arr.to_list(),
         }
     )
+    if any(tree.terms is not None for _, tree in trees):
+        table = table.with_columns(terms=_terms([tree for _, tree in trees], names))
     inner = pl.col("left") > 0
     return table.with_columns(
         pl.when(inner).then(pl.col("feature", "missing_left", "left", "right", "gain")),
         pl.when(inner & pl.col("categories").is_null()).then("threshold"),
     )
+
+
+def _terms(trees: list[Tree], names: "pl.Series") -> "pl.Series":
+    """For each node, a list of what a linear leaf adds to its value."""
+    import polars as pl
+
+    found, places, first = [], [], 0
+    for tree in trees:
+        if tree.terms is not None:
+            node, k, _ = at = np.nonzero(tree.terms["slope"])
+            found.append(tree.terms[at])
+            places.append(np.column_stack([first + node, tree.output + k]))
+        first += len(tree.nodes)
+    terms, (node, output) = np.concatenate(found), np.concatenate(places).T
+    fields = {name: terms[name].copy() for name in terms.dtype.names or ()}
+    table = pl.DataFrame({"output": output, **fields, "feature": names.gather(fields["feature"])})
+    lists = pl.DataFrame({"node": node, "terms": table.to_struct()}).group_by("node").agg("terms")
+    every = pl.DataFrame({"node": np.arange(first)})
+    return every.join(lists, "node", "left", maintain_order="left")["terms"]
 
 
 def _levels_going_left(schema: Schema, tree: Tree) -> list[list[str] | None]:

@@ -5,6 +5,7 @@ import numpy as np
 from gbbench.errors import InputError
 from gbbench.model.ensemble import Model
 from gbbench.registry import is_built_in
+from gbbench.trees.linear import reach
 from gbbench.trees.tree import Tree
 
 # Targets stop at 1e100, so a fit stays far below this. The rest of float64's range is left for
@@ -34,9 +35,10 @@ def _bound(model: Model) -> float:
     sizes, weights = np.ones((2, len(model.rounds)))
     for index, round_ in enumerate(model.rounds):
         sizes[index] += sum(np.abs(_leaves(tree)).max() for tree in round_.trees)
+        sizes[index] += sum(reach(t.terms).max() for t in round_.trees if t.terms is not None)
         sizes[index] += 0 if round_.coefficients is None else np.abs(round_.coefficients).sum()
         weights[index] = max(1.0, round_.weight)
-        np.multiply.at(weights, round_.dropped, max(1.0, round_.factor))
+        np.multiply.at(weights, round_.dropped, np.maximum(1.0, round_.factor))
     return np.abs(model.start).max() + (sizes * weights).sum()
 
 

@@ -87,6 +87,9 @@ def _draw(
         box = {"boxstyle": "round,pad=0.35", "edgecolor": GREY, "facecolor": "white"}
         if node["left"] not in places:
             label = _leaf_label(node["value"], classes)
+            if terms := node.get("terms"):
+                count = len({term["feature"] for term in terms})
+                label += f"\n+ linear in {count} feature{'s' * (count > 1)}"
             box["facecolor"] = _tint(node["value"], largest)
             if not _is_leaf(node):
                 label, box["linestyle"] = f"more splits\n{label}", "--"
@@ -121,7 +124,9 @@ def _leaf_label(value: Any, classes: Any) -> str:
     values = np.atleast_1d(value)
     if len(values) == 1:
         return rounded(float(values[0]), digits=3)
-    return f"{_clipped(classes[values.argmax()])}: {rounded(float(values.max()), digits=3)}"
+    at = values.argmax() if classes is not None else np.abs(values).argmax()
+    name = classes[at] if classes is not None and len(classes) == len(values) else f"output {at}"
+    return f"{_clipped(name)}: {rounded(float(values[at]), digits=3)}"
 
 
 def _tint(value: Any, largest: float) -> Any:

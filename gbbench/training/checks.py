@@ -32,7 +32,10 @@ def check_round(booster: Booster, model: Model, new: Any) -> None:
     sound = isinstance(new, Round) and isinstance(new.trees, (list, tuple))
     _require(booster, sound, "return a Round with a list of trees, or None")
     _require(booster, new.trees or new.coefficients is not None, "put trees in each Round")
-    sound = 0 <= new.weight < np.inf and 0 <= new.factor < np.inf
+    factor = np.asarray(new.factor)
+    sound = factor.shape in ((), new.dropped.shape)
+    _require(booster, sound, "give each Round one factor, or one for each round in `dropped`")
+    sound = 0 <= new.weight < np.inf and bool(((factor >= 0) & (factor < np.inf)).all())
     _require(booster, sound, "give each Round a finite weight and factor, 0 or more")
     if len(new.dropped):
         sound = min(new.dropped) >= 0 and max(new.dropped) < len(model.rounds)
@@ -42,6 +45,8 @@ def check_round(booster: Booster, model: Model, new: Any) -> None:
         width = first[0].values.shape[-1]
         sound = tree.values.shape == (len(tree.nodes), width)
         _require(booster, sound, "give every tree values of nodes x outputs, all equally wide")
+        sound = tree.terms is None or tree.terms.shape[:-1] == tree.values.shape
+        _require(booster, sound, "keep the terms of linear leaves in the shape of their values")
         sound = 0 <= tree.output <= n_outputs - width
         _require(booster, sound, "keep its trees' values within the model's outputs")
     if new.coefficients is not None:

@@ -48,7 +48,7 @@ class EachTarget(Booster):
                 raise self._refusal()
             part.model.append(made)
             rounds.append(made)
-        if len({(each.weight, each.factor, each.dropped.tobytes()) for each in rounds}) > 1:
+        if len({(each.weight, *each.reweighted()) for each in rounds}) > 1:
             raise self._refusal()
         trees = [replace(tree, output=k) for k, each in enumerate(rounds) for tree in each.trees]
         linear = [each.coefficients for each in rounds if each.coefficients is not None]
