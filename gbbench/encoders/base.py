@@ -9,7 +9,7 @@ from gbbench.errors import InputError
 from gbbench.registry import Component
 
 State = dict[str, np.ndarray]
-_FOLDS = 5
+_FOLDS, _PILOT_LEVELS = 5, 32
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class EncoderData:
     block: np.ndarray
     n_levels: np.ndarray  # by feature; 0 for a number
     allowed: np.ndarray  # sets x features: an extra column may combine the features of one set
-    # The gain that a few quick trees on some of the rows get from each column of a matrix.
+    # The gain that a few quick trees get from each column of a matrix.
     pilot: Callable[["EncoderData", np.ndarray, np.ndarray], np.ndarray]
 
     @property
@@ -43,16 +43,18 @@ class EncoderData:
             self, X=self.X[rows], y=self.y[rows], weight=self.weight[rows], block=self.block[rows]
         )
 
-    def sample(self, n_rows: int) -> "EncoderData":
-        """So many blocks, at random."""
-        return self if self.block.max() < n_rows else self.take(self.block < n_rows)
+    def sample(self, n_blocks: int) -> "EncoderData":
+        """So many blocks at random, or fewer if they average over four rows."""
+        last = min(n_blocks - 1, int(np.bincount(self.block).cumsum().searchsorted(4 * n_blocks)))
+        return self if self.block.max() <= last else self.take(self.block <= last)
 
     def gains(self, extra: np.ndarray | None = None) -> np.ndarray:
         """The importance of each feature and then of each `extra` column, to a few quick trees."""
         extra = np.zeros((len(self.X), 0)) if extra is None else as_columns(extra)
-        return self.pilot(
-            self, np.hstack([self.X, extra]), np.pad(self.n_levels, (0, extra.shape[1]))
-        )
+        # Trees would gain most from the noise in a category of many levels, so it is left blank.
+        is_wide = self.n_levels > _PILOT_LEVELS
+        n_levels = np.pad(np.where(is_wide, 0, self.n_levels), (0, extra.shape[1]))
+        return self.pilot(self, np.hstack([np.where(is_wide, 0.0, self.X), extra]), n_levels)
 
     def out_of_fold(self, columns: Callable[["EncoderData", np.ndarray], np.ndarray]) -> np.ndarray:
         """`columns(other rows, a fold's X)` for each of five folds, in the rows' order."""
@@ -99,10 +101,6 @@ class Encoder(Component):
             return self.transform(own, X)
 
         return data.out_of_fold(columns)
-
-    def replaces(self, state: State) -> Sequence[int]:
-        """The features that the rounds can do without, given the extra columns."""
-        return ()
 
     def names(self, state: State, features: Sequence[str]) -> list[str]:
         """For `nodes()` and drawings."""

@@ -9,7 +9,7 @@ from annotated_types import Ge, Gt, Le
 from gbbench.encoders.base import Encoder, EncoderData, State
 from gbbench.registry import register
 
-_MOST_NUMBERS, _MOST_SETS, _SAMPLE_ROWS = 256, 8, 50_000
+_MOST_NUMBERS, _MOST_SETS, _SAMPLE_ROWS, _PILOT_ROWS = 256, 8, 50_000, 4000
 _TAIL = 0.005  # at each end, which is clipped so that outliers set no direction
 
 
@@ -20,13 +20,13 @@ class Projections(Encoder):
     A training row's predictions come from regressions on the other folds.
     """
 
-    n_components: Annotated[int, Ge(0), Le(100)] = 8
+    n_components: Annotated[int, Ge(0), Le(100)] = 16
     ridge: Annotated[float, Gt(0)] = 3.0  # in rows, on standardised numbers
 
     def fit(self, data: EncoderData) -> State:
         data, numbers = data.sample(_SAMPLE_ROWS), data.numbers
         if len(numbers) > _MOST_NUMBERS:
-            gains = data.sample(4000).gains()[numbers]
+            gains = data.sample(_PILOT_ROWS).gains()[numbers]
             numbers = np.sort(numbers[np.argsort(-gains, kind="stable")[:_MOST_NUMBERS]])
         state = _scaling(data, numbers)
         Z, width = _standardised(state, data.X), len(state["features"])
@@ -89,17 +89,15 @@ def _scaling(data: EncoderData, numbers: np.ndarray) -> State:
         values, weight = data.X[is_known, feature], data.weight[is_known]
         if not len(values):
             continue
-        order = np.argsort(values)
-        shares = np.cumsum(weight[order]) / weight.sum()
-        low, high = values[order[np.searchsorted(shares, [_TAIL, 1 - _TAIL])]]
-        low, high = (low, high) if low < high else values[order[[0, -1]]]
+        low, high = np.quantile(values, [_TAIL, 1 - _TAIL], method="inverted_cdf", weights=weight)
+        low, high = (low, high) if low < high else (values.min(), values.max())
         mean = np.average(clipped := values.clip(low, high), weights=weight)
         spread = np.sqrt(np.average(np.square(clipped - mean), weights=weight))
         if low < high and 0 < spread < np.inf:
             features.append(feature)
             found.append([low, high, mean, spread])
-    scaling = dict(zip(("low", "high", "mean", "scale"), np.reshape(found, (-1, 4)).T, strict=True))
-    return {"features": np.array(features, np.int64), **scaling}
+    scaling = zip(("low", "high", "mean", "scale"), np.array(found).reshape(-1, 4).T, strict=True)
+    return dict(scaling, features=np.array(features, np.int64))
 
 
 def _standardised(state: State, X: np.ndarray) -> np.ndarray:

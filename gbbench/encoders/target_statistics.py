@@ -12,8 +12,9 @@ from gbbench.jit import kernel
 from gbbench.jit.arrays import Array, Array2D
 from gbbench.registry import register
 
-_FEW_LEVELS = 8  # trees divide so few better by themselves
-_MOST_CATEGORIES, _MOST_PAIRED = 100, 10
+_MOST_CATEGORIES, _MOST_PAIRED, _SAMPLE_ROWS = 100, 10, 30_000
+_MANY_LEVELS = 50  # a pair of such categories is worth its count, whatever its means say
+_STANDARD_ERRORS = 3.5
 _CODES = 2**16  # a level's code is below this, with 0 for a missing one
 
 
@@ -25,12 +26,13 @@ class TargetStatistics(Encoder):
     """
 
     smoothing: Annotated[float, Gt(0)] = 1.0  # rows at the overall mean that every level gets
-    max_pairs: Annotated[int, Ge(0), Le(45)] = 12
+    min_levels: Annotated[int, Ge(1)] = 9  # trees divide fewer better by themselves
+    max_pairs: Annotated[int, Ge(0), Le(45)] = 16
 
     def fit(self, data: EncoderData) -> State:
         widest = data.categories[np.argsort(-data.n_levels[data.categories], kind="stable")]
-        chosen = [(f, f) for f in widest[:_MOST_CATEGORIES] if data.n_levels[f] > _FEW_LEVELS]
-        chosen += self._best_pairs(data, widest)
+        chosen = [(f, f) for f in widest[:_MOST_CATEGORIES] if data.n_levels[f] >= self.min_levels]
+        chosen += self._best_pairs(data.sample(_SAMPLE_ROWS), widest[:_MOST_PAIRED]).tolist()
         features = np.array(chosen, np.int64).reshape(-1, 2)
         tables, keys = [np.zeros((0, data.y.shape[1] + 1))], [np.zeros(0, np.int64)]
         for own in _keys(data.X, features):
@@ -44,13 +46,20 @@ class TargetStatistics(Encoder):
         table = np.vstack(tables).astype(np.float32)
         return {"features": features, "keys": np.concatenate(keys), "table": table}
 
-    def _best_pairs(self, data: EncoderData, widest: np.ndarray) -> list[tuple[int, int]]:
-        pairs = [p for p in combinations(widest[:_MOST_PAIRED], 2) if data.may_combine(p)]
-        if len(pairs) <= self.max_pairs or not self.max_pairs:
-            return pairs[: self.max_pairs]
-        columns = self._ordered(np.array(pairs), data)
-        gains = data.gains(columns)[data.X.shape[1] :].reshape(len(pairs), -1).sum(axis=1)
-        return [pairs[at] for at in np.argsort(-gains, kind="stable")[: self.max_pairs]]
+    def _best_pairs(self, data: EncoderData, categories: np.ndarray) -> np.ndarray:
+        """Those whose means explain more than the single categories do, or that are wide."""
+        pairs = np.array([*filter(data.may_combine, combinations(categories, 2))], np.int64)
+        if not (len(pairs) and self.max_pairs):
+            return pairs[:0]
+        singles, paired = (self._ordered(f, data) for f in (np.c_[categories, categories], pairs))
+        is_wide = data.n_levels[pairs].min(axis=1) >= _MANY_LEVELS
+        is_useful = is_wide | (_evidence(singles, paired, data) > _STANDARD_ERRORS)
+        pairs, paired = pairs[is_useful], paired[is_useful]
+        if len(pairs) <= self.max_pairs:
+            return pairs
+        gains = data.gains(_side_by_side(np.concatenate([singles, paired])))
+        gains = gains[-len(pairs) * paired.shape[2] :].reshape(len(pairs), -1).sum(axis=1)
+        return pairs[np.argsort(-gains, kind="stable")[: self.max_pairs]]
 
     def transform(self, state: State, X: np.ndarray) -> np.ndarray:
         known, table = state["keys"], state["table"]
@@ -59,28 +68,26 @@ class TargetStatistics(Encoder):
         return _side_by_side(np.where((known[at] == keys)[:, :, None], table[at], 0))
 
     def training_columns(self, state: State, data: EncoderData) -> np.ndarray:
-        return self._ordered(state["features"], data)
+        return _side_by_side(self._ordered(state["features"], data))
 
     def _ordered(self, features: np.ndarray, data: EncoderData) -> np.ndarray:
+        """Pairs x rows x (means, count). Each pair starts the order elsewhere, so that no row
+        comes first in all."""
         columns = np.empty((len(features), len(data.X), data.y.shape[1] + 1), np.float32)
+        weighted = np.column_stack([data.y, np.ones(len(data.X))]) * data.weight[:, None]
         order = np.argsort(data.block, kind="stable")
-        rows = (
-            order,
-            data.block[order],
-            np.column_stack([data.y, np.ones(len(order))]) * data.weight[:, None],
-        )
-        for keys, own in zip(_keys(data.X, features), columns, strict=True):
+        block = data.block[order]
+        for at, keys in enumerate(_keys(data.X, features)):
+            start = np.searchsorted(block, (block[-1] + 1) * at // len(features))
+            rows = np.roll(order, -start), np.roll(block, -start), weighted
             level = np.unique(keys, return_inverse=True)[1]
             counts = np.bincount(level, data.weight)
-            sums = np.zeros((len(counts), own.shape[1]))
-            _in_order(*rows, level, counts, self.smoothing, sums, own)
-        return _side_by_side(columns)
+            sums = np.zeros((len(counts), weighted.shape[1]))
+            _in_order(*rows, level, counts, self.smoothing, sums, columns[at])
+        return columns
 
     def sources(self, state: State, n_features: int) -> np.ndarray:
         return marks(state["features"].repeat(state["table"].shape[1], axis=0), n_features)
-
-    def replaces(self, state: State) -> Sequence[int]:
-        return [a for a, b in state["features"].tolist() if a == b]
 
     def names(self, state: State, features: Sequence[str]) -> list[str]:
         width = state["table"].shape[1] - 1
@@ -98,6 +105,18 @@ def _keys(X: np.ndarray, features: np.ndarray) -> np.ndarray:
     codes = np.nan_to_num(X.T[used] + 1).astype(np.int64)
     first, second = place.reshape(-1, 2).T
     return (np.arange(len(features))[:, None] * _CODES + codes[first]) * _CODES + codes[second]
+
+
+def _evidence(singles: np.ndarray, paired: np.ndarray, data: EncoderData) -> np.ndarray:
+    """Each pair's covariance with y beyond what the singles explain, in standard errors."""
+    products = np.zeros(paired.shape[:2])
+    for target, y in enumerate(data.y.T):
+        known = np.vstack([singles[:, :, target], np.ones(len(y))])
+        rest, weighted = np.vstack([paired[:, :, target], y]), known * data.weight
+        rest -= np.linalg.lstsq(weighted @ known.T, weighted @ rest.T)[0].T @ known
+        products += rest[:-1] * rest[-1] * data.weight
+    by_block = np.array([np.bincount(data.block, each) for each in products])
+    return by_block.sum(axis=1) / np.linalg.norm(by_block, axis=1)
 
 
 def _side_by_side(columns: np.ndarray) -> np.ndarray:

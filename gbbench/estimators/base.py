@@ -125,7 +125,7 @@ class GBEstimator(_Parameters, BaseEstimator):
         model.offset = data.offset
         schema, settings, encoding = data.schema, made.settings, None
         if settings.encoders:  # the rounds are fitted to their columns, and know of no others
-            encoding, data, settings = with_encoders(model, data, settings)
+            encoding, data, settings = with_encoders(data, settings, model.encoding)
             means = model.means if model.rounds else np.zeros(data.schema.n_features)
             model = replace(model, schema=data.schema, encoding=None, means=means)
         rows, evaluations = data.weighted(settings.class_weight)

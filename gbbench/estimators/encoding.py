@@ -12,21 +12,20 @@ from gbbench.encoders.base import Encoder, EncoderData
 from gbbench.engine.growing.constraints import Constraints
 from gbbench.errors import InputError
 from gbbench.estimators.blocks import blocks, row_hashes
-from gbbench.estimators.parameters import parts_of
+from gbbench.estimators.parameters import parts_of, storable
 from gbbench.estimators.pilot import pilot_gains
 from gbbench.estimators.prepared import Prepared
 from gbbench.losses.base import read_only
 from gbbench.model.encoding import Encoding, FittedEncoder
-from gbbench.model.ensemble import Model
 from gbbench.settings import Settings
 
 MOST_TARGETS = 10  # that encoders see: the commonest classes, or the first columns of y
 
 
 def with_encoders(
-    model: Model, data: Prepared, settings: Settings
+    data: Prepared, settings: Settings, learnt: Encoding | None = None
 ) -> tuple[Encoding, Prepared, Settings]:
-    """The model's encoders, learnt now unless it has some, and what its rounds are fitted with."""
+    """The encoders, learnt now unless a model has some, and what the rounds are fitted with."""
     if not isinstance(data.train.X, np.ndarray):
         kind = "streamed" if isinstance(data.train.X, Stream) else "sparse"
         raise InputError(
@@ -35,19 +34,15 @@ def with_encoders(
         )
     schema, encoders = data.schema, parts_of("encoders", settings.encoders)
     rules = Constraints(settings, schema.names, schema.n_levels, None, np.ones(schema.n_features))
-    allowed = _allowed(rules)
-    # Columns that describe the mean of y cannot stand in for a feature where more is modelled.
-    rows = data.train
-    may_replace = rows.margin is None and not rows.columns and model.loss.n_outputs == 1
-    may_replace &= model.n_outputs <= MOST_TARGETS
+    allowed, rows = _allowed(rules), data.train
 
     def encode() -> tuple[Encoding, Prepared]:
-        learn = partial(encoder_data, data, allowed, settings)
-        if model.encoding:
-            encoding, X = model.encoding, _resumed_columns(model.encoding, rows, learn)
+        learn = partial(_encoder_data, data, allowed, settings)
+        if learnt:
+            encoding, X = learnt, _resumed_columns(learnt, rows, learn)
         else:
             given = learn(rows, np.asarray(rows.X, np.float64))
-            encoding = _learn(encoders, given, may_replace)
+            encoding = _learn(encoders, given)
             X = encoding.joined(rows.X, _training_columns(encoding, given))
         others = {key: replace(r, X=encoding.apply(r.X)) for key, r in data.evaluations.items()}
         train = replace(rows, X=X)
@@ -55,13 +50,13 @@ def with_encoders(
             data, schema=encoding.schema(schema), train=train, evaluations=others
         )
 
-    parts = model.encoding or tuple((type(encoder), repr(encoder)) for encoder in encoders)
-    key = "encoders", parts, settings.random_state, allowed.tobytes(), may_replace
+    parts = learnt or tuple((type(each), str(storable(each))) for each in encoders)
+    key = "encoders", parts, settings.random_state, allowed.tobytes()
     encoding, encoded = data.shared(key, encode)
     return encoding, encoded, _restated(settings, rules, allowed, encoding)
 
 
-def encoder_data(
+def _encoder_data(
     data: Prepared, allowed: np.ndarray, settings: Settings, rows: Rows, X: np.ndarray
 ) -> EncoderData:
     weight = rows.weight_or_ones / RowUnit.of(rows.weight, len(X)).weight
@@ -73,13 +68,14 @@ def encoder_data(
     spread = np.sqrt(np.average(np.square(y), 0, weight))
     y /= np.where(spread > 0, spread, 1.0)
     block = blocks(X, rows.y, rows.groups, settings.random_state)
-    arrays = map(read_only, (X, y, weight, block, data.schema.n_levels, allowed))
-    return EncoderData(*arrays, partial(pilot_gains, settings.n_jobs))  # type: ignore[call-arg, arg-type]
+    X, y, weight, block = map(read_only, (X, y, weight, block))
+    n_levels, pilot = read_only(data.schema.n_levels), partial(pilot_gains, settings.n_jobs)
+    return EncoderData(X, y, weight, block, n_levels, read_only(allowed), pilot)
 
 
 @np.errstate(all="ignore")
-def _learn(encoders: list[Encoder], data: EncoderData, may_replace: bool) -> Encoding:
-    learnt, kept = [], np.ones(data.X.shape[1], bool)
+def _learn(encoders: list[Encoder], data: EncoderData) -> Encoding:
+    learnt = []
     for encoder in encoders:
         state = encoder.fit(data)
         FittedEncoder(encoder, state).require(
@@ -89,9 +85,7 @@ def _learn(encoders: list[Encoder], data: EncoderData, may_replace: bool) -> Enc
             "return a dict of named arrays of numbers from fit",
         )
         learnt.append(FittedEncoder(encoder, {name: np.array(a) for name, a in state.items()}))
-        kept[list(encoder.replaces(learnt[-1].state))] &= not may_replace
-    kept |= ~data.allowed.any(axis=0)
-    return Encoding(learnt, np.flatnonzero(kept), data.n_levels, np.unique(_marks(data.X)))
+    return Encoding(learnt, data.n_levels, np.unique(_marks(data.X)))
 
 
 def _marks(X: np.ndarray) -> np.ndarray:
@@ -132,29 +126,27 @@ def _restated(
     settings: Settings, rules: Constraints, allowed: np.ndarray, encoding: Encoding
 ) -> Settings:
     """An extra column has the least weights of its sources, and is in the sets that hold them."""
-    reads, kept = encoding.shares > 0, encoding.kept
+    reads = encoding.shares > 0
 
     def within(sets: np.ndarray) -> np.ndarray:
         return ~(~sets @ reads.T)
 
     def weights(name: str) -> np.ndarray:
         own = rules.features[name]
-        return np.concatenate([own[kept], np.where(reads, own, np.inf).min(axis=1)])
+        return np.concatenate([own, np.where(reads, own, np.inf).min(axis=1)])
 
-    is_allowed = np.concatenate([np.ones(len(kept), bool), within(allowed).any(axis=0)])
+    is_allowed = np.pad(within(allowed).any(axis=0), (reads.shape[1], 0), constant_values=True)
     if settings.feature_weights is not None or not is_allowed.all():
         odds = weights("sampling_weight") * is_allowed
         settings = replace(settings, feature_weights=odds.tolist())
     if settings.gain_weights is not None:
         settings = replace(settings, gain_weights=weights("gain_weight").tolist())
     if settings.monotone_constraints is not None:
-        if np.delete(rules.features["direction"], kept).any():
-            raise InputError("warm_start cannot make monotone a feature that encoders replaced.")
-        directions = np.pad(rules.features["direction"][kept], (0, len(reads))).astype(int)
+        directions = np.pad(rules.features["direction"], (0, len(reads))).astype(int)
         settings = replace(settings, monotone_constraints=directions.tolist())
     if settings.interaction_constraints:
         sets = _interactions(rules)
-        sets = np.hstack([sets[:, kept], within(sets)])
+        sets = np.hstack([sets, within(sets)])
         settings = replace(
             settings, interaction_constraints=[[*map(int, np.flatnonzero(row))] for row in sets]
         )

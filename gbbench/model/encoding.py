@@ -34,10 +34,9 @@ class FittedEncoder(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """The rounds read the features in `kept`, and then each encoder's extra columns."""
+    """The rounds read the features, and then each encoder's extra columns."""
 
     encoders: list[FittedEncoder]
-    kept: np.ndarray
     n_levels: np.ndarray  # of each feature when the encoders were learnt
     seen: np.ndarray  # hashes of the rows that they were learnt from, for a warm start
 
@@ -53,10 +52,9 @@ class Encoding:
 
     def schema(self, given: Schema) -> Schema:
         """Of the columns that the rounds read."""
-        names, kept = given.names or [f"x{f}" for f in range(given.n_features)], self.kept.tolist()
+        names = given.names or [f"x{f}" for f in range(given.n_features)]
         extra = [name for encoder, state in self.encoders for name in encoder.names(state, names)]
-        typed = {at: given.typed[f] for at, f in enumerate(kept) if f in given.typed}
-        return Schema(len(kept) + len(self.shares), [names[f] for f in kept] + extra, typed)
+        return Schema(sum(self.shares.shape), names + extra, given.typed)
 
     def inputs(self, X: np.ndarray) -> np.ndarray:
         """X as the encoders take it. Levels that a warm start has added are missing to them."""
@@ -64,7 +62,7 @@ class Encoding:
         return read_only(np.where(limits <= X, np.nan, X.astype(np.float64, copy=False)))
 
     def apply(self, X: Matrix) -> Matrix:
-        width = len(self.kept) + len(self.shares)
+        width = sum(self.shares.shape)
         if isinstance(X, Stream):
             return Stream((X.shape[0], width), lambda: map(np.asarray, map(self.apply, X.blocks())))
         matrix = np.empty((X.shape[0], width), X.dtype)
@@ -77,16 +75,15 @@ class Encoding:
         return matrix
 
     def joined(self, X: np.ndarray, extra: list[np.ndarray]) -> np.ndarray:
-        """The kept features, beside the columns that each encoder has made for these rows."""
+        """The features, beside the columns that each encoder has made for these rows."""
         for fitted, columns, sources in zip(self.encoders, extra, self._sources, strict=True):
             fitted.require(
                 np.shape(columns) == (len(X), len(sources)),
                 f"make rows x {len(sources)} columns, as its sources say, not {np.shape(columns)}",
             )
-        return np.ascontiguousarray(np.hstack([X[:, self.kept], *map(as_columns, extra)]))
+        return np.ascontiguousarray(np.hstack([X, *map(as_columns, extra)]))
 
     def by_feature(self, values: np.ndarray) -> np.ndarray:
         """Amounts by the rounds' columns, in the last axis, as amounts by the user's features."""
-        credited = values[..., len(self.kept) :] @ self.shares
-        credited[..., self.kept] += values[..., : len(self.kept)]
-        return credited
+        n_features = len(self.n_levels)
+        return values[..., :n_features] + values[..., n_features:] @ self.shares

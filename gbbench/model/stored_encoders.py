@@ -19,7 +19,6 @@ class StoredEncoding(BaseModel):
 
     # Each one's name and parameters, and the type and shape of each array of its state.
     encoders: list[tuple[dict[str, Any], dict[str, tuple[Dtype, list[NonNegativeInt]]]]]
-    kept: list[NonNegativeInt]
     n_levels: list[NonNegativeInt]
     n_seen: NonNegativeInt
 
@@ -31,10 +30,8 @@ def describe_encoding(encoding: Encoding) -> tuple[StoredEncoding, bytes]:
         shapes = {name: (a.dtype.str, list(a.shape)) for name, a in arrays.items()}
         described.append((encoder.spec, shapes))
         content += [array.tobytes() for array in arrays.values()]
-    kept, n_levels = encoding.kept.tolist(), encoding.n_levels.tolist()
-    stored = StoredEncoding(
-        encoders=described, kept=kept, n_levels=n_levels, n_seen=len(encoding.seen)
-    )
+    n_levels, n_seen = encoding.n_levels.tolist(), len(encoding.seen)
+    stored = StoredEncoding(encoders=described, n_levels=n_levels, n_seen=n_seen)
     return stored, b"".join(content)
 
 
@@ -56,11 +53,11 @@ def restored_encoding(stored: StoredEncoding, content: np.ndarray, schema: Schem
             )
         state = {name: read(*shape) for name, shape in shapes.items()}
         encoders.append(FittedEncoder(resolve("encoder", spec), state))
-    kept, n_levels = np.array(stored.kept, np.int64), np.array(stored.n_levels, np.int64)
+    n_levels = np.array(stored.n_levels, np.int64)
     fits = n_levels.shape == schema.n_levels.shape and (n_levels <= schema.n_levels).all()
-    if not (fits and at == len(content) and (np.diff([*kept, schema.n_features]) > 0).all()):
+    if not (fits and at == len(content)):
         raise ValueError("invalid encoders")
-    encoding = Encoding(encoders, kept, n_levels, seen)
+    encoding = Encoding(encoders, n_levels, seen)
     encoding.apply(np.array([0 * n_levels, n_levels - 1, np.nan * n_levels]))
     if len((columns := encoding.schema(schema)).names or ()) != columns.n_features:
         raise ValueError("invalid names of extra columns")
