@@ -79,3 +79,14 @@ def test_a_rare_class_is_not_learnt_by_heart_from_small_levels():
     p = GBClassifier().fit(X[:12_000], y[:12_000]).predict_proba(X[12_000:])[:, 1]
     loss = -np.log(np.where(y[12_000:], p, 1 - p)).mean()
     assert loss < 1.05 * -np.log(np.where(y[12_000:], 0.05, 0.95)).mean()
+
+
+@pytest.mark.parametrize("splitter", ["hist", "exact"])
+def test_more_rounds_do_not_learn_many_levels_by_heart(splitter):
+    rng = np.random.default_rng(0)
+    codes, effects = rng.integers(1000, size=20_000), rng.normal(size=1000) / 3
+    X, y = pl.DataFrame({"k": codes.astype(str)}), effects[codes] + rng.normal(size=len(codes))
+    model = GBRegressor(n_estimators=200, splitter=splitter).fit(X[:10_000], y[:10_000])
+    error = np.mean((model.predict(X[10_000:]) - effects[codes[10_000:]]) ** 2)
+    best_possible = 1 / (1 / effects.var() + 10)  # by shrinking each level's mean of ten rows
+    assert error < 1.35 * best_possible

@@ -150,12 +150,22 @@ def _from_polars(column: pl.Series) -> Numbers | Labels:
     if (declared or dtype is pl.String) and len(column) < FEW_ROWS:
         return factorize(column.to_list(), declared, order)
     column = column.alias("")  # many methods would take a name such as "^a$" for a pattern
-    if declared or dtype is pl.String:
+    if declared:
+        names, codes = cast(pl.Categorical, column.dtype).categories, column.to_physical()
+        places = (codes.cast(pl.Int32).fill_null(-1) if codes.has_nulls() else codes).to_numpy()
+        places = places.astype(np.intp)
+        # Other columns may share the names, so only those in use are kept.
+        used = np.flatnonzero(np.bincount(places + 1)[1:])
+        renumbered = np.full(used.max(initial=0) + 2, -1)
+        renumbered[used] = np.arange(len(used))
+        names_used = [(order or names)[at] for at in used.tolist()]
+        return Labels(renumbered.take(places), names_used, declared, order)
+    if dtype is pl.String:
         distinct = pl.Categories.random()  # a new mapping, which holds only this column's values
-        coded = (column.cast(pl.String) if declared else column).cast(pl.Categorical(distinct))
+        coded = column.cast(pl.Categorical(distinct))
         codes = coded.to_physical()  # the mapping lives only as long as `coded`
         codes = codes.cast(pl.Int32).fill_null(-1) if codes.has_nulls() else codes
-        return Labels(codes.to_numpy().view(np.int32), list(distinct), declared, order)
+        return Labels(codes.to_numpy().view(np.int32), list(distinct))
     if dtype is pl.Boolean:
         return Numbers("boolean", column.cast(pl.Float32).to_numpy())
     if dtype in (pl.Decimal, pl.Int128, pl.UInt128):

@@ -22,6 +22,7 @@ from gbbench.data.encoding.features import Feature, Tally
 from gbbench.data.encoding.matrix import AnyTable, Batches, Matrix, Stream, is_sparse
 from gbbench.data.weights import RowUnit
 from gbbench.errors import InputError
+from gbbench.threads import row_parts, thread_map
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
@@ -50,10 +51,14 @@ class Schema:
         return cls._inferred(as_table(X), weight)[0]
 
     @classmethod
-    def learn(cls, X: object, weight: np.ndarray | None = None) -> tuple[Schema, Matrix]:
+    def learn(
+        cls, X: object, weight: np.ndarray | None = None, threads: int = 1
+    ) -> tuple[Schema, Matrix]:
         """`infer` and then `encode`, reading each column once."""
         schema, columns = cls._inferred(table := as_table(X), weight)
-        matrix = schema._interleaved(columns, len(table)) if columns else schema.encode(table)
+        matrix = (
+            schema._interleaved(columns, len(table), threads) if columns else schema.encode(table)
+        )
         return schema, matrix
 
     @classmethod
@@ -117,7 +122,7 @@ class Schema:
             counts[position] = len(feature.levels) if feature.kind == "category" else 0
         return counts
 
-    def encode(self, X: object) -> Matrix:
+    def encode(self, X: object, threads: int = 1) -> Matrix:
         table = as_table(X)
         if _is_numeric_array(table) and self._is_numeric:
             self._check_width(table)
@@ -126,7 +131,7 @@ class Schema:
         if isinstance(table, Batches):
             shape = table.shape[0], self.n_features
             return Stream(shape, lambda: map(self._from_columns, table.frames()))
-        return self._from_sparse(table) if is_sparse(table) else self._from_columns(table)
+        return self._from_sparse(table) if is_sparse(table) else self._from_columns(table, threads)
 
     @cached_property
     def _is_numeric(self) -> bool:
@@ -156,10 +161,10 @@ class Schema:
             matrix.sum_duplicates()
         return matrix
 
-    def _from_columns(self, table: AnyTable) -> np.ndarray:
-        return self._interleaved(self._matched(table), table.shape[0])
+    def _from_columns(self, table: AnyTable, threads: int = 1) -> np.ndarray:
+        return self._interleaved(self._matched(table), table.shape[0], threads)
 
-    def _interleaved(self, columns: list[Named], n_rows: int) -> np.ndarray:
+    def _interleaved(self, columns: list[Named], n_rows: int, threads: int) -> np.ndarray:
         encoded = []
         for position, (name, column) in enumerate(columns):
             feature = self.feature(position)
@@ -169,9 +174,13 @@ class Schema:
                 encoded.append(_in_column(name, feature.encode, column))
         dtype = np.result_type(*map(_lossless_float, {values.dtype for values in encoded}))
         matrix = np.empty((n_rows, self.n_features), dtype)
-        for start in range(0, n_rows, _TILE_ROWS):
-            rows = slice(start, start + _TILE_ROWS)
-            matrix[rows] = np.array([values[rows] for values in encoded], dtype).T
+
+        def write(part: slice) -> None:
+            for start in range(part.start, part.stop, _TILE_ROWS):
+                rows = slice(start, start + _TILE_ROWS)
+                matrix[rows] = np.array([values[rows] for values in encoded], dtype).T
+
+        thread_map(write, row_parts(n_rows, threads), threads)
         return matrix
 
     def _matched(self, table: AnyTable) -> list[Named]:

@@ -78,7 +78,7 @@ def best_cut(state: GrowerState, node: GrowingNode, f: int, m: int, worker: int)
     n_small = 0
     for k in range(1, m):
         n_small += counts[k] - counts[k - 1] < SMALL_ROWS
-    return net_gain(node, candidate.gain, m - 1, n_small)
+    return net_gain(state, node, candidate.gain, m - 1, n_small)
 
 
 @inlined

@@ -41,10 +41,15 @@ def smoothed_mean(g: Real, h: Real, mean: float, smoothing: float) -> Real:
 
 
 @inlined
-def net_gain(node: GrowingNode, gain: float, n_levels: int, n_small: int) -> float:
+def net_gain(
+    state: GrowerState, node: GrowingNode, gain: float, n_levels: int, n_small: int
+) -> float:
     """The gain less what chance explains. Among many levels, a small one counts twice."""
     charged = n_levels - 2 + n_small * (n_levels > FEW_LEVELS)
-    # Some gain remains, so that the split is still made where no other is on offer.
+    # Boosting on would learn many levels by heart. Their means are best shrunk about this far.
+    if n_levels > FEW_LEVELS and not state.rules.cart and 2 * gain < node.chance_gain * n_levels:
+        return 0.0
+    # Otherwise some gain remains, so that the split is still made where no other is on offer.
     return max(gain - node.chance_gain * charged, 1e-9 * gain)
 
 

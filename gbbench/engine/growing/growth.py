@@ -29,6 +29,7 @@ from gbbench.jit.arrays import Array, int64
 from gbbench.jit.intrinsics import atomic_add, atomic_read, atomic_write
 
 _SUBTREES_A_THREAD = 1.5  # the largest subtree has at most 1/1.5 of a thread's share of the rows
+_MOST_SUBTREE_ROWS = 40_000  # a larger node is shared well, and alone could keep the others waiting
 
 
 @kernel
@@ -52,7 +53,7 @@ def grow(
         return 0, 0, False
     n_rows = start(together, shared, sampled)
     _consider(together, shared, ROOT)
-    subtree_rows = int(n_rows / (_SUBTREES_A_THREAD * scratch.threads))
+    subtree_rows = min(int(n_rows / (_SUBTREES_A_THREAD * scratch.threads)), _MOST_SUBTREE_ROWS)
     _expand(together, shared, subtree_rows if scratch.order == LARGEST_FIRST else 0)
     n_subtrees = scratch.cursors[0].n_queued
     if n_subtrees and scratch.order == LARGEST_FIRST:

@@ -43,7 +43,7 @@ from gbbench.trees.tree import NODE, Tree
 
 MAX_ROWS = 2**30 - 1
 # In steps of a histogram. Below this, waking a helper costs more than it saves.
-_LEAST_WORK_TO_SHARE = 100_000
+_LEAST_WORK_TO_SHARE = 30_000
 _MOST_BYTES_FOR_SUBTREES = 64 << 20  # a wider table has enough to share in every node
 _FIRST_SET_WORDS = 4096
 _ALL_ROWS, _ONE_OUTPUT = np.zeros(0, bool), np.zeros(0, np.uint16)

@@ -63,7 +63,7 @@ def best_for_layer(histograms: Histograms, state: GrowerState, first: int, last:
         gain = candidate.gain = own[best] if n_useful else 0.0
         candidate.cut, candidate.left_weight, candidate.right_weight = best, np.inf, np.inf
         if feature.kind != CUTS:
-            gain = net_gain(nodes[ROOT], gain, _n_levels(histograms, state, feature), 0)
+            gain = net_gain(state, nodes[ROOT], gain, _n_levels(histograms, state, feature), 0)
         if candidate.gain > rules.gamma * (last - first):
             offer(state, int64(f), gain)
     return best_feature(state, nodes[first])

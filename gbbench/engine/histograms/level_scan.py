@@ -155,7 +155,7 @@ def cut_levels(
         n += (means[k] > bound) == candidate.missing_left
         n_small += (kept[k] & LOW) < SMALL_ROWS * node_unit * row_weights[keys[k]]
     candidate.set_length = n
-    offer(state, f, net_gain(node, candidate.gain, m, n_small))
+    offer(state, f, net_gain(state, node, candidate.gain, m, n_small))
 
 
 @inlined

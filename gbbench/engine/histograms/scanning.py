@@ -119,7 +119,7 @@ def _offer_cut(
         levels[n], n_present = level, n_present + is_present
         n += is_present & (((at + 1) >> level & 1) != candidate.missing_left)
     candidate.set_length = n
-    offer(state, f, net_gain(node, candidate.gain, n_present, 0))
+    offer(state, f, net_gain(state, node, candidate.gain, n_present, 0))
     return candidate
 
 

@@ -53,9 +53,9 @@ class DenseBins(NamedTuple):
         """Add rows to the cells of `used[first:last]`. Returns the sums for the header."""
         used, n_narrow, sums = flat(self.used, 0), self.by_row.shape[1], (0, 0)
         while last > first and used[last - 1] >= n_narrow:
-            last, bundle = last - 1, self.bundles[used[last - 1]]
-            keys = self.column(int64(self.members[bundle.first_member].feature))
-            sums = _add_column(flat(buffer, bundle.start), keys, rows, quantised)
+            is_pair = last - 1 > first and used[last - 2] >= n_narrow
+            one, other = self.bundles[used[last - 1]], self.bundles[used[last - 1 - is_pair]]
+            sums, last = _add_wide(self, buffer, one, other, rows, quantised), last - 1 - is_pair
         for at in range(first, last, _PANEL):
             panel = self.used[at : min(at + _PANEL, last)]
             sums = _add_panel(flat(buffer, HEADER), self.by_row, panel, rows, quantised)
@@ -77,13 +77,25 @@ class DenseBins(NamedTuple):
 
 
 @inlined
-def _add_column(
-    cells: Pointer[int], keys: Pointer[int], rows: Array[int], quantised: Pointer[int]
+def _add_wide(
+    bins: DenseBins,
+    buffer: Pointer[int],
+    one: Bundle,
+    other: Bundle,
+    rows: Array[int],
+    quantised: Pointer[int],
 ) -> tuple[int, int]:
-    total = magnitude = 0
+    """Two columns in one pass over the rows, or one if they are the same."""
+    cells, other_cells = flat(buffer, one.start), flat(buffer, other.start)
+    keys = bins.column(int64(bins.members[one.first_member].feature))
+    other_keys = bins.column(int64(bins.members[other.first_member].feature))
+    total, magnitude, is_pair = 0, 0, one.start != other.start
     for k in range(len(rows)):
-        cell = quantised[int64(rows[k])]
-        cells[int64(keys[int64(rows[k])])] += cell
+        row = int64(rows[k])
+        cell = quantised[row]
+        cells[int64(keys[row])] += cell
+        if is_pair:
+            other_cells[int64(other_keys[row])] += cell
         total, magnitude = total + cell, magnitude + abs(cell >> 32)
     return total, magnitude
 
