@@ -92,3 +92,22 @@ def test_held_out_rows_are_not_training_rows():
         for draw in case.draws():
             train, test = ({tuple(row) for row in np.asarray(part.X)} for part in draw)
             assert train and test and not train & test
+
+
+def test_a_folder_of_tables_is_a_group_for_each_kind_of_frame(tmp_path):
+    (tmp_path / "cases.yaml").write_text(CONFIG + "folders: {model: {n_estimators: 3}}\n")
+    (folder := tmp_path / "mine").mkdir()
+    x = np.random.default_rng(0).normal(size=200)
+    pl.DataFrame({"x": x, "y": x**2}).write_csv(folder / "numbers.csv")
+    table = {"k": np.where(x > 1, "a", "b"), "x": x, "y": np.where(x > 0, "up", "down")}
+    pl.DataFrame(table).write_parquet(folder / "words.parquet")
+    result = bench(tmp_path, folder, "--target", "y", "--frame", "pandas", "--frame", "polars")
+    assert result.exit_code == 0, result.output
+    rows = pl.read_csv(tmp_path / "out/bench.csv").sort("case")
+    assert rows["group"].to_list() == ["mine-pandas"] * 2 + ["mine-polars"] * 2
+    assert rows["categories"].to_list() == [0, 1, 0, 1]
+    assert rows["metric"].to_list() == ["rmse", "log_loss"] * 2
+    assert rows["score"][1] == rows["score"][3]
+    assert (
+        f"{np.exp(rows['ratio'][:2].log().mean()):.2f}x" in (tmp_path / "out/bench.md").read_text()
+    )
