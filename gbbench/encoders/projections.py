@@ -96,8 +96,9 @@ def _scaling(data: EncoderData, numbers: np.ndarray) -> State:
         if low < high and 0 < spread < np.inf:
             features.append(feature)
             found.append([low, high, mean, spread])
-    scaling = zip(("low", "high", "mean", "scale"), np.array(found).reshape(-1, 4).T, strict=True)
-    return dict(scaling, features=np.array(features, np.int64))
+    lows, highs, means, scales = np.array(found).reshape(-1, 4).T
+    positions = np.array(features, np.int64)
+    return {"features": positions, "low": lows, "high": highs, "mean": means, "scale": scales}
 
 
 def _standardised(state: State, X: np.ndarray) -> np.ndarray:
