@@ -58,7 +58,9 @@ def fill(
                 )
         node.sibling = -1
         _fill_from_rows(finder, bins, histograms, state, index)
-    if state.rules.min_rows > 1 and (index == ROOT or _weights_differ(tree.nodes[node.parent])):
+    if state.rules.min_rows > 1 and (
+        index == ROOT or _weights_may_differ(tree.nodes[node.parent], node)
+    ):
         quantised, node.lightest, node.heaviest = flat(histograms.quantised, 0), LOW, 0
         for k in range(len(rows)):
             weight = quantised[int64(rows[k])] & LOW
@@ -68,8 +70,8 @@ def fill(
 
 
 @inlined
-def _weights_differ(node: GrowingNode) -> bool:
-    return node.lightest < node.heaviest
+def _weights_may_differ(parent: GrowingNode, node: GrowingNode) -> bool:
+    return parent.lightest < parent.heaviest or parent.weight_scale != node.weight_scale
 
 
 @inlined

@@ -7,7 +7,7 @@ import numpy as np
 from gbbench.engine.growing.partition import seek
 from gbbench.engine.histograms.bundles import STRIDE, Bundle, Member, unbundle
 from gbbench.engine.histograms.layout import HEADER
-from gbbench.jit import inlined
+from gbbench.jit import inlined, routine
 from gbbench.jit.arrays import Array, Array2D, Pointer, int64
 from gbbench.jit.intrinsics import flat, prefetch
 from gbbench.jit.simd import WIDTH, repeat, store
@@ -100,7 +100,7 @@ def _add_wide(
     return total, magnitude
 
 
-@inlined
+@routine
 def _add_panel(
     cells: Pointer[int],
     by_row: Array2D[int],
@@ -108,12 +108,34 @@ def _add_panel(
     rows: Array[int],
     quantised: Pointer[int],
 ) -> tuple[int, int]:
-    width, n, n_bundles, total, magnitude = by_row.shape[1], len(rows), len(panel), 0, 0
-    origin, row_at, bundle_at = flat(by_row, 0), flat(rows, 0), flat(panel, 0)
-    first, span = flat(origin, panel[0]), panel[-1] - panel[0]
-    first_cells = flat(cells, panel[0] * STRIDE)
+    """The usual cases have a loop each: a test in it would cost a narrow table a third more."""
     # The processor looks ahead by itself where rows are close together, or all in its cache.
-    scattered = n > _AHEAD and row_at[n - 1] - row_at[0] > max(3 * n // 2, 16_384)
+    scattered = len(rows) > _AHEAD and rows[-1] - rows[0] > max(3 * len(rows) // 2, 16_384)
+    if panel[-1] - panel[0] >= len(panel):
+        return _add_rows(cells, by_row, panel, rows, quantised, False, scattered)
+    if scattered:
+        return _add_rows(cells, by_row, panel, rows, quantised, True, True)
+    return _add_rows(cells, by_row, panel, rows, quantised, True, False)
+
+
+@inlined
+def _add_rows(
+    cells: Pointer[int],
+    by_row: Array2D[int],
+    panel: Array[int],
+    rows: Array[int],
+    quantised: Pointer[int],
+    all_: bool,
+    scattered: bool,
+) -> tuple[int, int]:
+    width, n, total, magnitude = by_row.shape[1], len(rows), 0, 0
+    row_at, bundle_at, first, span = (
+        flat(rows, 0),
+        flat(panel, 0),
+        flat(by_row, panel[0]),
+        panel[-1] - panel[0],
+    )
+    origin, cells = flat(by_row, panel[0] * all_), flat(cells, panel[0] * all_ * STRIDE)
     for k in range(n):
         if scattered:
             ahead = int64(row_at[min(k + _AHEAD, n - 1)])
@@ -123,10 +145,7 @@ def _add_panel(
         row = int64(row_at[k])
         cell = quantised[row]
         total, magnitude = total + cell, magnitude + abs(cell >> 32)
-        if span == n_bundles - 1:
-            _add_row(first_cells, flat(first, row * width), bundle_at, n_bundles, cell, True)
-        else:
-            _add_row(cells, flat(origin, row * width), bundle_at, n_bundles, cell, False)
+        _add_row(cells, flat(origin, row * width), bundle_at, len(panel), cell, all_)
     return total, magnitude
 
 
