@@ -96,9 +96,9 @@ def _scaling(data: EncoderData, numbers: np.ndarray) -> State:
         if low < high and 0 < spread < np.inf:
             features.append(feature)
             found.append([low, high, mean, spread])
-    lows, highs, means, scales = np.array(found).reshape(-1, 4).T
-    positions = np.array(features, np.int64)
-    return {"features": positions, "low": lows, "high": highs, "mean": means, "scale": scales}
+    table = np.array(found).reshape(-1, 4)
+    scaling = {name: table[:, at] for at, name in enumerate(("low", "high", "mean", "scale"))}
+    return {"features": np.array(features, np.int64), **scaling}
 
 
 def _standardised(state: State, X: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from gbbench.registry import register
 
 _MOST_CATEGORIES, _MOST_PAIRED, _SAMPLE_ROWS = 100, 10, 30_000
 _MANY_LEVELS = 50  # a pair of such categories is worth its count, whatever its means say
+_FEWEST_CELLS = 100  # trees reach the cells of a smaller pair by themselves
 _STANDARD_ERRORS = 3.5
 _CODES = 2**16  # a level's code is below this, with 0 for a missing one
 
@@ -26,8 +27,8 @@ class TargetStatistics(Encoder):
     """
 
     smoothing: Annotated[float, Gt(0)] = 1.0  # rows at the overall mean that every level gets
-    min_levels: Annotated[int, Ge(1)] = 9  # trees divide fewer better by themselves
-    max_pairs: Annotated[int, Ge(0), Le(45)] = 16
+    min_levels: Annotated[int, Ge(1)] = 20  # trees divide fewer better by themselves
+    max_pairs: Annotated[int, Ge(0), Le(45)] = 24
 
     def fit(self, data: EncoderData) -> State:
         widest = data.categories[np.argsort(-data.n_levels[data.categories], kind="stable")]
@@ -49,6 +50,8 @@ class TargetStatistics(Encoder):
     def _best_pairs(self, data: EncoderData, categories: np.ndarray) -> np.ndarray:
         """Those whose means explain more than the single categories do, or that are wide."""
         pairs = np.array([*filter(data.may_combine, combinations(categories, 2))], np.int64)
+        pairs = pairs.reshape(-1, 2)
+        pairs = pairs[data.n_levels[pairs].prod(axis=1) >= _FEWEST_CELLS]
         if not (len(pairs) and self.max_pairs):
             return pairs[:0]
         singles, paired = (self._ordered(f, data) for f in (np.c_[categories, categories], pairs))

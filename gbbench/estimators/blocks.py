@@ -6,15 +6,22 @@ import numpy as np
 _MOST_COPIES, _LARGEST_SHARE = 10, 1 / 200
 _MOST_MIXED = 0.2  # of the sets of equal rows; if more have several targets, rows agree by nature
 _BY_CHANCE = 0.05
+_CELLS_IN_CACHE = 8192
 
 
 def row_hashes(X: np.ndarray) -> np.ndarray:
-    hashes = np.zeros(len(X), np.uint64)
-    for values in X.T:
-        hashes += np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64)
-        for factor in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
-            hashes = (hashes ^ (hashes >> 32)) * np.uint64(factor)
-    return hashes ^ (hashes >> 29)
+    """Model files hold these, so they must not change."""
+    hashes, step = np.empty(len(X), np.uint64), 1 + _CELLS_IN_CACHE // X.shape[1]
+    salts = np.arange(1, X.shape[1] + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for start in range(0, len(X), step):
+        values = X[start : start + step] + 0.0
+        values[np.isnan(values)] = np.nan  # one pattern of bits
+        words = values.view(np.uint64) + salts
+        for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            words ^= words >> 32
+            words *= np.uint64(factor)
+        hashes[start : start + step] = (words ^ (words >> 29)).sum(axis=1)
+    return hashes
 
 
 def blocks(X: np.ndarray, y: np.ndarray, groups: np.ndarray | None, seed: int) -> np.ndarray:
@@ -37,9 +44,10 @@ def _first_of(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _first_copies(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    own, (first, size) = np.arange(len(features)), _first_of(features)
-    if size.max() == 1:
+    own = np.arange(len(features))
+    if np.diff(np.sort(features)).all():
         return own
+    first, size = _first_of(features)
     is_small = (size > 1) & (size <= max(_MOST_COPIES, _LARGEST_SHARE * len(own)))
     is_mixed = np.bincount(first, targets != targets[first], len(own)) > 0
     is_head = is_small & (first == own)

@@ -85,7 +85,7 @@ def _learn(encoders: list[Encoder], data: EncoderData) -> Encoding:
             "return a dict of named arrays of numbers from fit",
         )
         learnt.append(FittedEncoder(encoder, {name: np.array(a) for name, a in state.items()}))
-    return Encoding(learnt, data.n_levels, np.unique(_marks(data.X)))
+    return Encoding(learnt, data.n_levels, np.sort(_marks(data.X)))
 
 
 def _marks(X: np.ndarray) -> np.ndarray:
