@@ -22,8 +22,8 @@ class FunctionMetric(Metric):
 
     function: ClassVar[Any]
     _no_direction = (
-        "trying it did not show whether more or less is better. Say which, as in "
-        "`my_metric.greater_is_better = True`."
+        "trying it did not show whether more or less is better. See that it gives one number, not "
+        "a tuple or one for each row. Then say which, as in `my_metric.greater_is_better = True`."
     )
 
     def __call__(

@@ -149,9 +149,10 @@ def _telling_metrics(loss: Loss, dataset: Dataset) -> list[str] | None:
     usual = usual_metric(dataset)
     if (loss.label, usual) in (("squared", "r2"), ("poisson", "tweedie_deviance")):
         return [usual]
-    if usual == "concordance" and not loss.default_metric and loss.defines("value"):
+    if usual == "concordance" and not loss.default_metric:
         has_pairs = np.count_nonzero(dataset.columns["event"] == 1) >= FEWEST_TO_SPLIT
-        return ["loss", usual] if has_pairs else None
+        own = ["loss"] if loss.defines("value") else []
+        return [*own, usual] if has_pairs else None
     return None
 
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn import metrics as sk
 from sklearn.dummy import DummyRegressor
 
-from gbbench import Dataset, compare, load, load_dataset, registry, sweep
+from gbbench import Dataset, Loss, compare, load, load_dataset, registry, sweep
 from gbbench.data.readers.spec import DataSpec
 from gbbench.data.splits import split_rows
 from gbbench.errors import InputError
@@ -195,3 +195,20 @@ def test_train_gives_each_target_the_rounds_that_it_would_get_alone(source, tmp_
         scores.append((alone.model.n_rounds_, alone.scores["r2"]))
     assert scores[0][0] != scores[1][0]
     assert together.scores["r2"] == pytest.approx(np.mean(scores, axis=0)[1])
+
+
+def test_train_scores_a_survival_loss_without_a_value_by_concordance(source, tmp_path):
+    options = source("survival")
+
+    @registry.register("loss", "own_cox")
+    class OwnCox(Loss):
+        rowwise = False
+
+        def gradient_hessian(self, y, raw, event):
+            return registry.resolve("loss", "cox").gradient_hessian(y, raw, event)
+
+    settings = {"loss": "own_cox", "max_depth": 2, "learning_rate": 0.5}
+    trained = train(DataSpec.of(options), tmp_path / "model.gbb", settings)
+    rows = load_dataset(options)
+    assert list(trained.scores) == ["concordance"]
+    assert harrell(rows, trained.model.predict(rows.X)) > 0.8
