@@ -212,3 +212,9 @@ def test_train_scores_a_survival_loss_without_a_value_by_concordance(source, tmp
     rows = load_dataset(options)
     assert list(trained.scores) == ["concordance"]
     assert harrell(rows, trained.model.predict(rows.X)) > 0.8
+
+
+def test_a_sweep_takes_a_function_of_the_round(source):
+    options, model = source("plain"), FEW | {"learning_rate": lambda index: 0.5 * 0.8**index}
+    result = sweep(dataset=options, model=model, space={"reg_lambda": [1]}, trials=1, **HERE)
+    assert_allclose(result.model.settings_["learning_rate"], 0.5 * 0.8 ** np.arange(10))

@@ -87,7 +87,9 @@ def _from_splitter(splitter: Any, data: Dataset, tuning: Positions) -> Folds:
     try:
         return [(tuning[a], tuning[b]) for a, b in splitter.split(rows.X, rows.y, rows.groups)]
     except (TypeError, ValueError) as error:
-        raise InputError(f"In folds: {error}") from None
+        lacks_groups = data.groups is None and "'groups'" in str(error)
+        hint = " Name their column with the dataset's `group`." * lacks_groups
+        raise InputError(f"In folds: {error}{hint}") from None
 
 
 def _check(folds: Folds, data: Dataset) -> None:
@@ -125,6 +127,8 @@ def _test_like(data: Dataset, source: Any) -> Dataset:
         if (test.base_margin is None) != (data.base_margin is None):
             raise InputError("it must have an offset or base_margin if, and only if, the data has.")
         schema.encode(test.X)
+        if test.fingerprint() == data.fingerprint():
+            raise InputError("it holds the same rows as the data, which the model is fitted on.")
     except InputError as error:
         raise InputError(f"In test: {error}") from None
     return replace(test, task=data.task)

@@ -22,7 +22,7 @@ from pydantic import (
 from gbbench import registry
 from gbbench.errors import unknown
 from gbbench.files import bundled
-from gbbench.settings import PARTS
+from gbbench.settings import PARAMETER_TYPES, PARTS, Settings
 from gbbench.studies.config import Config, read_yaml, validated
 from gbbench.studies.tuning.imports import spec_of
 from gbbench.workers.plugins import load_plugin
@@ -53,6 +53,15 @@ def _plain(value: Any, kind: str | None = None) -> Any:
     if value is None or isinstance(value, str | int | float | Range):
         return value
     raise ValueError(f"{value!r} cannot be stored; use numbers, text, lists or components")
+
+
+def _with_listed_rates(parameters: Any) -> Any:
+    """A function of the round as its values, which can be stored and compared."""
+    if not (isinstance(parameters, Mapping) and callable(rate := parameters.get("learning_rate"))):
+        return parameters
+    rounds = parameters.get("n_estimators") or Settings.n_estimators
+    rounds = registry.checked("n_estimators", PARAMETER_TYPES["n_estimators"], rounds)
+    return {**parameters, "learning_rate": [float(rate(index)) for index in range(rounds)]}
 
 
 def _free_name(metric: Any) -> str:
@@ -109,7 +118,9 @@ Dimension = Annotated[
         custom_error_message="Give {low: ..., high: ...} or a list of choices",
     ),
 ]
-Parameters = Annotated[dict[str, Any], BeforeValidator(lambda value: _plain(value))]
+Parameters = Annotated[
+    dict[str, Any], BeforeValidator(lambda value: _plain(_with_listed_rates(value)))
+]
 Dimensions = Annotated[dict[str, Dimension], BeforeValidator(lambda value: _plain(value))]
 MetricSpec = Annotated[str | dict[str, Any], BeforeValidator(lambda value: _plain(value, "metric"))]
 DataSource = Annotated[str | dict[str, Any], BeforeValidator(lambda value: _plain(value))]

@@ -6,7 +6,13 @@ import numpy as np
 import polars as pl
 import pytest
 from sklearn.metrics import log_loss, root_mean_squared_error
-from sklearn.model_selection import KFold, PredefinedSplit, TimeSeriesSplit, cross_val_score
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    PredefinedSplit,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 
 from gbbench import Dataset, GBRegressor, InputError, load_dataset, replay, sweep
 from gbbench.studies.sweeps import result as result_module
@@ -86,6 +92,8 @@ RARE = Dataset(DATA.X, (np.arange(300) < 4).astype(int), "binary")
         ({"folds": [(range(200), range(200, 301))]}, "out of bounds"),
         ({"folds": "fold"}, "fold_column"),
         ({"fold_column": "agee"}, "Did you mean 'age'"),
+        ({"test": DATA}, "In test: it holds the same rows"),
+        ({"folds": GroupKFold(2)}, "the dataset's `group`"),
         ({"test": replace(TEST, X=TEST.X.drop("age"))}, "In test: .*lacks.*'age'"),
         ({"data": RARE, "test": replace(RARE, y=RARE.y * 2)}, "the class 2 is not in the data"),
         ({"data": RARE, "metric": "auc"}, "Cannot score fold .*class 1 has only 4 of"),
