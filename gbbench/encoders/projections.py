@@ -96,7 +96,7 @@ def _scaling(data: EncoderData, numbers: np.ndarray) -> State:
         if low < high and 0 < spread < np.inf:
             features.append(feature)
             found.append([low, high, mean, spread])
-    table = np.array(found).reshape(-1, 4)
+    table: np.ndarray = np.array(found).reshape(-1, 4)
     scaling = {name: table[:, at] for at, name in enumerate(("low", "high", "mean", "scale"))}
     return {"features": np.array(features, np.int64), **scaling}
 

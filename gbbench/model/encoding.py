@@ -58,8 +58,9 @@ class Encoding:
 
     def inputs(self, X: np.ndarray) -> np.ndarray:
         """X as the encoders take it. Levels that a warm start has added are missing to them."""
-        limits = np.where(self.n_levels > 0, self.n_levels, np.nan)
-        return read_only(np.where(limits <= X, np.nan, X.astype(np.float64, copy=False)))
+        is_new = np.greater_equal(X, np.where(self.n_levels > 0, self.n_levels, np.nan))
+        X = X.astype(np.float64, copy=False)
+        return read_only(np.where(is_new, np.nan, X) if is_new.any() else X)
 
     def apply(self, X: Matrix) -> Matrix:
         width = sum(self.shares.shape)

@@ -22,7 +22,7 @@ ALL = ["target_statistics", "crosses", "projections"]
 def table(n, seed=0):
     rng = np.random.default_rng(seed)
     a, b, c, d = rng.normal(size=(4, n))
-    shop, item = rng.integers(12, size=(2, n))
+    shop, item = rng.integers([[20], [6]], size=(2, n))
     y = a * b + c + np.sin(shop * item) + 0.3 * rng.normal(size=n)
     d[::9] = np.nan
     return pl.DataFrame(
