@@ -11,15 +11,15 @@ from gbbench.cli.options import Assignments, Plugins, parse_settings
 @with_data_options
 def command(
     data_options: dict[str, Any],
-    name: Annotated[str, typer.Argument(help="A loss, built in or from a plug-in.")],
+    name: Annotated[str, typer.Argument(help="A part of any kind, built in or from a plug-in.")],
     settings: Assignments = None,
     data: Annotated[
         str | None, typer.Option(help="A file or a built-in table, in place of made-up rows.")
     ] = None,
-    out: Annotated[Path, typer.Option(help="Folder for the plot.")] = Path("results/checks"),
+    out: Annotated[Path, typer.Option(help="Folder for a loss's plot.")] = Path("results/checks"),
     plugin: Plugins = None,
 ) -> None:
-    """Test a loss's derivatives, start value and fit, and plot it."""
+    """Test a loss, booster or other part against its contract."""
     from gbbench.studies.checks import check_of
 
     check = check_of(name, parse_settings(settings), data_source(data, data_options))
