@@ -37,7 +37,7 @@ class Uniform(RowSampler):
     def weights(
         self, gradient: np.ndarray, hessian: np.ndarray, share: float, rng: np.random.Generator
     ) -> np.ndarray:
-        return np.where(rng.random(len(gradient)) < share, 1.0, 0.0)
+        return rng.random(len(gradient)) < share
 
 
 @register("row_sampler", "user_goss")

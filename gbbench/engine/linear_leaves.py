@@ -17,6 +17,7 @@ from gbbench.errors import InputError
 from gbbench.jit import inlined, kernel, routine
 from gbbench.jit.arrays import Array, Array2D, Pointer, float64, int64
 from gbbench.jit.intrinsics import add_unordered, flat, prefetch
+from gbbench.jit.simd import WIDTH, largest, load, repeat, store, where
 from gbbench.losses.base import read_only
 from gbbench.threads import thread_map
 from gbbench.trees.linear import deviation, reach
@@ -25,8 +26,9 @@ from gbbench.trees.tree import TERM, Node, Term, Tree
 MOST_TERMS = 12  # in a leaf: those tested last
 _SKIPPED, _NUMBER, _ORDERED = range(3)  # what a feature is to a leaf
 _LEAST_RIDGE = 1e-3  # of a feature's own sum of squares, so that near copies of it stay tame
+_LARGEST = 1e100  # a value beyond it is taken to the end of the others' range
 _ROWS_TO_SHARE = 20_000
-_AHEAD = 16  # rows that are fetched early
+_RUN = 64  # rows that are gathered together, while the next are fetched
 
 
 class LinearLeaves:
@@ -106,7 +108,7 @@ class LinearLeaves:
         wanted = np.flatnonzero((sizes > 0) & (counts > 1))
 
         def fit(nodes: np.ndarray) -> None:
-            columns = np.empty((width + 3, counts[nodes].max(initial=0) + 8))
+            columns = np.empty((width + 3, counts[nodes].max(initial=0) + WIDTH))
             system = np.empty((width, width + 1))
             by_leaf, (starts, indices) = (nodes, ends, rows, paths, sizes), self._entries
             scratch = columns, system, moves
@@ -174,17 +176,25 @@ def _fit_leaves(
     for node in nodes:
         own, n, size = flat(rows, ends[node]), ends[node + 1] - ends[node], sizes[node]
         path = flat(paths[node], 0)
-        for i in range(n):
-            row, later = int64(own[i]), int64(own[min(i + _AHEAD, n - 1)])
-            prefetch(statistics, 2 * later)
-            share = 1.0 if sample is None else float64(sample[row])
-            slopes[i], bends[i] = share * statistics[2 * row], share * statistics[2 * row + 1]
+        for first in range(0, n, _RUN):
+            last, width = min(first + _RUN, n), X.shape[-1]
+            for i in range(first, last):
+                row, later = int64(own[i]), int64(own[min(i + _RUN, n - 1)])
+                prefetch(statistics, 2 * later)
+                if starts is None:
+                    prefetch(cells, later * width + path[0])
+                    prefetch(cells, later * width + path[size - 1])
+                share = 1.0 if sample is None else float64(sample[row])
+                slopes[i], bends[i] = share * statistics[2 * row], share * statistics[2 * row + 1]
             for j in range(size):
-                if starts is None or indices is None:
-                    prefetch(cells, later * X.shape[-1] + path[j])
-                    values[j * stride + i] = cells[row * X.shape[-1] + path[j]]
-                else:
-                    values[j * stride + i] = _entry(cells, starts, indices, row, path[j])
+                column, f = flat(values, j * stride), path[j]
+                for i in range(first, last):
+                    if starts is None or indices is None:
+                        column[i] = cells[int64(own[i]) * width + f]
+                    else:
+                        column[i] = _entry(cells, starts, indices, int64(own[i]), f)
+        for j in range(3 + size):
+            store(flat(columns[j], 0), n, repeat(0.0))
         for j in range(size):
             terms[node, j].feature = path[j]
             _centre(terms[node, j], flat(values, j * stride), bends, n)
@@ -212,16 +222,18 @@ def _entry(
 @routine
 def _centre(term: Term, x: Pointer[float], weights: Pointer[float], n: int) -> None:
     """Note the range and the weighted mean of the finite values, and leave their deviations."""
-    low, high, total, weight = math.inf, -math.inf, 0.0, 0.0
+    lows, highs, total, weight = repeat(math.inf), repeat(-math.inf), 0.0, 0.0
     for i in range(n):
-        is_known = abs(x[i]) < 1e100
-        total = add_unordered(total, weights[i] * x[i] if is_known else 0.0)
-        weight = add_unordered(weight, weights[i] if is_known else 0.0)
-    for i in range(n if weight > 0 else 0):
-        if (x[i] < low or x[i] > high) and abs(x[i]) < 1e100 and weights[i] > 0:
-            low, high = min(low, x[i]), max(high, x[i])
+        share = where(abs(x[i]) < _LARGEST, weights[i], 0.0)
+        total = add_unordered(total, share * where(share > 0, x[i], 0.0))
+        weight = add_unordered(weight, share)
+    for i in range(0, n, WIDTH):  # `weights` end in a vector of zeros
+        some = where(load(weights, i) > 0.0, load(x, i), math.nan)
+        some = where(repeat(_LARGEST**2) > some * some, some, math.nan)
+        lows, highs = where(lows > some, some, lows), where(some > highs, some, highs)
     if weight > 0:
-        term.low, term.high, term.centre = low, high, min(max(total / weight, low), high)
+        term.low, term.high = -largest(0.0 - lows), largest(highs)
+        term.centre = min(max(total / weight, term.low), term.high)
     low, high, centre = term.low, term.high, term.centre
     for i in range(n):
         x[i] = deviation(x[i], low, high, centre)

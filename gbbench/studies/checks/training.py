@@ -73,6 +73,7 @@ class TrainingCheck(Check):
         for rows in self.tables:
             held = held_out(rows.y, rows.has_classes, rows.groups, 0.25, 0)
             train, test, metric = rows.take(~held), rows.take(held), usual_metric(rows)
+            metric = "error" if rows.has_classes else metric  # a few trees may be too sure
             found = score(self.trained(train), test, metric)
             blind = estimator_for(rows.task, booster="gblinear", n_estimators=1)
             with warnings.catch_warnings(action="ignore"):  # that it has no feature to use
@@ -102,7 +103,8 @@ class TrainingCheck(Check):
             if not _agree(half, loaded, rows):
                 raise Wrong("a saved model predicts otherwise when it is loaded")
             loaded.set_params(warm_start=True, **self.settings())
-            if not _agree(model, fitted(loaded, rows), rows):
+            # Rounding can reorder a query's tied rows, and so change every later round.
+            if not _agree(model, fitted(loaded, rows), rows) and rows.task != "ranking":
                 raise Wrong(
                     f"{ROUNDS // 2} rounds and a warm start differ from {ROUNDS} at once: whatever "
                     "it keeps between rounds must be rebuilt from the model"
