@@ -27,6 +27,14 @@ def check_start(booster: Booster, model: Model) -> None:
     _require(booster, model.combine != "median" or n == 1, "have one output to take a median")
 
 
+def check_resumed(booster: Booster, fit: Fit) -> None:
+    """All of a model's trees are equally wide."""
+    widths = {tree.values.shape[1] for old in fit.model.rounds[:1] for tree in old.trees}
+    wanted = fit.model.n_outputs if fit.shares_trees else 1
+    if widths - {wanted} and "multi_strategy" in booster.defaults and fit.model.combine == "sum":
+        raise InputError("warm_start cannot change multi_strategy.")
+
+
 def check_round(booster: Booster, model: Model, new: Any) -> None:
     """Only shapes and single numbers, since this runs every round of a user's booster."""
     sound = isinstance(new, Round) and isinstance(new.trees, (list, tuple))

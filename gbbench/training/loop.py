@@ -16,7 +16,7 @@ from gbbench.errors import InputError
 from gbbench.model.ensemble import Round, Scores
 from gbbench.registry import is_built_in
 from gbbench.threads import interruptibly, thread_map
-from gbbench.training.checks import Witness, check_finished, check_round, check_start
+from gbbench.training.checks import Witness, check_finished, check_resumed, check_round, check_start
 from gbbench.training.no_splits import warn_if_constant
 from gbbench.training.scoring import scorers_for, watched_set
 from gbbench.training.stopping import EarlyStopping
@@ -86,6 +86,7 @@ def train(
         model.check_rows(rows)
         for scorer in scorers.values():
             scorer.metric.require_columns(rows.columns)
+    check_resumed(booster, fit)
     if has_own_trees := model.is_by_target and not fit.shares_trees:
         booster = EachTarget(booster, fit)
     if not model.rounds:

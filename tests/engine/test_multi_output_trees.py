@@ -62,3 +62,13 @@ def test_every_target_is_monotone():
 def test_a_scale_cannot_share_its_locations_tree():
     with pytest.raises(InputError, match="cannot share"):
         GBRegressor(loss="gaussian", **SHARED).fit(X, targets(1)[:, 0])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_warm_start_keeps_its_strategy(order):
+    first, then = ["multi_output_tree", "one_output_per_tree"][::order]
+    model = GBRegressor(n_estimators=2, multi_strategy=first, warm_start=True).fit(
+        X, Y := targets(2)
+    )
+    with pytest.raises(InputError, match="cannot change multi_strategy"):
+        model.set_params(n_estimators=4, multi_strategy=then).fit(X, Y)
