@@ -1,7 +1,7 @@
 """The scikit-learn face."""
 
 from gbbench.estimators.faces import GBClassifier, GBRanker, GBRegressor, estimator_for, load
-from gbbench.estimators.parameters import used_parameters
+from gbbench.estimators.parameters import parts_of, used_parameters
 from gbbench.estimators.prepared import Prepared
 
 __all__ = [
@@ -11,5 +11,6 @@ __all__ = [
     "Prepared",
     "estimator_for",
     "load",
+    "parts_of",
     "used_parameters",
 ]

@@ -210,6 +210,8 @@ CASES = {
     "adaboost": (GBClassifier(booster="adaboost"), Y > 0, {}),
     "classes": (GBClassifier(class_weight="balanced", subsample=0.8), CLASSES, {}),
     "targets": (GBRegressor(), np.c_[Y, X["c"]], {"sample_weight": np.abs(Y)}),
+    "linear leaves": (GBRegressor(leaf_model="linear", row_sampler="goss"), Y, {}),
+    "one tree": (GBClassifier(multi_strategy="multi_output_tree"), CLASSES, {}),
     "ranking": (GBRanker(), CLASSES, {"qid": np.arange(len(Y)) // 10}),
     "gbrank": (GBRanker(booster="gbrank"), CLASSES, {"qid": np.arange(len(Y)) // 10}),
 }
