@@ -15,8 +15,8 @@ from gbbench.trees.bins import Cuts, Ragged
 from gbbench.trees.blocks import for_each_block, in_memory_parts
 
 SAMPLE_ROWS = 32_768  # a dense table's cuts are proposed from at most this many rows
-NO_CUTS = np.zeros(0)
-_MOST_TO_TALLY = 4096
+NO_CUTS = _NO_WEIGHTS = np.zeros(0)
+_HEAD, _MOST_TO_TALLY = 128, 4096
 Distinct = tuple[np.ndarray, np.ndarray]  # a column's values, and the total weight of each
 
 
@@ -56,10 +56,9 @@ def dense_cuts(
 
 def _distinct(column: np.ndarray, weight: np.ndarray | None) -> Distinct:
     """Sorting is slow on repeats, so a column of few values is tallied first."""
+    repeats = len(column) <= _HEAD or _tallied(column[:_HEAD], None, 2 * _HEAD) is not None
     room = 1 << min(len(column) // 2, _MOST_TO_TALLY).bit_length()
-    tally = np.zeros((room, 2))
-    masses = np.ones(len(column)) if weight is None else np.array(weight, float)
-    if _tally(np.array(column, float), masses, tally):
+    if repeats and (tally := _tallied(column, weight, room)) is not None:
         column, weight = tally[tally[:, 1] > 0].T
     if weight is None:
         values, weights = np.sort(column), np.ones(len(column))
@@ -69,6 +68,11 @@ def _distinct(column: np.ndarray, weight: np.ndarray | None) -> Distinct:
     values = values.astype(np.float64, copy=False)
     n = _merge_runs(values, weights)
     return values[:n], weights[:n]
+
+
+def _tallied(column: np.ndarray, weight: np.ndarray | None, room: int) -> np.ndarray | None:
+    tally, masses = np.zeros((room, 2)), _NO_WEIGHTS if weight is None else np.array(weight, float)
+    return tally if _tally(np.array(column, float), masses, tally) else None
 
 
 @kernel
@@ -85,7 +89,10 @@ def _tally(column: Array[float], masses: Array[float], tally: Array2D[float]) ->
         n += cells[2 * at + 1] == 0
         if 2 * n > mask:
             return False
-        cells[2 * at], cells[2 * at + 1] = value, cells[2 * at + 1] + masses[k]
+        cells[2 * at], cells[2 * at + 1] = (
+            value,
+            cells[2 * at + 1] + (masses[k] if len(masses) else 1.0),
+        )
     return True
 
 

@@ -21,7 +21,7 @@ from gbbench.engine.histograms.storage import Bins
 from gbbench.jit import inlined, routine
 from gbbench.jit.arrays import Pointer, int64
 from gbbench.jit.intrinsics import flat
-from gbbench.jit.simd import WIDTH, lane, load, running_sum, store
+from gbbench.jit.simd import WIDTH, lane, load, repeat, running_sum, store
 
 QUANTISE, BY_COLUMNS, BY_ROWS, MERGE, CUMULATE, NEXT_JOB = range(JOIN + 1, JOIN + 7)
 _FEWEST_UNITS_A_ROW = 8
@@ -143,11 +143,9 @@ def fill_part(bins: Bins, histograms: Histograms, state: GrowerState, task: Task
             (start, stop), columns, worker = part_of(start, stop, task), WHOLE, task.worker
             is_first, histograms.took_rows[worker] = histograms.took_rows[worker] == 0, 1
         buffer, (first, last) = histograms.buffers[worker], part_of(0, bins.n_used[0], columns)
-        if is_first:
-            bins.clear(buffer, first, last)
         quantised = flat(histograms.quantised, state.scratch.cursors[0].plane * len(tree.rows))
         rows = tree.rows[start:stop]
-        total, magnitude = bins.add_rows(flat(buffer, 0), first, last, rows, quantised)
+        total, magnitude = bins.add_rows(flat(buffer, 0), first, last, rows, quantised, is_first)
         if columns.part == 0:
             buffer[TOTAL] = total + (0 if is_first else buffer[TOTAL])
             buffer[MAGNITUDE] = magnitude + (0 if is_first else buffer[MAGNITUDE])
@@ -215,10 +213,10 @@ def _cumulate(feature: FeatureCells, bins: Pointer[int], cells: Pointer[int], to
         for b in range(n_bins):
             cells[b] = running = running + bins[b]
     else:
+        sums = repeat(0)
         for b in range(0, n_bins, WIDTH):
-            sums = running_sum(load(bins, b))
-            store(cells, b, sums + running)
-            running += lane(sums, WIDTH - 1)
+            sums = running_sum(load(bins, b)) + repeat(lane(sums, WIDTH - 1))
+            store(cells, b, sums)
     if feature.has_missing:
         missing = total - cells[n_bins - 1]
         for b in range(0, n_bins - 1, WIDTH):

@@ -191,9 +191,16 @@ def note_cut(
     return candidate
 
 
-@inlined
+@routine
 def first_reaching(scores: Pointer[float], at: int, stop: int, floor: float) -> int:
     """The first place from `at` on with at least this score; `stop` or more if there is none."""
+    while at + 4 * WIDTH <= stop:  # most have none, so four vectors are passed over at once
+        top = load(scores, at)
+        for k in range(1, 4):
+            top = where(load(scores, at + k * WIDTH) > top, load(scores, at + k * WIDTH), top)
+        if as_bits(top >= floor):
+            break
+        at += 4 * WIDTH
     for first in range(at, stop, WIDTH):
         reached = as_bits(load(scores, first) >= floor)
         if reached:

@@ -77,13 +77,23 @@ class Histograms(NamedTuple):
         )
 
 
-def feature_cells(n_bins: np.ndarray, n_levels: np.ndarray, has_missing: np.ndarray) -> np.ndarray:
-    """A record for each feature, in the order of a histogram. A table fills in their sources."""
+def feature_cells(
+    n_bins: np.ndarray, n_levels: np.ndarray, has_missing: np.ndarray, padded: bool
+) -> np.ndarray:
+    """A record for each feature, in the order of a histogram. A table fills in their sources.
+
+    If zeros follow its bins in a buffer, a number of many gets whole vectors, which store quicker.
+    Its spare cells send all rows left, and so are never chosen.
+    """
     digits = n_bins + has_missing
     kinds = (n_levels > 0) * (SUBSETS + (digits > _MOST_FOR_SUBSETS))
     n_subsets = (1 << np.minimum(digits - 1, _MOST_FOR_SUBSETS)) - 1
     n_cells = np.choose(kinds, [n_bins * (1 + has_missing) - 1, n_subsets, n_bins])
-    order = np.argsort((kinds << 20) + n_cells, kind="stable")  # so that loops over bins repeat
+    whole = padded & (kinds == CUTS) & ~has_missing & (n_bins > 128) & (n_bins <= 256)
+    n_cells = np.where(whole, -(-n_bins // WIDTH) * WIDTH, n_cells)
+    order = np.argsort(
+        (kinds << 20) - (whole << 19) + n_cells, kind="stable"
+    )  # so that loops over bins repeat
     features = np.zeros(len(order), FeatureCells.dtype)
     features["feature"], features["n_bins"], features["zero_bin"] = order, n_bins[order], -1
     features["has_missing"], features["kind"] = has_missing[order], kinds[order]

@@ -15,6 +15,7 @@ from gbbench.jit.simd import WIDTH, repeat, store
 _AHEAD = 64  # rows: enough to hide a read from main memory
 _PANEL = 64  # bundles filled in one pass over the rows: a cache line of codes
 _UNROLLED = 8
+_CACHED_BYTES = 1 << 19
 
 
 class DenseBins(NamedTuple):
@@ -40,24 +41,27 @@ class DenseBins(NamedTuple):
     def steps_a_row(self) -> int:
         return self.n_used[0]
 
-    def clear(self, buffer: Array[int], first: int, last: int) -> None:
-        """Empty the cells of `used[first:last]`."""
-        for k in range(first, last):
-            bundle = self.bundles[self.used[k]]
-            for at in range(bundle.start, bundle.start + bundle.n_codes, WIDTH):
-                store(buffer, at, repeat(0))
-
     def add_rows(
-        self, buffer: Pointer[int], first: int, last: int, rows: Array[int], quantised: Pointer[int]
+        self,
+        buffer: Pointer[int],
+        first: int,
+        last: int,
+        rows: Array[int],
+        quantised: Pointer[int],
+        afresh: bool,
     ) -> tuple[int, int]:
-        """Add rows to the cells of `used[first:last]`. Returns the sums for the header."""
+        """Add rows to the cells of `used[first:last]`, emptied if `afresh`. Returns the totals."""
         used, n_narrow, sums = flat(self.used, 0), self.by_row.shape[1], (0, 0)
         while last > first and used[last - 1] >= n_narrow:
             is_pair = last - 1 > first and used[last - 2] >= n_narrow
             one, other = self.bundles[used[last - 1]], self.bundles[used[last - 1 - is_pair]]
+            if afresh:
+                _clear(self, buffer, self.used[last - 1 - is_pair : last])
             sums, last = _add_wide(self, buffer, one, other, rows, quantised), last - 1 - is_pair
         for at in range(first, last, _PANEL):
             panel = self.used[at : min(at + _PANEL, last)]
+            if afresh:  # only now, so that the cells are still in the cache
+                _clear(self, buffer, panel)
             sums = _add_panel(flat(buffer, HEADER), self.by_row, panel, rows, quantised)
         return sums
 
@@ -74,6 +78,14 @@ class DenseBins(NamedTuple):
 
     def with_own_scratch(self) -> Self:
         return self
+
+
+@routine
+def _clear(bins: DenseBins, buffer: Pointer[int], bundles: Array[int]) -> None:
+    for b in bundles:
+        start = bins.bundles[b].start
+        for at in range(start, start + bins.bundles[b].n_codes, WIDTH):
+            store(buffer, at, repeat(0))
 
 
 @inlined
@@ -110,7 +122,8 @@ def _add_panel(
 ) -> tuple[int, int]:
     """The usual cases have a loop each: a test in it would cost a narrow table a third more."""
     # The processor looks ahead by itself where rows are close together, or all in its cache.
-    scattered = len(rows) > _AHEAD and rows[-1] - rows[0] > max(3 * len(rows) // 2, 16_384)
+    span, width = int64(rows[-1]) - rows[0] if len(rows) > _AHEAD else 0, by_row.shape[1]
+    scattered = span * (width + 8) > _CACHED_BYTES and (span > 3 * len(rows) // 2 or width > _PANEL)
     if panel[-1] - panel[0] >= len(panel):
         return _add_rows(cells, by_row, panel, rows, quantised, False, scattered)
     if scattered:
@@ -177,6 +190,7 @@ class SparseBins(NamedTuple):
     column_keys: Array[int]
     zero_keys: Array[int]  # by feature
     loaded: Array[int]  # scratch: one column, by row
+    n_cells: int  # in a buffer
     n_used: Array[int]  # 1
 
     def use(self, place_of: Array[int]) -> None:
@@ -185,14 +199,18 @@ class SparseBins(NamedTuple):
     def steps_a_row(self) -> int:
         return 1 + 2 * len(self.row_cells) // len(self.loaded)
 
-    def clear(self, buffer: Array[int], first: int, last: int) -> None:
-        for at in range(len(buffer)):
-            buffer[at] = 0
-
     def add_rows(
-        self, buffer: Pointer[int], first: int, last: int, rows: Array[int], quantised: Pointer[int]
+        self,
+        buffer: Pointer[int],
+        first: int,
+        last: int,
+        rows: Array[int],
+        quantised: Pointer[int],
+        afresh: bool,
     ) -> tuple[int, int]:
         starts, entries, total, magnitude = flat(self.row_starts, 0), flat(self.row_cells, 0), 0, 0
+        for at in range(self.n_cells if afresh else 0):
+            buffer[HEADER + at] = 0
         for k in range(len(rows)):
             prefetch(entries, starts[int64(rows[min(k + 8, len(rows) - 1)])])
             row = int64(rows[k])

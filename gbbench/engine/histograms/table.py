@@ -60,9 +60,9 @@ class _BinnedTable(TrainingTable):
     has_histograms = True
     _buffer_size: int
 
-    def __init__(self, cuts: Cuts, has_missing: np.ndarray) -> None:
+    def __init__(self, cuts: Cuts, has_missing: np.ndarray, padded: bool) -> None:
         self._cuts, self.most_groups = cuts, int(cuts.n_bins.max()) + 1
-        self._features = feature_cells(cuts.n_bins, cuts.n_levels, has_missing)
+        self._features = feature_cells(cuts.n_bins, cuts.n_levels, has_missing, padded)
         self._size, self._fewest_rows = histogram_size(self._features), 0
 
     def _finder(self, state: GrowerState, most_slots: int, bins: Bins) -> HistogramFinder:
@@ -126,7 +126,7 @@ class DenseTable(_BinnedTable):
             X, np.arange(n_features), threads, lambda x, at, n: cuts.assign(x, n, by_column, at)
         )
         lowest = thread_map(lambda rows: by_column[:, rows].min(axis=1), chunks, threads)
-        super().__init__(cuts, reduce(np.minimum, lowest) == 0)
+        super().__init__(cuts, reduce(np.minimum, lowest) == 0, padded=True)
         bundles, members, n_narrow, self._buffer_size = bundle_features(self._features, n_rows)
         by_row = allocate((n_rows, n_narrow), np.uint8)
 
@@ -150,7 +150,7 @@ class SparseTable(_BinnedTable):
     def __init__(self, X: "csr_array", cuts: Cuts, keys: SparseKeys) -> None:
         has_missing = np.zeros(X.shape[1], bool)
         has_missing[keys.features[keys.keys == 0]] = True
-        super().__init__(cuts, has_missing)
+        super().__init__(cuts, has_missing, padded=False)
         features = self._features
         ends = HEADER + np.cumsum(n_cells := features["n_bins"] + features["has_missing"])
         features["source"] = ends - n_cells
@@ -193,6 +193,7 @@ class SparseTable(_BinnedTable):
             column_keys=columns.data,
             zero_keys=keys.zero_keys,
             loaded=np.empty(keys.shape[0], dtype),
+            n_cells=self._buffer_size - HEADER,
             n_used=np.ones(1, np.int64),
         )
 

@@ -21,7 +21,6 @@ def from_rows(
     rows, sums = state.tree.rows[node.start : node.stop], state.scratch.sums[worker]
     statistics, outputs = flat(state.tree.statistics, 0), flat(state.tree.outputs, 0)
     (n_sums, stride), running, keys = sums.shape, flat(sums, 0), flat(state.scratch.keys[worker], 0)
-    n_planes, plane_size = state.rules.n_planes, len(state.tree.rows)
     several, few, copies = len(state.tree.outputs) > 0, len(rows) < 2 * n_bins, state.rules.copies
     for k in range(len(rows)):
         row = int64(rows[k])
@@ -30,10 +29,12 @@ def from_rows(
         cell[WEIGHT] += statistics[2 * row + 1]
         cell[COUNT] += count_of(copies, row)
         cell[GRADIENT + (int64(outputs[row]) if several else 0)] += statistics[2 * row]
-        for plane in range(1, n_planes):
-            cell[GRADIENT + plane] += statistics[2 * (plane * plane_size + row)]
         if few:
             touched[key >> 5] |= 1 << (key & 31)
+    for plane in range(1, state.rules.n_planes):
+        gradients = flat(statistics, 2 * plane * len(state.tree.rows))
+        for row in rows:
+            bin_sums[int64(column[row]) * n_sums + GRADIENT + plane] += gradients[2 * int64(row)]
     keys[0], m = 0, 1
     if few:
         touched[0] &= ~1

@@ -52,6 +52,7 @@ class Runner:
             and each.fingerprint == bench.fingerprint(self.cases[each.case], each.contestant)
         }
         self.failures: list[Measurement] = []
+        self._scores: dict[tuple[str, str], float | None] = {}  # by case and contestant
         self._workers: dict[str, ProcessPoolExecutor] = {}
 
     def run(self, cases: Sequence[Case], threads: Sequence[int]) -> Iterator[Row]:
@@ -133,8 +134,11 @@ class Runner:
                 1, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_DFL)
             )
         job = (case, self.bench.peers.get(name), threads, data, self.plugins, count)
+        known_score = self._scores.get((case.name, name))
         try:
-            return self._workers[name].submit(time_model, *job).result()
+            samples = self._workers[name].submit(time_model, *job, known_score).result()
         except BrokenExecutor:
             del self._workers[name]
             raise
+        self._scores[case.name, name] = samples[0].score
+        return samples

@@ -34,9 +34,18 @@ class Sample:
 
 
 def time_model(
-    case: Case, peer: Entrant | None, threads: int, data: Path, plugins: list[Path], repeats: int
+    case: Case,
+    peer: Entrant | None,
+    threads: int,
+    data: Path,
+    plugins: list[Path],
+    repeats: int,
+    known_score: float | None,
 ) -> list[Sample]:
-    """Warm up with a tiny fit, then time the case `repeats` times. No peer means gbbench."""
+    """Warm up with a tiny fit, then time the case `repeats` times. No peer means gbbench.
+
+    With a `known_score`, the other draws are not fitted again.
+    """
     for plugin in plugins:
         load_plugin(plugin)
     (train, test), *others = joblib.load(data)
@@ -65,10 +74,10 @@ def time_model(
         scored = test.take(np.arange(min(len(test.y), 100_000)))
         _, predict_seconds = timed(_predictor(model, scored, "predict"))
         metric = resolve("metric", case.metric or default_metric(test.task))
-        more = others if case.timed == "fit" and not stopping else []
+        more = others if case.timed == "fit" and not stopping and known_score is None else []
         scores = [score(fit(rows), held_out, metric) for rows, held_out in more]
     categories = int(np.count_nonzero(model.schema_.n_levels))
-    found = fmean([score(model, scored, metric), *scores])
+    found = fmean([score(model, scored, metric), *scores]) if known_score is None else known_score
     return [
         Sample(seconds, predict_seconds, metric.label, found, peak, categories)
         for _, seconds, peak in timings

@@ -62,8 +62,6 @@ def out(tmp_path, monkeypatch):
     ids=["qmc", "cmaes", "tpe", "nsgaii"],
 )
 def test_a_restart_changes_no_trial(changes, out):
-    if changes["sampler"] == "CMA-ES":
-        pytest.importorskip("cmaes")
     run(out, trials=9, **changes)
     resumed, whole = run(out, **changes).trials, run(**changes).trials
     assert_frame_equal(resumed.drop("seconds"), whole.drop("seconds"))
