@@ -1,0 +1,1 @@
+"""ONNX: the whole way from a user's columns to the prediction, in float64."""
