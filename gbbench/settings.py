@@ -43,6 +43,7 @@ class EstimatorSettings:
 
     booster: Annotated[Any, Part("booster", "gbtree"), PROBLEM] = "gbtree"
     encoders: Annotated[Any, Part("encoder", many=True)] = None
+    categorical_features: Annotated[list[bool | int | str] | None, PROBLEM] = None
     class_weight: Annotated[ByClass | None, PROBLEM] = None
     callbacks: list[Callable[..., object]] | None = None
     warm_start: bool = False

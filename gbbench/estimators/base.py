@@ -1,9 +1,10 @@
 """What the three estimators share: parameters, fitting, and reading the fitted model."""
 
+import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, make_dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Never, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,18 +14,20 @@ from gbbench.data.dataset import Task
 from gbbench.data.encoding.schema import Schema
 from gbbench.data.offsets import Offset
 from gbbench.engine.fit import Fit
-from gbbench.errors import InputError, unknown
+from gbbench.errors import InputError
 from gbbench.estimators.encoding import with_encoders
+from gbbench.estimators.other_names import naming_ours, refuse_in_fit, unknown_parameter
 from gbbench.estimators.parameters import (
     check_targets,
     checked_parameters,
+    draw_seed,
     loss_defaults,
     parts_of,
     plan,
     storable,
     with_parameter,
 )
-from gbbench.estimators.prepared import Family, Prepared, prepare
+from gbbench.estimators.prepared import Family, Prepared, prepare, with_validation
 from gbbench.estimators.validation import as_margin, as_offset
 from gbbench.losses.base import by_row, own_copy
 from gbbench.model import insight
@@ -33,20 +36,27 @@ from gbbench.registry import KINDS, Component, offered, resolve
 from gbbench.settings import PARAMETER_TYPES, PARTS, Settings
 from gbbench.threads import thread_count
 from gbbench.training.loop import TrainingRecord, train
+from gbbench.trees.blocks import by_column
+from gbbench.trees.predict import find_leaves
 
 if TYPE_CHECKING:
+    import onnx
     import polars as pl
+    import xgboost
 
     _Parameters = Settings
 else:
     _UNSET = [(key, Any, None) for key in PARAMETER_TYPES]
     _Parameters = make_dataclass("GBEstimator", _UNSET, kw_only=True, repr=False, eq=False)
+    _Parameters.__init__ = naming_ours(_Parameters.__init__)
 
 
 class GBEstimator(_Parameters, BaseEstimator):
     """Parameters left at None are filled in by the booster. See docs/reference.md."""
 
     _family: ClassVar[Family]
+    # Under metadata routing, these are passed on without a call of set_fit_request.
+    __metadata_request__fit = {"X_val": True, "y_val": True, "sample_weight_val": True}
 
     def set_params(self, **parameters: Any) -> Self:
         """As in scikit-learn. A component's own parameters are `loss.delta` or `loss__delta`."""
@@ -54,7 +64,7 @@ class GBEstimator(_Parameters, BaseEstimator):
         for key in sorted(parameters, key=lambda key: paths[key][1]):
             (name, _, inner), value = paths[key], parameters[key]
             if name not in PARAMETER_TYPES:
-                raise unknown("parameter", name, PARAMETER_TYPES)
+                raise unknown_parameter(name)
             if inner:
                 value = with_parameter(name, getattr(self, name), inner, value)
             setattr(self, name, value)
@@ -71,13 +81,19 @@ class GBEstimator(_Parameters, BaseEstimator):
         sample_weight: Any = None,
         *,
         eval_set: Sequence[Any] | None = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
         base_margin: Any = None,
         columns: Any = None,
         offset: str | Offset | None = None,
         exposure: str | None = None,
+        **refused: Never,
     ) -> Self:
         """`columns` holds named arrays for the loss and the metrics. `offset` or `exposure` names
         a column of X that is no feature: it, or its logarithm, is the `base_margin`."""
+        refuse_in_fit(refused, GBEstimator.fit)
+        eval_set = with_validation(eval_set, X=X_val, y=y_val, sample_weight=sample_weight_val)
         more = base_margin, eval_set, columns, offset, exposure
         return self.fit_prepared(self.prepare(X, y, sample_weight, None, *more))
 
@@ -104,11 +120,15 @@ class GBEstimator(_Parameters, BaseEstimator):
         data = {"X": X, "y": y, "sample_weight": sample_weight, "qid": qid}
         data |= {"base_margin": base_margin, "columns": columns}
         source = as_offset(offset, exposure) or (self.model_.offset if known else None)
-        return prepare(self._family, data, eval_set, hold_out, known, source)
+        categorical = given.get("categorical_features", [])
+        return prepare(self._family, data, eval_set, hold_out, known, source, categorical)
 
     def fit_prepared(self, data: Prepared, every: int = 1) -> Self:
         """With `every`, `history_` holds only every so many rounds and the last; NaN between."""
-        booster, given = checked_parameters(self._parameters())
+        booster, given = checked_parameters(parameters := self._parameters())
+        seed = parameters["random_state"]
+        if list(data.categorical) != given.get("categorical_features", []):
+            raise InputError("The data was prepared with other categorical_features.")
         if data.family != self._family:
             raise InputError(f"{type(self).__name__} cannot fit data prepared for {data.family}.")
         made = plan(booster, given, self._task(0 if data.classes is None else len(data.classes)))
@@ -136,7 +156,8 @@ class GBEstimator(_Parameters, BaseEstimator):
         earlier = self._record if self._continues else TrainingRecord()
         record = train(booster, fit, evaluations, earlier, every)
         fit.model.schema, fit.model.encoding = schema, encoding
-        return self._adopt(fit.model, record, self._parameters())
+        draw_seed(self.random_state)  # the next fit gets another, as in scikit-learn
+        return self._adopt(fit.model, record, self._parameters() | {"random_state": seed})
 
     @property
     def settings_(self) -> dict[str, Any]:
@@ -160,7 +181,9 @@ class GBEstimator(_Parameters, BaseEstimator):
         return dict(sorted(used.items()))
 
     def _parameters(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in PARAMETER_TYPES}
+        """With the seed that a RandomState would give next, which leaves it as it is."""
+        parameters = {key: getattr(self, key) for key in PARAMETER_TYPES}
+        return parameters | {"random_state": draw_seed(copy.deepcopy(self.random_state))}
 
     def _task(self, n_classes: int) -> Task:
         if self._family == "classification":
@@ -187,6 +210,9 @@ class GBEstimator(_Parameters, BaseEstimator):
         same_link = before == now and np.array_equal(old.response(probe), fresh.response(probe))
         if not (same_link and _extends(fresh.schema, old.schema)):
             raise InputError("warm_start cannot change the features, link or kind of booster.")
+        marked = self.categorical_features, self._fitted_with["categorical_features"]
+        if storable(marked[0]) != storable(marked[1]):
+            raise InputError("warm_start cannot change categorical_features.")
         asked = [encoder.spec for encoder in parts_of("encoders", self.encoders or [])]
         learnt = old.encoding.encoders if old.encoding else []
         if storable(asked) != storable([fitted.encoder for fitted in learnt]):
@@ -258,6 +284,17 @@ class GBEstimator(_Parameters, BaseEstimator):
         """SHAP values on the raw scale: rows x [classes x] (features + 1), with the bias last."""
         return insight.contributions(self._fitted, *self._inputs(X, base_margin))
 
+    def apply(self, X: Any) -> np.ndarray:
+        """Rows x trees: the leaf at which each row ends, as `nodes()` numbers them."""
+        model, threads = self._fitted, thread_count(self.n_jobs)
+        if not (trees := model.members.trees):
+            raise InputError("A linear model has no trees, so no leaves.")
+        columns = by_column(model.encode(model.offset.split(X)[0] if model.offset else X))
+        leaves = np.empty((len(trees), columns.shape[0]), np.uint32)
+        for tree, own in zip(trees, leaves, strict=True):
+            find_leaves(tree, columns, threads, own)
+        return leaves.view(np.int32).T
+
     def importance(self, kind: str = "gain") -> np.ndarray:
         """Each feature's total `gain`, total `cover` or split `count`."""
         return insight.importance(self._fitted, kind)
@@ -307,6 +344,18 @@ class GBEstimator(_Parameters, BaseEstimator):
             about["fitted_with"] = fitted_with
         record = {**asdict(self._record), "extras": storable(self._record.extras)}
         save_model(path, model, about | record)
+
+    def to_xgboost(self) -> "xgboost.Booster":
+        """The model as XGBoost's, for shap and Treelite too. See docs/export.md."""
+        from gbbench.model.export.xgboost import to_xgboost
+
+        return to_xgboost(self._fitted)
+
+    def to_onnx(self) -> "onnx.ModelProto":
+        """A graph whose outputs are those of `predict` and `predict_proba`. See docs/export.md."""
+        from gbbench.model.export.onnx.model import to_onnx
+
+        return to_onnx(self._fitted)
 
     def __getstate__(self) -> dict[str, Any]:
         """scikit-learn sends an unfitted estimator to its workers, and only then sets its names."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Never, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -11,9 +11,10 @@ from sklearn.utils.metaestimators import available_if
 from gbbench.data.offsets import Offset
 from gbbench.errors import InputError
 from gbbench.estimators.base import GBEstimator
+from gbbench.estimators.other_names import refuse_in_fit
 from gbbench.estimators.parameters import restored
-from gbbench.estimators.prepared import checked_rows
-from gbbench.estimators.validation import as_numbers, query_codes
+from gbbench.estimators.prepared import checked_rows, with_validation
+from gbbench.estimators.validation import as_numbers, as_weights, query_codes
 from gbbench.registry import checked, resolve
 from gbbench.settings import Settings
 from gbbench.training.loop import TrainingRecord
@@ -58,6 +59,10 @@ class GBClassifier(ClassifierMixin, GBEstimator):
     def predict_proba(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         return self._fitted.probabilities(self._raw(X, base_margin))
 
+    @np.errstate(divide="ignore")
+    def predict_log_proba(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
+        return np.log(self.predict_proba(X, base_margin=base_margin))
+
     def staged_predict_proba(self, X: Any, *, base_margin: Any = None) -> Iterator[np.ndarray]:
         return map(self._fitted.probabilities, self._stages(X, base_margin))
 
@@ -78,6 +83,8 @@ class GBRanker(GBEstimator):
     """Scores rows so that, within each query, higher grades come first."""
 
     _family = "ranking"
+    __metadata_request__fit = {"qid": True, "qid_val": True}
+    __metadata_request__score = {"qid": True}
 
     def fit(
         self,
@@ -87,20 +94,31 @@ class GBRanker(GBEstimator):
         *,
         qid: Any = None,
         eval_set: Sequence[Any] | None = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        qid_val: Any = None,
+        sample_weight_val: Any = None,
         base_margin: Any = None,
         columns: Any = None,
         offset: str | Offset | None = None,
         exposure: str | None = None,
+        **refused: Never,
     ) -> Self:
         """`qid` names each row's query, in any order. `eval_set` holds (X, y, qid)."""
+        refuse_in_fit(refused, GBRanker.fit)
+        valid = {"X": X_val, "y": y_val, "qid": qid_val, "sample_weight": sample_weight_val}
+        eval_set = with_validation(eval_set, **valid)
         more = base_margin, eval_set, columns, offset, exposure
         return self.fit_prepared(self.prepare(X, y, sample_weight, qid, *more))
 
-    def score(self, X: Any, y: Any, qid: Any, *, base_margin: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any, qid: Any = None, *, sample_weight: Any = None, base_margin: Any = None
+    ) -> float:
         """NDCG@10."""
         given = checked_rows("ranking", X, y, qid=qid)
         grades, scores = as_numbers("y", given.y), self.predict(X, base_margin=base_margin)
-        return resolve("metric", "ndcg")(grades, scores, None, query_codes(given.groups))
+        weights = as_weights(sample_weight, len(grades))
+        return resolve("metric", "ndcg")(grades, scores, weights, query_codes(given.groups))
 
 
 def estimator_for(task: str, **parameters: Any) -> Any:

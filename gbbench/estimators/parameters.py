@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from gbbench.boosters.base import Booster
 from gbbench.data.dataset import CLASSIFICATION, Task
 from gbbench.data.encoding.matrix import is_instance
@@ -45,6 +47,13 @@ def parts_of(key: str, value: Any) -> list[Any]:
     """The components that a parameter holds."""
     is_list = PARTS[key].many and isinstance(value, list | tuple)
     return [resolve(PARTS[key].kind, spec) for spec in (value if is_list else [value])]
+
+
+def draw_seed(random_state: Any) -> Any:
+    """A seed from one of NumPy's generators. Anything else is returned as it is."""
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(4), "little")
+    return random_state
 
 
 def _by_label(value: Any) -> Any:

@@ -19,6 +19,10 @@ from gbbench.estimators import validation
 
 Family = Literal["regression", "classification", "ranking"]
 _KEYS = ("X", "y", "sample_weight", "qid", "base_margin", "columns")
+_NEEDS_QID = (
+    "GBRanker needs qid, the query of each row. A Pipeline passes qid=... on to fit and score "
+    "after sklearn.set_config(enable_metadata_routing=True)."
+)
 _MOST_SHARED = 12  # so that a sweep over max_bin does not keep every binning
 
 
@@ -44,7 +48,7 @@ def checked_rows(
     check_size(table)
     n_rows = table.shape[0]
     if (qid is None) == (family == "ranking"):
-        raise InputError("GBRanker needs qid, the query of each row; the others take none.")
+        raise InputError(_NEEDS_QID if qid is None else "Only GBRanker takes qid.")
     rows = Rows(
         table,
         validation.as_target(y, n_rows),
@@ -76,12 +80,13 @@ class Prepared:
     evaluations: dict[str, Rows]
     held_out: bool  # "valid" was cut from the training rows
     offset: Offset | None = None  # where the margin came from
+    categorical: Sequence[int | str] = ()  # the categorical_features that it was read with
     _shared: dict[Any, Any] = field(default_factory=dict, init=False)
     _lock: Any = field(default_factory=threading.RLock, init=False)
 
     def __reduce__(self) -> Any:
         data = self.family, self.schema, self.classes, self.train, self.evaluations, self.held_out
-        return Prepared, (*data, self.offset)
+        return Prepared, (*data, self.offset, self.categorical)
 
     def shared(self, key: Any, make: Callable[[], Any]) -> Any:
         with self._lock:
@@ -127,6 +132,7 @@ def prepare(
     hold_out: tuple[float, int] | None,
     known: tuple[Schema, np.ndarray | None] | None,
     offset: Offset | None = None,
+    categorical: Sequence[int | str] = (),
 ) -> Prepared:
     """`hold_out` is (share, seed); `known` is the schema and classes of a model to continue."""
     train, others = checked_rows(family, **data, offset=offset), {}
@@ -155,13 +161,22 @@ def prepare(
         schema = known[0].extended(train.X, train.weight)
         matrix = schema.encode(train.X)
     else:
-        schema, matrix = Schema.learn(train.X, train.weight)
+        schema, matrix = Schema.learn(train.X, train.weight, categorical=categorical)
     evaluations = {
         name: encoded(rows, schema.encode(rows.X), classes) for name, rows in others.items()
     }
     rows = encoded(train, matrix, classes)
     validation.check_scale(rows.y, rows.weight)
-    return Prepared(family, schema, classes, rows, evaluations, bool(hold_out), offset)
+    return Prepared(family, schema, classes, rows, evaluations, bool(hold_out), offset, categorical)
+
+
+def with_validation(eval_set: Sequence[Any] | None, **given: Any) -> Sequence[Any] | None:
+    """`eval_set`, and last the set that `X_val`, `y_val` and their like make up."""
+    if not (item := {key: value for key, value in given.items() if value is not None}):
+        return eval_set
+    if missing := [f"{key}_val" for key in given if key not in item and key != "sample_weight"]:
+        raise InputError(f"{next(iter(item))}_val needs {' and '.join(missing)} too.")
+    return [*(eval_set or ()), item]
 
 
 def _named(family: Family, item: Any) -> Mapping[str, Any]:

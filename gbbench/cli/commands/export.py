@@ -42,4 +42,6 @@ def command(
 def _is_export(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(64)
-    return head.startswith(b'{"learner":{"attributes":{"gbbench"') or head[2:11] == b"\x12\x07gbbench"
+    return (
+        head.startswith(b'{"learner":{"attributes":{"gbbench"') or head[2:11] == b"\x12\x07gbbench"
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from gbbench.data.encoding.columns import (
+    Column,
+    Labels,
     Named,
     as_table,
     is_frame,
@@ -20,8 +22,9 @@ from gbbench.data.encoding.columns import (
 )
 from gbbench.data.encoding.features import Feature, Tally
 from gbbench.data.encoding.matrix import AnyTable, Batches, Matrix, Stream, is_sparse
+from gbbench.data.encoding.sparse_frames import is_mostly_sparse, sparse_matrix
 from gbbench.data.weights import RowUnit
-from gbbench.errors import InputError
+from gbbench.errors import InputError, unknown
 from gbbench.threads import row_parts, thread_map
 
 if TYPE_CHECKING:
@@ -52,28 +55,39 @@ class Schema:
 
     @classmethod
     def learn(
-        cls, X: object, weight: np.ndarray | None = None, threads: int = 1
+        cls, X: object, weight: np.ndarray | None = None, threads: int = 1, categorical: Sequence[int | str] = ()
     ) -> tuple[Schema, Matrix]:
-        """`infer` and then `encode`, reading each column once."""
-        schema, columns = cls._inferred(table := as_table(X), weight)
-        matrix = (
-            schema._interleaved(columns, len(table), threads) if columns else schema.encode(table)
-        )
+        """`infer` and then `encode`, reading each column once.
+
+        `categorical` marks columns as categories whatever they hold: by name, position or mask.
+        """
+        schema, columns = cls._inferred(table := as_table(X), weight, categorical)
+        matrix = schema._interleaved(columns, len(table), threads) if columns else schema.encode(table)
         return schema, matrix
 
     @classmethod
-    def _inferred(cls, table: AnyTable, weight: np.ndarray | None) -> tuple[Schema, list[Named]]:
+    def _inferred(
+        cls, table: AnyTable, weight: np.ndarray | None, categorical: Sequence[int | str] = ()
+    ) -> tuple[Schema, list[Named]]:
         """The schema, and the columns that were read for it, if they are in memory."""
         check_size(table)
-        if is_sparse(table) or _is_numeric_array(table):
+        if is_sparse(table) and categorical:
+            raise InputError("A sparse X cannot hold categorical_features. Pass a dense one.")
+        if is_sparse(table) or (_is_numeric_array(table) and not categorical):
             return cls(table.shape[1]), []
         tallies: dict[str, Tally] = defaultdict(Tally)
         columns: list[Named] = []
         for frame, copies in _with_copies(table, weight):
             columns = named_columns(frame)
             _refuse_repeats(name for name, _ in columns)
+            names = [name for name, _ in columns]
+            marked = _positions(categorical, names)
+            if not marked and is_mostly_sparse(columns):
+                stored = [at for at, name in enumerate(names) if name.startswith(_STORED_INDEX)]
+                return cls(len(names), names, dict.fromkeys(stored, Feature("unused"))), []
             for at, (name, given) in enumerate(columns):
-                tallies[name].add(column := _in_column(name, read_column, given), copies)
+                read = _read_category if at in marked else read_column
+                tallies[name].add(column := _in_column(name, read, given), copies)
                 columns[at] = name, column
             if all(tally.kind for tally in tallies.values()):
                 break  # only categories need the remaining batches
@@ -84,8 +98,8 @@ class Schema:
             for name, tally in tallies.items()
         ]
         typed = {at: feature for at, feature in enumerate(features) if feature != _NUMBER}
-        names = None if isinstance(table, np.ndarray) else list(tallies)
-        return cls(len(features), names, typed), [] if isinstance(table, Batches) else columns
+        schema = cls(len(features), None if isinstance(table, np.ndarray) else list(tallies), typed)
+        return schema, [] if isinstance(table, Batches) else columns
 
     def extended(self, X: object, weight: np.ndarray | None = None) -> Schema:
         """A schema that also has the new levels of `X`: this very one, if there are none.
@@ -131,7 +145,12 @@ class Schema:
         if isinstance(table, Batches):
             shape = table.shape[0], self.n_features
             return Stream(shape, lambda: map(self._from_columns, table.frames()))
-        return self._from_sparse(table) if is_sparse(table) else self._from_columns(table, threads)
+        if is_sparse(table):
+            return self._from_sparse(table)
+        columns, n_rows = self._matched(table), table.shape[0]
+        if self._is_numeric and is_mostly_sparse(columns):
+            return self._from_sparse(sparse_matrix(columns, n_rows))
+        return self._interleaved(columns, n_rows, threads)
 
     @cached_property
     def _is_numeric(self) -> bool:
@@ -161,8 +180,8 @@ class Schema:
             matrix.sum_duplicates()
         return matrix
 
-    def _from_columns(self, table: AnyTable, threads: int = 1) -> np.ndarray:
-        return self._interleaved(self._matched(table), table.shape[0], threads)
+    def _from_columns(self, table: AnyTable) -> np.ndarray:
+        return self._interleaved(self._matched(table), table.shape[0], 1)
 
     def _interleaved(self, columns: list[Named], n_rows: int, threads: int) -> np.ndarray:
         encoded = []
@@ -216,6 +235,24 @@ def check_size(table: AnyTable) -> None:
             )
     if table.shape[1] > MAX_FEATURES:
         raise InputError(f"X has {table.shape[1]:,} features; the limit is {MAX_FEATURES:,}.")
+
+
+def _positions(categorical: Sequence[int | str], names: list[str]) -> set[int]:
+    if categorical and all(isinstance(each, bool) for each in categorical):
+        if len(categorical) != len(names):
+            sizes = f"{len(categorical)} values, but X has {len(names)} features"
+            raise InputError(f"categorical_features is a mask of {sizes}.")
+        return {at for at, is_marked in enumerate(categorical) if is_marked}
+    for each in categorical:
+        if isinstance(each, str) and each not in names:
+            raise unknown("column in categorical_features", each, names)
+        if not isinstance(each, str) and not 0 <= each < len(names):
+            raise InputError(f"categorical_features holds {each}, but X has {len(names)} features.")
+    return {names.index(each) if isinstance(each, str) else each for each in categorical}
+
+
+def _read_category(column: Column) -> Labels:
+    return read_labels(column)._replace(declared=True, order=())
 
 
 def _with_copies(

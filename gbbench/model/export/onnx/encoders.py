@@ -27,7 +27,9 @@ def _target_statistics(graph: Graph, X: Tensor, state: State) -> Tensor:
 
 def _crosses(graph: Graph, X: Tensor, state: State) -> Tensor:
     (a, b), factors = (graph.columns(X, f) for f in state["features"].T), state["factors"]
-    return graph("Where", factors == 0, graph("Mul", a, b), graph("Sub", a, graph("Mul", factors, b)))
+    return graph(
+        "Where", factors == 0, graph("Mul", a, b), graph("Sub", a, graph("Mul", factors, b))
+    )
 
 
 def _projections(graph: Graph, X: Tensor, state: State) -> Tensor:
@@ -54,5 +56,7 @@ def encoded(graph: Graph, X: Tensor, encoding: Encoding) -> Tensor:
             raise cannot_hold("ONNX", what, "Fit with built-in encoders only.")
         if len(fitted.sources(len(limits))):
             rounded = graph.cast(transform(graph, inputs, fitted.state), np.float32)
-            parts.append(graph("Where", graph("IsInf", rounded), np.nan, graph.cast(rounded, float)))
+            parts.append(
+                graph("Where", graph("IsInf", rounded), np.nan, graph.cast(rounded, float))
+            )
     return graph.beside(*parts)

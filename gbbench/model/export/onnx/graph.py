@@ -57,7 +57,9 @@ class Graph:
     def output(self, name: str, tensor: Tensor, like: np.ndarray) -> None:
         """`like` has the output's type and, after its rows, its shape."""
         flat = self("Reshape", tensor, [-1, *like.shape[1:]])
-        self._proto.node.append(onnx.helper.make_node("Identity", [flat], [name := self._name(name)]))
+        self._proto.node.append(
+            onnx.helper.make_node("Identity", [flat], [name := self._name(name)])
+        )
         self._proto.output.append(_declared(name, like.dtype, like.shape[1:]))
 
     def model(self, about: dict[str, str]) -> "ModelProto":

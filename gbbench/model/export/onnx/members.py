@@ -18,7 +18,9 @@ def tree_sums(graph: Graph, X: Tensor, trees: Iterable[Tree], n_outputs: int) ->
     n_splits = n_leaves = 0
     for tree in trees:
         is_leaf = tree.nodes["left"] == 0
-        place = np.where(is_leaf, n_leaves - 1 + is_leaf.cumsum(), n_splits - 1 + (~is_leaf).cumsum())
+        place = np.where(
+            is_leaf, n_leaves - 1 + is_leaf.cumsum(), n_splits - 1 + (~is_leaf).cumsum()
+        )
         inner = np.flatnonzero(~is_leaf)
         if not len(inner):  # a lone leaf is written as a split whose branches meet
             nodes, true, false = np.zeros(1, tree.nodes.dtype), [0], [0]
@@ -42,7 +44,9 @@ def tree_sums(graph: Graph, X: Tensor, trees: Iterable[Tree], n_outputs: int) ->
             }
         )
         weights = tree.values[is_leaf, 0]
-        leaves.append({"leaf_weights": weights, "leaf_targetids": np.full(len(weights), tree.output)})
+        leaves.append(
+            {"leaf_weights": weights, "leaf_targetids": np.full(len(weights), tree.output)}
+        )
         roots.append(n_splits)
         n_splits, n_leaves = n_splits + len(nodes), n_leaves + len(weights)
     arrays = {
