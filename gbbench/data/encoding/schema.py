@@ -55,14 +55,20 @@ class Schema:
 
     @classmethod
     def learn(
-        cls, X: object, weight: np.ndarray | None = None, threads: int = 1, categorical: Sequence[int | str] = ()
+        cls,
+        X: object,
+        weight: np.ndarray | None = None,
+        threads: int = 1,
+        categorical: Sequence[int | str] = (),
     ) -> tuple[Schema, Matrix]:
         """`infer` and then `encode`, reading each column once.
 
         `categorical` marks columns as categories whatever they hold: by name, position or mask.
         """
         schema, columns = cls._inferred(table := as_table(X), weight, categorical)
-        matrix = schema._interleaved(columns, len(table), threads) if columns else schema.encode(table)
+        matrix = (
+            schema._interleaved(columns, len(table), threads) if columns else schema.encode(table)
+        )
         return schema, matrix
 
     @classmethod

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from importlib import import_module
 from types import ModuleType
 
-import numpy as np
-
 from gbbench.errors import InputError
 from gbbench.losses.base import _LINK_OF_TASK, Loss
 from gbbench.losses.regression import Quantile
@@ -32,7 +30,7 @@ def check_common(model: Model, format_: str) -> None:
         remedy = "Fit with booster='gbtree' or 'random_forest'."
         raise cannot_hold(format_, "a weighted median of trees, as AdaBoost regresses", remedy)
     trees = model.members.trees
-    n_nodes = sum(tree.values.size + np.size(tree.terms) for tree in trees)
+    n_nodes = sum(a.size for tree in trees for a in (tree.values, tree.terms) if a is not None)
     if n_nodes > MAX_NODES:
         what = f"{n_nodes:,} nodes and linear terms over all outputs; the limit is {MAX_NODES:,}"
         raise cannot_hold(format_, what, "Lower n_estimators, max_depth or max_leaves.")

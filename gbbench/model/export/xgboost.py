@@ -105,7 +105,7 @@ def _checked_link(model: Model) -> str:
 
 def _too_fine(model: Model) -> str | None:
     """A feature, such as a time in seconds since 1970, whose thresholds merge in float32."""
-    nodes = np.concatenate([tree.nodes for tree in model.members.trees] or [np.zeros(0, NODE)])
+    nodes = np.concatenate([tree.nodes for tree in model.members.trees])
     nodes = nodes[(nodes["left"] > 0) & (nodes["set_size"] == 0) & np.isfinite(nodes["threshold"])]
     order = np.lexsort((nodes["threshold"], nodes["feature"]))
     features, cuts = nodes["feature"][order], nodes["threshold"][order]
@@ -128,7 +128,7 @@ def _in_rounds(model: Model) -> list[Tree]:
     leaf = np.zeros(1, NODE), np.zeros(0, np.uint32)
     trees = [
         tree or Tree(*leaf, np.zeros((1, 1)), output)
-        for round_ in list(zip_longest(*by_output)) or [[None] * len(by_output)]
+        for round_ in zip_longest(*by_output)
         for output, tree in enumerate(round_)
     ]
     for tree, start in zip(trees, model.start, strict=False):
@@ -150,7 +150,7 @@ def _tree(index: int, tree: Tree, scale: float, n_features: int) -> dict[str, An
     rounded = nodes["threshold"].clip(-_LARGEST, _LARGEST).astype(np.float32)
     limits = np.nextafter(rounded, np.float32(_LARGEST))
     is_set = is_inner & (nodes["set_size"] != 0)
-    sets = [tree.levels_in_set(node).tolist() for node in np.flatnonzero(is_set)]
+    sets = [tree.levels_in_set(node).tolist() for node in np.flatnonzero(is_set).tolist()]
     sizes = np.array([len(levels) for levels in sets], int)
     arrays = {
         "left_children": np.where(is_inner, left, -1),

@@ -49,7 +49,7 @@ def encoded(graph: Graph, X: Tensor, encoding: Encoding) -> Tensor:
     """As `Encoding.apply`."""
     limits = np.where(encoding.n_levels > 0, encoding.n_levels, np.nan)
     inputs = graph("Where", graph("GreaterOrEqual", X, limits), np.nan, X)
-    parts = [graph.columns(X, encoding.kept)]
+    parts = [X]
     for fitted in encoding.encoders:
         if (transform := _TRANSFORMS.get(type(fitted.encoder).transform)) is None:
             what = f"the Python code of the encoder {fitted.encoder.label}"

@@ -49,7 +49,8 @@ def _inputs(graph: Graph, model: Model) -> tuple[Tensor, Tensor | None]:
         X = graph.beside(*(numbers.get(at, blank) for at in range(len(features))))
         if offset and column:
             added = graph("Log", column) if offset.is_exposure else column
-            return X, graph("Mul", added, np.ravel(model.full_margin(np.ones((1, 1)))))
+            shares = np.asarray(model.full_margin(np.ones((1, 1))))
+            return X, graph("Mul", added, shares.T)
     return X, graph.input("base_margin", float, len(model.start)) if model.needs_margin else None
 
 
