@@ -49,9 +49,11 @@ class Schema:
     layout: dict[str, Any] = field(default_factory=dict)  # of the training file, if there was one
 
     @classmethod
-    def infer(cls, X: object, weight: np.ndarray | None = None) -> Schema:
+    def infer(
+        cls, X: object, weight: np.ndarray | None = None, categorical: Sequence[int | str] = ()
+    ) -> Schema:
         """A level whose one row has a weight that counts repeats is no one-off."""
-        return cls._inferred(as_table(X), weight)[0]
+        return cls._inferred(as_table(X), weight, categorical)[0]
 
     @classmethod
     def learn(
