@@ -207,11 +207,21 @@ groups:
         model: {grow_policy: symmetric}
         peers: [catboost]
       predict-symmetric-10: {<<: *symmetric, model: {grow_policy: symmetric, max_depth: 10}}
-      tree-a-class: &classes
-        data: {name: synthetic_multiclass, rows: 20000, classes: 20}
+      tree-a-class:
+        data: &classes {name: synthetic_multiclass, rows: 20000, classes: 20}
+        model: {n_estimators: 50}
+      tree-a-round:
+        data: *classes
+        model: {n_estimators: 50, multi_strategy: multi_output_tree}
+        relative_to: tree-a-class
+      tree-a-class-stopped: &stopped
+        data: *classes
         held_out: 20000
         model: {n_estimators: 2000, early_stopping_rounds: 20}
-      tree-a-round: {<<: *classes, ours: {multi_strategy: multi_output_tree}, relative_to: tree-a-class}
+      tree-a-round-stopped:
+        <<: *stopped
+        ours: {multi_strategy: multi_output_tree}
+        relative_to: tree-a-class-stopped
 
   boosters:
     shared:
