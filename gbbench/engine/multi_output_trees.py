@@ -18,10 +18,10 @@ from gbbench.jit import kernel
 from gbbench.jit.intrinsics import flat
 from gbbench.trees.tree import TERM, Tree
 
-MOST_EXACT, SKETCH = (
-    5,
-    3,
-)  # more outputs than the first are sketched in as many planes as the second
+MOST_EXACT = 5  # more outputs are sketched
+# A sketch of more planes takes fewer rounds to about the same loss, and no less time. So it gets
+# those that cost little beside the outputs' own gradients and leaves.
+_OUTPUTS_A_PLANE, _WIDEST_SKETCH = 16, 4
 _ROWS_TO_AIM = 512
 _ROWS_IN_CACHE = 256
 
@@ -29,7 +29,8 @@ _ROWS_IN_CACHE = 256
 class MultiOutputTrees(GradientTrees):
     def _make_growers(self, objective: Objective) -> None:
         (n_outputs, n_rows, _), setup = objective.pairs.shape, self._setup
-        self._n_planes = n_outputs if n_outputs <= MOST_EXACT else SKETCH
+        sketch = min(max(1, n_outputs // _OUTPUTS_A_PLANE), _WIDEST_SKETCH)
+        self._n_planes = n_outputs if n_outputs <= MOST_EXACT else sketch
         self._planes = np.empty((self._n_planes, n_rows, 2))
         self._statistics = self._planes.reshape(-1, 2)
         # A mix of outputs has no direction to keep, so only the leaves are put in order.

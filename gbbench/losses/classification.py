@@ -112,8 +112,8 @@ class Softmax(Loss):
             self.require(totals, np.abs(totals - 1) <= 1e-3, "rows of y that sum to 1", "one's sum")
 
     def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
-        scores = np.ascontiguousarray(raw.T, float)
-        gradient, hessian = scores - scores.max(axis=0), np.empty(scores.shape)
+        gradient, hessian = np.empty((2, *raw.T.shape))
+        np.subtract(raw.T, raw.T.max(axis=0), out=gradient)
         np.exp(gradient, out=gradient)
         is_soft = np.ndim(y) == 2
         codes = np.full(len(raw), -1) if is_soft else np.asarray(y, np.intp).reshape(len(raw))

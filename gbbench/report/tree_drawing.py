@@ -88,8 +88,8 @@ def _draw(
         if node["left"] not in places:
             label = _leaf_label(node["value"], classes)
             if terms := node.get("terms"):
-                count = len({term["feature"] for term in terms})
-                label += f"\n+ linear in {count} feature{'s' * (count > 1)}"
+                count = len(terms)
+                label += f"\n+ {count} slope{'s' * (count > 1)}"
             box["facecolor"] = _tint(node["value"], largest)
             if not _is_leaf(node):
                 label, box["linestyle"] = f"more splits\n{label}", "--"
