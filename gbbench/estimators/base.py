@@ -25,6 +25,8 @@ from gbbench.estimators.parameters import (
     parts_of,
     plan,
     storable,
+    used_parameters,
+    usual_loss,
     with_parameter,
 )
 from gbbench.estimators.prepared import Family, Prepared, prepare, with_validation
@@ -121,12 +123,15 @@ class GBEstimator(_Parameters, BaseEstimator):
         data |= {"base_margin": base_margin, "columns": columns}
         source = as_offset(offset, exposure) or (self.model_.offset if known else None)
         categorical = given.get("categorical_features", [])
-        return prepare(self._family, data, eval_set, hold_out, known, source, categorical)
+        threads = thread_count(self.n_jobs)
+        return prepare(self._family, data, eval_set, hold_out, known, source, categorical, threads)
 
     def fit_prepared(self, data: Prepared, every: int = 1) -> Self:
         """With `every`, `history_` holds only every so many rounds and the last; NaN between."""
-        booster, given = checked_parameters(parameters := self._parameters())
-        seed = parameters["random_state"]
+        parameters = self._parameters()
+        if self._family == "regression" and "loss" in used_parameters(self.booster):
+            parameters["loss"] = self.loss or usual_loss(data.train.columns, data.offset)
+        booster, given = checked_parameters(parameters)
         if list(data.categorical) != given.get("categorical_features", []):
             raise InputError("The data was prepared with other categorical_features.")
         if data.family != self._family:
@@ -157,7 +162,7 @@ class GBEstimator(_Parameters, BaseEstimator):
         record = train(booster, fit, evaluations, earlier, every)
         fit.model.schema, fit.model.encoding = schema, encoding
         draw_seed(self.random_state)  # the next fit gets another, as in scikit-learn
-        return self._adopt(fit.model, record, self._parameters() | {"random_state": seed})
+        return self._adopt(fit.model, record, parameters)
 
     @property
     def settings_(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 from gbbench.boosters.base import Booster
 from gbbench.data.dataset import CLASSIFICATION, Task
 from gbbench.data.encoding.matrix import is_instance
+from gbbench.data.offsets import Offset
 from gbbench.errors import InputError, unknown
 from gbbench.losses.base import Loss, own_copy
 from gbbench.model.ensemble import Model
@@ -27,6 +28,14 @@ _LOSS_TASKS = {
 
 def used_parameters(booster: Any) -> set[str]:
     return {*resolve("booster", booster or Settings.booster).defaults, *_OWN}
+
+
+def usual_loss(columns: Mapping[str, object], offset: Offset | None) -> str | None:
+    """For a regression, where squared error would take censored times for real ones, or add a
+    logarithm to a count."""
+    if "event" in columns:
+        return "cox"
+    return "poisson" if offset and offset.is_exposure else None
 
 
 def checked_parameters(parameters: Mapping[str, Any]) -> tuple[Booster, dict[str, Any]]:

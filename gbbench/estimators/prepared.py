@@ -133,6 +133,7 @@ def prepare(
     known: tuple[Schema, np.ndarray | None] | None,
     offset: Offset | None = None,
     categorical: Sequence[int | str] = (),
+    threads: int = 1,
 ) -> Prepared:
     """`hold_out` is (share, seed); `known` is the schema and classes of a model to continue."""
     train, others = checked_rows(family, **data, offset=offset), {}
@@ -159,11 +160,11 @@ def prepare(
             )
     if known:
         schema = known[0].extended(train.X, train.weight)
-        matrix = schema.encode(train.X)
+        matrix = schema.encode(train.X, threads)
     else:
-        schema, matrix = Schema.learn(train.X, train.weight, categorical=categorical)
+        schema, matrix = Schema.learn(train.X, train.weight, threads, categorical)
     evaluations = {
-        name: encoded(rows, schema.encode(rows.X), classes) for name, rows in others.items()
+        name: encoded(rows, schema.encode(rows.X, threads), classes) for name, rows in others.items()
     }
     rows = encoded(train, matrix, classes)
     validation.check_scale(rows.y, rows.weight)

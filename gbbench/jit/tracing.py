@@ -106,6 +106,7 @@ def run_source(source: str, **names: object) -> dict[str, Function]:
     """What some source defines, such that the cache of kernels can read its code."""
     file = f"<traced {hashlib.sha256(source.encode()).hexdigest()[:16]}>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    namespace: dict = {"__name__": "traced", "np": np, **names}
+    # Cached code is loaded by importing its module, and ours are cached without their source.
+    namespace: dict = {"__name__": "builtins", "np": np, **names}
     exec(compile(source, file, "exec"), namespace)
     return namespace

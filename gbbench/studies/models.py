@@ -15,6 +15,7 @@ from gbbench.errors import InputError
 from gbbench.estimators import estimator_for
 from gbbench.estimators.base import GBEstimator
 from gbbench.estimators.validation import as_columns
+from gbbench.estimators.parameters import usual_loss as loss_for_columns
 from gbbench.metrics.base import default_metric
 from gbbench.metrics.loss import MeanLoss
 from gbbench.registry import resolve
@@ -51,12 +52,7 @@ def _has_soft_labels(data: Dataset) -> bool:
 
 
 def usual_loss(data: Dataset) -> str | None:
-    """Squared error would take censored times for real ones, and add a logarithm to a count."""
-    if data.task != "regression":
-        return None
-    if "event" in data.columns:
-        return "cox"
-    return "poisson" if data.offset and data.offset.is_exposure else None
+    return loss_for_columns(data.columns, data.offset) if data.task == "regression" else None
 
 
 def usual_metric(data: Dataset) -> str:

@@ -86,7 +86,8 @@ def train(
     dataset = load_for_loss(data, settings.get("loss"), stream)
     asked, settings = settings, _suited(settings, dataset)
     chosen = [f"Loss: {settings[key]}" for key in {"loss"} & settings.keys() - asked.keys()]
-    schema = replace(Schema.infer(dataset.X, dataset.weight), layout=dataset.layout)
+    marked = settings.get("categorical_features") or ()
+    schema = replace(Schema.infer(dataset.X, dataset.weight, marked), layout=dataset.layout)
     print(*describe(dataset, schema), *chosen, sep="\n", flush=True)
     if valid is None:
         splits = splits_of(dataset, settings, holdout)

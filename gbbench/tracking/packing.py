@@ -84,6 +84,14 @@ def pack(
     fitted, plugins = estimator.model_, [Path(plugin).resolve() for plugin in plugins]
     files = {f"{DATA}/{MODEL_FILE}": content} | _plugin_files(plugins)
     files |= _link_files(estimator, plugins)
+    for encoder, _ in fitted.encoding.encoders if fitted.encoding else ():
+        home = getattr(sys.modules.get(type(encoder).__module__), "__file__", None)
+        if not (is_built_in(type(encoder)) or (home and Path(home).resolve() in plugins)):
+            warnings.warn(
+                f"The logged model loads only where the encoder {encoder.label} is registered. "
+                "Register it in a file of its own, and name that among the plugins.",
+                stacklevel=3,
+            )
 
     example = data.X if example is None and data is not None else example
     X, margin = None, None

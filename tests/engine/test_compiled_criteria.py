@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import xlogy
 
 from gbbench import Criterion, GBClassifier, load_dataset
+from gbbench.engine.growing import plug_in_gain
 from gbbench.engine.growing.plug_in_gain import compiled_gain
 
 DATA = load_dataset("credit")
@@ -58,3 +59,14 @@ def test_a_new_value_of_a_parameter_compiles_nothing():
 def test_what_cannot_be_compiled_says_why(score, cause):
     with pytest.warns(UserWarning, match=cause):
         assert compiled_gain(type("Mine", (Criterion,), {"score": score})()) is None
+
+
+def test_each_formula_has_its_own_code_in_the_cache_of_kernels():
+    def fit(power):
+        score = {1: lambda self, G, H: abs(G), 2: lambda self, G, H: G * G / (H + 1)}[power]
+        return raw(type("Mine", (Criterion,), {"score": score})())
+
+    first = fit(1), fit(2)
+    plug_in_gain._address.cache_clear()  # as in a new process
+    assert_allclose((fit(1), fit(2)), first)
+    assert not np.allclose(*first)

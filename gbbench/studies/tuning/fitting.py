@@ -290,7 +290,8 @@ def _watching(problem: Problem, library: Library, parameters: Mapping[str, Any])
 
 def _fold(problem: Problem, library: Library, model: Any, index: int) -> Any:
     recent = vars(_local).setdefault("folds", {})
-    folds = recent[problem.key, library] = recent.pop((problem.key, library), {})
+    key = problem.key, library, repr(getattr(model, "categorical_features", None))
+    folds = recent[key] = recent.pop(key, {})
     if len(recent) > PROBLEMS_KEPT:
         del recent[next(iter(recent))]
     if index not in folds:

@@ -9,7 +9,8 @@ from typing import Any
 from gbbench import registry
 from gbbench.data.dataset import Dataset, Task
 from gbbench.errors import InputError, unknown
-from gbbench.estimators import used_parameters
+from gbbench.estimators import parts_of, used_parameters
+from gbbench.estimators.other_names import unknown_parameter
 from gbbench.files import bundled
 from gbbench.losses.base import Loss
 from gbbench.settings import PARAMETER_TYPES, PARTS, Settings
@@ -18,7 +19,7 @@ from gbbench.studies.models import OURS, Library, build_model, refit_parameters,
 from gbbench.studies.tuning.settings import Range
 
 # In the order of drawing, which stored sweeps depend on.
-_PARTS = [kind for kind in registry.KINDS if kind in PARTS]
+_PARTS = [kind for kind in registry.KINDS if kind in PARTS] + ["encoders"]
 _DEFAULT_PARTS = {key: part.default for key, part in PARTS.items() if part.default}
 
 
@@ -156,6 +157,7 @@ class Method:
         for key, part in PARTS.items() if isinstance(self.library, str) else ():
             for value in (self.model.get(key), self.tuning.get(key), self.space.get(key)):
                 specs = value if isinstance(value, list) else [value]
+                specs = [s for each in specs for s in (each if isinstance(each, list) else [each])]
                 named |= {
                     (part.kind, _name(spec)) for spec in specs if isinstance(spec, str | dict)
                 }
@@ -203,6 +205,9 @@ class Method:
 
     def _types(self, kind: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
         spec = parameters.get(kind) or _DEFAULT_PARTS.get(kind)
+        if spec and kind == "encoders":
+            every = (registry.parameter_types(type(part)) for part in parts_of(kind, spec))
+            return {name: hint for types in every for name, hint in types.items()}
         if spec is None or kind not in _PARTS:
             return {}
         return registry.parameter_types(registry.lookup(kind, _name(spec)))
@@ -210,7 +215,7 @@ class Method:
     def _why_unused(self, key: str, point: Mapping[str, Any]) -> str:
         kind, _, own = key.partition(".")
         if kind not in PARAMETER_TYPES:
-            return str(unknown("parameter", kind, PARAMETER_TYPES))
+            return str(unknown_parameter(kind))
         if own and kind not in {**_DEFAULT_PARTS, **self.model, **self.tuning, **self.space}:
             return f"say which {kind} it belongs to."
         if own and self.uses(kind, point):
