@@ -25,13 +25,27 @@ class GBRegressor(RegressorMixin, GBEstimator):
 
     _family = "regression"
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, base_margin: Any = None, columns: Any = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        base_margin: Any = None,
+        columns: Any = None,
+    ) -> float:
         """R², or for censored times the concordance."""
         from sklearn.metrics import r2_score
 
         predictions = self.predict(X, base_margin=base_margin)
         if "event" in self.model_.loss.column_names:
-            given = checked_rows("regression", predictions.reshape(len(predictions), -1), y, sample_weight, columns=columns)
+            given = checked_rows(
+                "regression",
+                predictions.reshape(len(predictions), -1),
+                y,
+                sample_weight,
+                columns=columns,
+            )
             return resolve("metric", "concordance").score(given, given.X[:, 0], self.model_.loss)
         if predictions.ndim == 2 and self.model_.n_targets == 1:
             levels = self.model_.loss.quantile_levels or [0.5]  # the middle one, or else the first

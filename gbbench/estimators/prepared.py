@@ -164,7 +164,8 @@ def prepare(
     else:
         schema, matrix = Schema.learn(train.X, train.weight, threads, categorical)
     evaluations = {
-        name: encoded(rows, schema.encode(rows.X, threads), classes) for name, rows in others.items()
+        name: encoded(rows, schema.encode(rows.X, threads), classes)
+        for name, rows in others.items()
     }
     rows = encoded(train, matrix, classes)
     validation.check_scale(rows.y, rows.weight)

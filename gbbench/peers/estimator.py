@@ -34,7 +34,7 @@ from gbbench.threads import thread_count
 
 MOST_ONE_HOT = 32  # levels; a category with more is encoded by its target means
 _FROM_THE_STUDY = ("random_state", "n_jobs")  # they fill every such parameter that is left at None
-_NEED_NO_PROBABILITY = ("accuracy", "error", "auc")
+_NEED_NO_PROBABILITY = ("accuracy", "error", "balanced_accuracy", "f1", "auc", "average_precision")
 
 
 class Prototype:

@@ -14,8 +14,8 @@ from gbbench.data.rows import Selection
 from gbbench.errors import InputError
 from gbbench.estimators import estimator_for
 from gbbench.estimators.base import GBEstimator
-from gbbench.estimators.validation import as_columns
 from gbbench.estimators.parameters import usual_loss as loss_for_columns
+from gbbench.estimators.validation import as_columns
 from gbbench.metrics.base import default_metric
 from gbbench.metrics.loss import MeanLoss
 from gbbench.registry import resolve

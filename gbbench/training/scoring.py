@@ -58,7 +58,9 @@ def _metric_of(model: Model) -> object:
     loss = model.loss
     if model.task == "regression" and loss.soft_labels:
         return None
-    return loss.default_metric or (None if loss.defines("value") else default_metric(model.task))
+    is_censored = model.task == "regression" and "event" in loss.column_names
+    usual = "concordance" if is_censored else default_metric(model.task)
+    return loss.default_metric or (None if loss.defines("value") else usual)
 
 
 def watched_set(evaluations: dict[str, Rows], training: Rows) -> str:

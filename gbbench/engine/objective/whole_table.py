@@ -41,9 +41,22 @@ class WholeTableObjective(Objective):
     def best_start(self) -> Array:
         """Where the gradients sum to 0."""
         guess = np.zeros(self.n_outputs)
+        if self._has_no_level():
+            return guess
         for k in np.flatnonzero(np.isinf(self.curvature.length) & (self.rows.margin is None)):
             guess[k] = weighted_mean(self.target.y_of(int(k)), self.rows.weight)
         return best_constant(self.target, guess)
+
+    @np.errstate(all="ignore")
+    def _has_no_level(self) -> bool:
+        """Whether only differences between rows count, as in Cox's likelihood."""
+        at_0, at_1 = (
+            self._derivatives(self.target.constant(np.full(self.n_outputs, level)))[0]
+            for level in (0.0, 1.0)
+        )
+        rounding = 1e-9 * np.abs(at_0).sum(axis=1)
+        sums = np.minimum(np.abs(at_0.sum(axis=1)), np.abs(at_0 @ self.rows.weight_or_ones))
+        return bool(((sums < rounding) & (np.abs(at_1 - at_0).sum(axis=1) < rounding)).all())
 
     def minimisers(
         self,
