@@ -17,6 +17,8 @@ _HOMES = {
     "draw_tree": "report.tree_drawing",
     "RankingLoss": "losses.base",
     "Round": "model.ensemble",
+    "Recipe": "boosters.recipe",
+    "Member": "boosters.recipe",
     "register": "registry",
     "sweep": "studies.sweeps",
     "replay": "studies.sweeps.replay",

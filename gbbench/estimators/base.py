@@ -10,6 +10,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from gbbench.boosters.base import Booster
+from gbbench.boosters.recipe import Recipe
 from gbbench.data.dataset import Task
 from gbbench.data.encoding.schema import Schema
 from gbbench.data.offsets import Offset
@@ -30,6 +32,7 @@ from gbbench.estimators.parameters import (
     with_parameter,
 )
 from gbbench.estimators.prepared import Family, Prepared, prepare, with_validation
+from gbbench.estimators.recipes.blend import fit_recipe
 from gbbench.estimators.validation import as_margin, as_offset
 from gbbench.losses.base import by_row, own_copy
 from gbbench.model import insight
@@ -148,7 +151,17 @@ class GBEstimator(_Parameters, BaseEstimator):
             model = self._resumed(model, made.settings.n_estimators)
         model.needs_margin |= data.train.margin is not None
         model.offset = data.offset
-        schema, settings, encoding = data.schema, made.settings, None
+        if isinstance(booster, Recipe):
+            model, record = fit_recipe(booster, model, data, made.settings, every)
+        else:
+            model, record = self._fit_rounds(booster, model, data, made.settings, every)
+        draw_seed(self.random_state)  # the next fit gets another, as in scikit-learn
+        return self._adopt(model, record, parameters)
+
+    def _fit_rounds(
+        self, booster: Booster, model: Model, data: Prepared, settings: Settings, every: int
+    ) -> tuple[Model, TrainingRecord]:
+        schema, encoding = data.schema, None
         if settings.encoders:  # the rounds are fitted to their columns, and know of no others
             encoding, data, settings = with_encoders(data, settings, model.encoding)
             means = model.means if model.rounds else np.zeros(data.schema.n_features)
@@ -161,8 +174,7 @@ class GBEstimator(_Parameters, BaseEstimator):
         earlier = self._record if self._continues else TrainingRecord()
         record = train(booster, fit, evaluations, earlier, every)
         fit.model.schema, fit.model.encoding = schema, encoding
-        draw_seed(self.random_state)  # the next fit gets another, as in scikit-learn
-        return self._adopt(fit.model, record, parameters)
+        return fit.model, record
 
     @property
     def settings_(self) -> dict[str, Any]:

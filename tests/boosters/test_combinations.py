@@ -19,7 +19,7 @@ def built_in(kind):
 
 AXES = {
     "task": ["regression", "binary", "multiclass", "ranking", "targets", "many classes"],
-    "booster": built_in("booster"),
+    "booster": [name for name in built_in("booster") if name != "auto"],  # it picks its own parts
     "splitter": [None, *built_in("splitter")],
     "grow_policy": [None, "lossguide", "symmetric"],
     "row_sampler": [None, *built_in("row_sampler")],

@@ -51,6 +51,7 @@ OURS = {
         name
         for name, found in components(kind).items()
         if found.__module__.startswith(("gbbench.", __name__))
+        and not issubclass(found, gbbench.Recipe)  # which sets its own trees: see test_auto.py
     ]
     for kind in ("booster", "splitter")
 }

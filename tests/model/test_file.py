@@ -21,6 +21,7 @@ from gbbench.registry import components, is_built_in
 
 HERE = Path(__file__).parent
 BOOSTERS = {name: kind for name, kind in components("booster").items() if is_built_in(kind)}
+del BOOSTERS["auto"]  # its file is that of gbtree with encoders; test_auto.py loads it
 CASES = [(name, task) for name, kind in BOOSTERS.items() for task in kind.tasks]
 
 ROW = np.arange(60)

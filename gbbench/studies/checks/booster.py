@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gbbench.boosters.base import Booster
+from gbbench.boosters.recipe import Recipe
 from gbbench.data.dataset import Task
 from gbbench.engine.fit import Fit
 from gbbench.studies.checks.base import Doubtful, Test
@@ -20,7 +21,7 @@ class BoosterCheck(TrainingCheck):
         return self.part.tasks
 
     def own_tests(self) -> tuple[list[Test], list[Test]]:
-        return [], [self.scores]
+        return [], [] if isinstance(self.part, Recipe) else [self.scores]
 
     def scores(self) -> str:
         def compare(fit: Fit) -> dict[str, Any]:

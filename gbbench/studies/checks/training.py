@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from gbbench.boosters.recipe import Recipe
 from gbbench.data.dataset import Dataset, Task
 from gbbench.data.loading import load_dataset
 from gbbench.data.splits import capped, held_out
@@ -102,6 +103,8 @@ class TrainingCheck(Check):
                 loaded = load(Path(folder) / "model")
             if not _agree(half, loaded, rows):
                 raise Wrong("a saved model predicts otherwise when it is loaded")
+            if isinstance(self.part, Recipe):
+                return "a saved model loads; a recipe has no warm start"
             loaded.set_params(warm_start=True, **self.settings())
             # Rounding can reorder a query's tied rows, and so change every later round.
             if not _agree(model, fitted(loaded, rows), rows) and rows.task != "ranking":

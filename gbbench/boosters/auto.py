@@ -1,0 +1,121 @@
+"""A blend that needs no tuning. Its numbers were chosen on 34 real tables: see docs/auto.md."""
+
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from gbbench.boosters.recipe import Member, Recipe, Trial, Trials
+from gbbench.data.dataset import CLASSIFICATION
+from gbbench.model.ensemble import Model
+from gbbench.registry import register
+
+_EXACT = "target_statistics", "crosses"
+_ALL = *_EXACT, "projections"
+_GREEDY = {"max_depth": 6, "colsample_bynode": 0.4}
+_RANDOM = {"max_depth": 8, "colsample_bynode": 0.6, "splitter": "random"}
+_SYMMETRIC = {
+    "max_depth": 6,
+    "colsample_bylevel": 0.5,
+    "grow_policy": "symmetric",
+    "leaf_model": "linear",
+}
+# Unlike in their trees, leaves and columns, so that they err on different rows.
+PLAIN = Member("plain", _GREEDY)
+GREEDY = Member("greedy", _GREEDY, _ALL)
+RANDOM = Member("random", _RANDOM, _ALL)
+SYMMETRIC = Member("symmetric", _SYMMETRIC, _EXACT)
+PROJECTED = Member("projected", _SYMMETRIC, _ALL)
+
+
+class Effort(NamedTuple):
+    members: list[Member]
+    for_many_classes: list[Member]
+    trial_rate: float
+    rate: float
+    held_rows: int  # more folds are tried until so many rows have been held out
+
+
+EFFORTS = {
+    1: Effort([SYMMETRIC, GREEDY], [PLAIN, GREEDY], 0.3, 0.12, 0),
+    2: Effort([SYMMETRIC, PLAIN, RANDOM], [PROJECTED, PLAIN, RANDOM], 0.2, 0.08, 500),
+    3: Effort(*[[SYMMETRIC, PROJECTED, PLAIN, GREEDY, RANDOM]] * 2, 0.15, 0.05, 2000),
+}
+_FOLDS, _PATIENCE = 5, 2.5  # patience is in rounds x rate
+_MORE_ROUNDS = 1.2  # for the rows that trials held out, and as a blend overfits later
+_MOST_CELLS_TO_PROJECT = 20_000_000
+_TOLERANCE, _LEAST_WEIGHT = 0.04, 0.2
+_ROWS_TO_CALIBRATE = 1000  # with so many held out, half of the best change of scale is made
+
+
+@register("booster", "auto")
+class Auto(Recipe):
+    """Tries unlike kinds of tree, leaf and encoder, and blends the best. It needs no tuning."""
+
+    effort: Literal[1, 2, 3] = 1
+
+    def encoders(self, model: Model, n_rows: int) -> list[Any]:
+        return list(_ALL if n_rows * model.schema.n_features <= _MOST_CELLS_TO_PROJECT else _EXACT)
+
+    def folds(self, n_rows: int) -> tuple[int, int]:
+        count = max(_FOLDS, min(20, n_rows // 20_000))
+        return count, min(count, 1 + EFFORTS[self.effort].held_rows * count // n_rows)
+
+    def blend(self, model: Model, n_rows: int, trials: Trials) -> list[Member]:
+        effort = EFFORTS[self.effort]
+        members = effort.for_many_classes if model.task == "multiclass" else effort.members
+        members = [_with(each, **_shared(n_rows)) for each in members]
+
+        # Long steps find the number of rounds quickly, and it carries over to short ones.
+        patience = round(_PATIENCE / effort.trial_rate)
+        quick = {"learning_rate": effort.trial_rate, "early_stopping_rounds": patience}
+        tried = trials.run([_with(each, **quick, n_estimators=_most(effort)) for each in members])
+        stretch = _MORE_ROUNDS * effort.trial_rate / effort.rate
+
+        weights = _weights(tried, 2 if model.task == "regression" else 1)
+        if model.task in CLASSIFICATION:
+            moves = np.tensordot(weights, [trial.moves for trial in tried], 1)
+            weights *= _calibration(moves, trials)
+        return [
+            replace(
+                _with(
+                    member, learning_rate=effort.rate, n_estimators=round(trial.rounds * stretch)
+                ),
+                weight=weight,
+            )
+            for member, trial, weight in zip(members, tried, weights, strict=True)
+            if weight
+        ]
+
+
+def _shared(n_rows: int) -> dict[str, Any]:
+    return {"subsample": 0.8, "max_bin": 128 if n_rows < 5000 else 255}
+
+
+def _most(effort: Effort) -> int:
+    return round(7 / (effort.trial_rate * effort.rate))
+
+
+def _with(member: Member, **parameters: Any) -> Member:
+    return replace(member, parameters={**member.parameters, **parameters})
+
+
+def _weights(tried: list[Trial], power: int) -> np.ndarray:
+    """They fall with a member's excess error, and more slowly where few rows have measured it.
+
+    Weights that were fitted to so few rows would follow their noise.
+    """
+    errors = np.nan_to_num([trial.error for trial in tried], nan=np.inf, posinf=np.inf)
+    best, tolerance = errors.min(), _TOLERANCE * (1 + 30 / np.sqrt(tried[0].moves.shape[1]))
+    with np.errstate(all="ignore"):
+        excess = np.where(errors == best, 0, power * (errors - best) / abs(best))
+    weights = np.exp(-excess / tolerance)
+    weights[weights < _LEAST_WEIGHT] = 0
+    return weights / weights.sum()
+
+
+def _calibration(moves: np.ndarray, trials: Trials) -> float:
+    """The factor on the scores that suits held-out rows, drawn towards 1."""
+    factors, n_held = [1, 0.95, 1.05, 0.9, 1.1, 0.8, 1.2], moves.shape[1]
+    best = min(factors, key=lambda factor: trials.error(factor * moves))
+    return 1 + (best - 1) * n_held / (n_held + _ROWS_TO_CALIBRATE)

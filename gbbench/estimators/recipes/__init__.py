@@ -1,0 +1,1 @@
+"""Carrying out a recipe: its trials, and the blend that it chooses."""

@@ -1,0 +1,105 @@
+"""From a recipe to one model, whose every round holds that round of each member."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gbbench.boosters.base import Booster
+from gbbench.boosters.recipe import Member, Recipe
+from gbbench.data.encoding.matrix import Stream
+from gbbench.engine.fit import Fit
+from gbbench.errors import InputError
+from gbbench.estimators.prepared import Prepared
+from gbbench.estimators.recipes.members import MemberFitter
+from gbbench.estimators.recipes.trials import FoldTrials
+from gbbench.model.ensemble import Model, Round
+from gbbench.settings import Settings
+from gbbench.training.loop import TrainingRecord, train
+from gbbench.trees.tree import Tree
+
+
+def fit_recipe(
+    recipe: Recipe, model: Model, data: Prepared, settings: Settings, every: int
+) -> tuple[Model, TrainingRecord]:
+    _refuse_what_cannot_blend(recipe, model, data, settings)
+    n_rows, fitter = len(data.train.y), MemberFitter(recipe, model, data, settings)
+    trials = FoldTrials(fitter, data.train, *recipe.folds(n_rows))
+    members = recipe.blend(model, n_rows, trials)
+    if not members or not all(0 < each.weight < np.inf for each in members):
+        raise InputError(f"The booster {recipe.label} must blend some members, of weights above 0.")
+    tried = [
+        {"name": each.member.name, "rounds": each.rounds, "error": each.error}
+        for each in trials.done
+    ]
+    del trials  # and its copies of the rows
+
+    everything = replace(fitter.data, evaluations={})
+    models = [fit.model for fit in fitter.fit([(member, everything) for member in members])]
+    encoding, columns = fitter.reads({name for each in members for name in each.encoders})
+    rounds = [Round() for _ in range(max(len(each.rounds) for each in models))]
+    chosen = []
+    for member, own in zip(members, models, strict=True):
+        its_encoding, its_columns = fitter.reads(member.encoders)
+        for blended, round_ in zip(rounds, own.rounds, strict=False):
+            places = columns.searchsorted(its_columns)
+            blended.trees += [_moved(tree, places, member.weight) for tree in round_.trees]
+        read = [each.encoder.label for each in its_encoding.encoders] if its_encoding else []
+        chosen.append(_described(member, len(own.rounds), read))
+    if len({tree.values.shape[1] for tree in rounds[0].trees}) > 1:
+        raise InputError(f"The booster {recipe.label} must give all members one multi_strategy.")
+
+    # The usual loop scores evaluation sets and calls callbacks. It must not split the targets.
+    final = fitter.narrowed(fitter.data, columns)
+    settings = replace(settings, n_estimators=len(rounds), multi_strategy="multi_output_tree")
+    fit = Fit(fitter.blank(final), final.train, settings, final, False, 2)
+    record = train(
+        _Replay(models[0].start, rounds), fit, final.evaluations, TrainingRecord(), every
+    )
+    fit.model.schema, fit.model.encoding = data.schema, encoding
+    return fit.model, replace(record, extras={"blend": chosen, "trials": tried})
+
+
+class _Replay(Booster):
+    defaults = Recipe.defaults
+
+    def __init__(self, start: np.ndarray, rounds: list[Round]) -> None:
+        self._start, self._rounds = start, rounds
+
+    def start(self, fit: Fit) -> np.ndarray:
+        return self._start
+
+    def round(self, fit: Fit, index: int) -> Round:
+        return self._rounds[index]
+
+
+def _refuse_what_cannot_blend(
+    recipe: Recipe, model: Model, data: Prepared, settings: Settings
+) -> None:
+    reasons = {
+        "chooses all its rounds at once, so it has no warm_start": settings.warm_start,
+        "needs all rows in memory for its trials": isinstance(data.train.X, Stream),
+        f"cannot blend models of the loss {model.loss.label}, which changes as it trains": (
+            model.loss.defines("update")
+        ),
+    }
+    for reason, applies in reasons.items():
+        if applies:
+            raise InputError(f"The booster {recipe.label} {reason}. Use gbtree.")
+
+
+def _moved(tree: Tree, places: np.ndarray, weight: float) -> Tree:
+    """The tree, changed to read the blend's columns and to add its member's share."""
+    is_inner = tree.nodes["left"] > 0
+    tree.nodes["feature"][is_inner] = places[tree.nodes["feature"][is_inner]]
+    tree.nodes["gain"] *= weight
+    tree.values *= weight
+    if tree.terms is not None:
+        tree.terms["feature"] = places[tree.terms["feature"]]
+        tree.terms["slope"] *= weight
+    return tree
+
+
+def _described(member: Member, rounds: int, encoders: list[str]) -> dict[str, Any]:
+    parameters = {**member.parameters, "n_estimators": rounds, "encoders": encoders}
+    return {"name": member.name, "weight": float(member.weight), "parameters": parameters}
