@@ -26,21 +26,34 @@ GREEDY = Member("greedy", _GREEDY, _ALL)
 RANDOM = Member("random", _RANDOM, _ALL)
 SYMMETRIC = Member("symmetric", _SYMMETRIC, _EXACT)
 PROJECTED = Member("projected", _SYMMETRIC, _ALL)
+SMOOTH = Member("smooth", _RANDOM | {"leaf_model": "linear"}, _ALL)
 
 
-class Effort(NamedTuple):
+class Plan(NamedTuple):
     members: list[Member]
-    for_many_classes: list[Member]
     trial_rate: float
     rate: float
-    held_rows: int  # more folds are tried until so many rows have been held out
 
 
-EFFORTS = {
-    1: Effort([SYMMETRIC, GREEDY], [PLAIN, GREEDY], 0.3, 0.12, 0),
-    2: Effort([SYMMETRIC, PLAIN, RANDOM], [PROJECTED, PLAIN, RANDOM], 0.2, 0.08, 500),
-    3: Effort(*[[SYMMETRIC, PROJECTED, PLAIN, GREEDY, RANDOM]] * 2, 0.15, 0.05, 2000),
+# By effort, then by task. Ranking goes as two classes do.
+PLANS = {
+    1: {
+        "regression": Plan([SYMMETRIC, SMOOTH], 0.3, 0.12),
+        "binary": Plan([SYMMETRIC, GREEDY], 0.3, 0.12),
+        "multiclass": Plan([PLAIN, GREEDY], 0.4, 0.15),
+    },
+    2: {
+        "regression": Plan([SYMMETRIC, PLAIN, SMOOTH], 0.2, 0.08),
+        "binary": Plan([SYMMETRIC, PLAIN, PROJECTED], 0.2, 0.08),
+        "multiclass": Plan([PLAIN, GREEDY, RANDOM], 0.2, 0.08),
+    },
+    3: {
+        "regression": Plan([SYMMETRIC, PROJECTED, PLAIN, GREEDY, SMOOTH], 0.2, 0.05),
+        "binary": Plan([SYMMETRIC, PROJECTED, PLAIN, GREEDY, SMOOTH], 0.2, 0.05),
+        "multiclass": Plan([PROJECTED, PLAIN, GREEDY, RANDOM], 0.2, 0.06),
+    },
 }
+_HELD_ROWS = {1: 0, 2: 500, 3: 2000}  # further folds are tried until so many have been held out
 _FOLDS, _PATIENCE = 5, 2.5  # patience is in rounds x rate
 _MORE_ROUNDS = 1.2  # for the rows that trials held out, and as a blend overfits later
 _MOST_CELLS_TO_PROJECT = 20_000_000
@@ -59,18 +72,17 @@ class Auto(Recipe):
 
     def folds(self, n_rows: int) -> tuple[int, int]:
         count = max(_FOLDS, min(20, n_rows // 20_000))
-        return count, min(count, 1 + EFFORTS[self.effort].held_rows * count // n_rows)
+        return count, min(count, 1 + _HELD_ROWS[self.effort] * count // n_rows)
 
     def blend(self, model: Model, n_rows: int, trials: Trials) -> list[Member]:
-        effort = EFFORTS[self.effort]
-        members = effort.for_many_classes if model.task == "multiclass" else effort.members
-        members = [_with(each, **_shared(n_rows)) for each in members]
+        plan = PLANS[self.effort]["binary" if model.task == "ranking" else model.task]
+        members = [_with(each, **_shared(n_rows)) for each in plan.members]
 
         # Long steps find the number of rounds quickly, and it carries over to short ones.
-        patience = round(_PATIENCE / effort.trial_rate)
-        quick = {"learning_rate": effort.trial_rate, "early_stopping_rounds": patience}
-        tried = trials.run([_with(each, **quick, n_estimators=_most(effort)) for each in members])
-        stretch = _MORE_ROUNDS * effort.trial_rate / effort.rate
+        patience = round(_PATIENCE / plan.trial_rate)
+        quick = {"learning_rate": plan.trial_rate, "early_stopping_rounds": patience}
+        tried = trials.run([_with(each, **quick, n_estimators=_most(plan)) for each in members])
+        stretch = _MORE_ROUNDS * plan.trial_rate / plan.rate
 
         weights = _weights(tried, 2 if model.task == "regression" else 1)
         if model.task in CLASSIFICATION:
@@ -79,7 +91,7 @@ class Auto(Recipe):
         return [
             replace(
                 _with(
-                    member, learning_rate=effort.rate, n_estimators=round(trial.rounds * stretch)
+                    member, learning_rate=plan.rate, n_estimators=round(trial.rounds * stretch)
                 ),
                 weight=weight,
             )
@@ -92,8 +104,9 @@ def _shared(n_rows: int) -> dict[str, Any]:
     return {"subsample": 0.8, "max_bin": 128 if n_rows < 5000 else 255}
 
 
-def _most(effort: Effort) -> int:
-    return round(7 / (effort.trial_rate * effort.rate))
+def _most(plan: Plan) -> int:
+    """Rounds of a trial. Lower rates are for those who will wait longer."""
+    return round(7 / (plan.trial_rate * plan.rate))
 
 
 def _with(member: Member, **parameters: Any) -> Member:

@@ -195,6 +195,9 @@ class GBEstimator(_Parameters, BaseEstimator):
         if "encoders" in used:
             encoders = parts_of("encoders", used["encoders"])
             used["encoders"] = [encoder.spec for encoder in encoders]
+        for member in self._record.extras.get("blend", []) if isinstance(booster, Recipe) else []:
+            own = {"weight": member["weight"], **member["parameters"]}
+            used |= {f"blend.{member['name']}.{key}": value for key, value in own.items()}
         return dict(sorted(used.items()))
 
     def _parameters(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""XGBoost, LightGBM, CatBoost and scikit-learn behind the face of our estimators."""
+"""XGBoost, LightGBM, CatBoost, scikit-learn and chimeraboost behind our estimators' face."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,6 +6,7 @@ from gbbench.data.dataset import Task
 from gbbench.errors import unknown
 from gbbench.peers.base import Peer
 from gbbench.peers.catboost import CatBoost
+from gbbench.peers.chimeraboost import ChimeraBoost
 from gbbench.peers.lightgbm import LightGBM
 from gbbench.peers.settings import Unsupported
 from gbbench.peers.sklearn import ScikitLearn
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 __all__ = ["PEERS", "Peer", "Unsupported", "make_peer"]
 
 PEERS: dict[str, type[Peer]] = {
-    peer.module: peer for peer in (XGBoost, LightGBM, CatBoost, ScikitLearn)
+    peer.module: peer for peer in (XGBoost, LightGBM, CatBoost, ScikitLearn, ChimeraBoost)
 }
 
 

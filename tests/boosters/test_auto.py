@@ -63,6 +63,7 @@ def test_a_blend_is_the_weighted_sum_of_the_members_that_it_lists(booster):
         for member in model.blend_
     ]
     assert_allclose(model.predict(X), sum(parts), atol=1e-9)
+    assert model.settings_[f"blend.{model.blend_[0]['name']}.weight"] == model.blend_[0]["weight"]
 
 
 def test_it_beats_the_defaults_of_gbtree():
@@ -124,7 +125,7 @@ def test_a_margin_and_class_weights_count():
 
 def test_it_shows_progress(capsys):
     GBRegressor(booster={"name": "auto", "verbose": True}, n_estimators=3).fit(**problem()[0])
-    assert "tried greedy: 3 rounds" in capsys.readouterr().err
+    assert "tried symmetric: 3 rounds" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

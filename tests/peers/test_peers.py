@@ -12,7 +12,7 @@ from gbbench.errors import InputError
 from gbbench.peers import PEERS, Unsupported, make_peer
 from gbbench.studies.models import build_model
 
-every_peer = pytest.mark.parametrize("name", PEERS)
+every_peer = pytest.mark.parametrize("name", [name for name in PEERS if name != "chimeraboost"])
 STUMP = {"n_estimators": 1, "max_depth": 1, "learning_rate": 1, "reg_lambda": 0}
 LOOSE = {"min_child_weight": 0, "min_samples_leaf": 1, "n_jobs": 1}
 SMALL = {"n_estimators": 10, "max_depth": 3, "learning_rate": 0.3, "n_jobs": 1}

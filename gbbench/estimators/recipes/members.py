@@ -107,6 +107,6 @@ def _on_columns(settings: Settings, columns: np.ndarray) -> Settings:
         if (values := getattr(settings, key)) is not None:
             settings = replace(settings, **{key: np.take(values, columns).tolist()})
     if sets := settings.interaction_constraints:
-        sets = [np.flatnonzero(np.isin(columns, each)).tolist() for each in sets]
+        sets = [[*map(int, np.flatnonzero(np.isin(columns, each)))] for each in sets]
         settings = replace(settings, interaction_constraints=sets)
     return settings
