@@ -90,9 +90,7 @@ class Auto(Recipe):
             weights *= _calibration(moves, trials)
         return [
             replace(
-                _with(
-                    member, learning_rate=plan.rate, n_estimators=round(trial.rounds * stretch)
-                ),
+                _with(member, learning_rate=plan.rate, n_estimators=round(trial.rounds * stretch)),
                 weight=weight,
             )
             for member, trial, weight in zip(members, tried, weights, strict=True)
