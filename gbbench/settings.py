@@ -96,7 +96,7 @@ class Settings(EstimatorSettings, RoundSettings, TreeSettings):
     max_step: Penalty | Auto = 0.0  # 0: no limit
     row_sampler: Annotated[Any, Part("row_sampler", "uniform")] = "uniform"
     leaf_model: Literal["constant", "linear"] = "constant"
-    linear_lambda: Penalty = 1.0  # the ridge on a linear leaf's slopes
+    linear_lambda: Penalty = 1.0  # the ridge on a linear leaf's slopes, in multiples of λ
     multi_strategy: Literal["one_output_per_tree", "multi_output_tree"] = "one_output_per_tree"
 
 

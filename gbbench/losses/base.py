@@ -30,7 +30,7 @@ _LEADING = {
     "update": 3,
 }
 _WORKED_OUT = ("gradient_hessian", "start_value", "leaf_value", "curvature_growth", "soft_labels")
-_LINK_OF_TASK = {"binary": "logit", "multiclass": "multinomial_logit"}
+LINK_OF_TASK = {"binary": "logit", "multiclass": "multinomial_logit"}
 
 
 class Loss(Component):
@@ -100,7 +100,7 @@ class Loss(Component):
 
     def inverse_link(self, raw: Array) -> Array:
         """Predictions from raw scores."""
-        return INVERSE_LINKS[self.link_name or _LINK_OF_TASK.get(self.task, "identity")](raw)
+        return INVERSE_LINKS[self.link_name or LINK_OF_TASK.get(self.task, "identity")](raw)
 
     def start_value(self, y: Array, weight: Array) -> Any:
         """Optional: the constant raw score, one for each output, with the least weighted loss."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbbench.jit import inlined, kernel
-from gbbench.jit.arrays import Array, Array2D, Pointer, float32, float64, int64
+from gbbench.jit.arrays import Array, Array2D, Pointer, float64, int64
 from gbbench.jit.intrinsics import flat
 from gbbench.jit.simd import WIDTH, count_leading, load
 
@@ -15,18 +15,8 @@ _PADDING = np.full(WIDTH, np.inf)
 
 @inlined
 def midpoint(lower: float, upper: float) -> float:
-    """The threshold between two neighbouring values: the middle, or else the lower one.
-
-    It is rounded up to a float32 where that moves it little. Then 0.2 goes the same way between
-    0.1 and 0.3 in either precision, and so in XGBoost's format too.
-    """
+    """The threshold between two neighbouring values: the middle, or else the lower one."""
     middle = 0.5 * lower + 0.5 * upper
-    if 1e-30 < abs(middle) < 1e30:
-        above = float64(float32(middle))
-        if above < middle:
-            above = float64(float32(above + abs(above) * 0.7 * 2.0**-23))
-        if above - middle < 0.25 * (upper - middle):
-            middle = above
     return middle if lower <= middle < upper else lower
 
 

@@ -135,7 +135,7 @@ def test_several_targets_each_in_its_own_units():
 def test_built_in_derivatives_follow_from_their_values(loss):
     y = {"regression": Y, "binary": Y.round() % 2, "multiclass": Y.astype(int)}[loss.task]
     outputs = 3 if loss.task == "multiclass" else loss.n_outputs
-    raw = 2 * rng.normal(size=(200, outputs)).squeeze()
+    raw = 2 * np.random.default_rng(0).normal(size=(200, outputs)).squeeze()
     given = loss.gradient_hessian(y, raw)
     np.testing.assert_allclose(by_jets(loss.value, y, raw), given, rtol=1e-9, atol=1e-12)
     found = by_differences(loss.value, y, raw, loss.in_target_units())

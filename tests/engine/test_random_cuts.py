@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.ensemble import ExtraTreesRegressor
 
 from gbbench import GBRegressor, load_dataset
@@ -34,3 +34,11 @@ def test_a_forest_is_as_good_as_extra_trees():
         for model in (ours, ExtraTreesRegressor(random_state=0))
     ]
     assert errors[0] < 1.05 * errors[1]
+
+
+@pytest.mark.parametrize("policy", ["depthwise", "symmetric"])
+def test_sparse_and_dense_tables_draw_the_same_cuts(policy):
+    X = sparse.random_array((900, 12), density=0.1, rng=0).toarray() * (np.arange(12) % 3 > 0)
+    model = GBRegressor(splitter="random", grow_policy=policy, n_estimators=3, max_depth=3)
+    dense = model.fit(X, X.sum(axis=1)).predict(X)
+    np.testing.assert_allclose(model.fit(sparse.csr_array(X), X.sum(axis=1)).predict(X), dense)

@@ -237,11 +237,3 @@ def test_the_command_replaces_only_its_own_exports(tmp_path, monkeypatch):
     found = xgboost.Booster(model_file="mine.json").inplace_predict(model.schema_.encode(X))
     assert_allclose(found, model.predict(X), atol=1e-5)
     assert_allclose(run_onnx(onnx.load("m.ONNX"), X)[0], model.predict(X))
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_decimal_midway_between_two_others_goes_the_same_way_in_xgboost(dtype):
-    tenths = (np.arange(40)[:, None] / 10).astype(dtype)
-    model = GBRegressor(n_estimators=1, max_depth=0, learning_rate=1, reg_lambda=0)
-    model.set_params(min_child_weight=0).fit(tenths[::2], np.arange(20))
-    assert_allclose(model.to_xgboost().inplace_predict(tenths), model.predict(tenths), atol=1e-5)

@@ -37,7 +37,7 @@ def best_cut(state: GrowerState, node: GrowingNode, f: int, m: int, worker: int)
         m = order_levels(state, node, f, m, worker)
     has_missing, h, n, best = counts[0] > 0, weights[m - 1], counts[m - 1], 0
     floor, fewest = weight_floor(state, h), (rules.min_rows - 0.5 if rules.min_rows > 1 else -1.0)
-    at_random, draw = rules.at_random and not feature.n_levels, mix(node.seed, 2 + f)
+    at_random, draw = rules.at_random and not feature.n_levels, mix(node.seed, 2 + feature.position)
     for missing_left in range(1 + has_missing if m + has_missing > 2 else 0):
         skip, first, stop = 1.0 - missing_left, 1, m - 1 + (has_missing and missing_left == 0)
         skipped_h, skipped_n, top = skip * weights[0], skip * counts[0], 0

@@ -52,15 +52,14 @@ def best_for_layer(histograms: Histograms, state: GrowerState, first: int, last:
     draw(rules.features, rules.weighted_features, scratch.chosen[:n], 0, size, nodes[first].seed)
     for f in scratch.chosen[:size]:
         feature, candidate = histograms.placed[histograms.place_of[f]], scratch.candidates[f]
-        own, best, n_useful = flat(gains, feature.start), 0, 0
+        own, best, least = flat(gains, feature.start), 0, 1 << 31
+        seed = mix(nodes[first].seed, 2 + rules.features[f].position)
         for at in range(feature.n_cells):
-            n_useful += own[at] > 0
-            if rules.at_random and feature.kind == CUTS:  # each useful cut has the same chance
-                is_better = own[at] > 0 and mix(mix(nodes[first].seed, f), at) % n_useful == 0
-            else:
-                is_better = own[at] * _TIE > own[best]
-            best = at if is_better else best
-        gain = candidate.gain = own[best] if n_useful else 0.0
+            if not (rules.at_random and feature.kind == CUTS):
+                best = at if own[at] * _TIE > own[best] else best
+            elif own[at] > 0 and mix(seed, at) < least:  # each useful cut has the same chance
+                best, least = at, mix(seed, at)
+        gain = candidate.gain = own[best] if feature.n_cells else 0.0
         candidate.cut, candidate.left_weight, candidate.right_weight = best, np.inf, np.inf
         if feature.kind != CUTS:
             gain = net_gain(state, nodes[ROOT], gain, _n_levels(histograms, state, feature), 0)

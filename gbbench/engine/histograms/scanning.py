@@ -69,7 +69,8 @@ def cut_at_random(
 ) -> None:
     """Offer one of the cuts that leave both sides heavy enough. Missing values take either side."""
     cells, n_bins = flat(plane_of(histograms, state, node, 0), feature.start), int64(feature.n_bins)
-    draw, start, stop = mix(node.seed, 2 + feature.feature), 0, min(n_bins, feature.n_cells)
+    position = state.rules.features[feature.feature].position
+    draw, start, stop = mix(node.seed, 2 + position), 0, min(n_bins, feature.n_cells)
     if feature.has_missing and n_bins > 1 and draw & 1:
         start, stop = n_bins, int64(feature.n_cells)
     start = _first_as_heavy(cells, start, stop, int64(fixed.min_h))

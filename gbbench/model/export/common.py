@@ -5,7 +5,7 @@ from importlib import import_module
 from types import ModuleType
 
 from gbbench.errors import InputError
-from gbbench.losses.base import _LINK_OF_TASK, Loss
+from gbbench.losses.base import LINK_OF_TASK, Loss
 from gbbench.losses.regression import Quantile
 from gbbench.model.ensemble import Model
 from gbbench.trees.tree import Tree
@@ -40,7 +40,7 @@ def named_link(loss: Loss) -> str | None:
     """The link's name in links.py, unless the loss predicts by code of its own."""
     is_one_quantile = type(loss).inverse_link is Quantile.inverse_link and loss.n_outputs == 1
     is_own = loss.defines("inverse_link") or loss.defines("class_probabilities")
-    name = loss.link_name or _LINK_OF_TASK.get(loss.task, "identity")
+    name = loss.link_name or LINK_OF_TASK.get(loss.task, "identity")
     return name if is_one_quantile or not is_own else None
 
 

@@ -168,7 +168,7 @@ def one_line(row: Row) -> str:
     rival = "{Ratio:>6}  {Peer} {Peer's time}".format_map(cells)
     if cells["Worse by"]:
         rival += f", our loss {cells['Worse by']}"
-    ours = f"{row['case']:<24}{_threads(row['threads']):<11}{cells['gbbench']:>8}"
+    ours = f"{row['case']:<23} {_threads(row['threads']):<11}{cells['gbbench']:>8}"
     return f"{ours}  {rival if row['peer'] else cells['Held-out score']}"
 
 
