@@ -33,17 +33,19 @@ class Plan(NamedTuple):
     members: list[Member]
     trial_rate: float
     rate: float
+    more_rounds: float = 1.2  # for the rows that trials held out, and as a blend overfits later
+    subsample: float = 0.8
 
 
 # By effort, then by task. Ranking goes as two classes do.
 PLANS = {
     1: {
-        "regression": Plan([SYMMETRIC, SMOOTH], 0.3, 0.12),
-        "binary": Plan([SYMMETRIC, GREEDY], 0.3, 0.12),
+        "regression": Plan([SYMMETRIC, GREEDY], 0.3, 0.12, more_rounds=1.6, subsample=1),
+        "binary": Plan([SYMMETRIC, GREEDY], 0.35, 0.17, subsample=1),
         "multiclass": Plan([PLAIN, GREEDY], 0.4, 0.15),
     },
     2: {
-        "regression": Plan([SYMMETRIC, PLAIN, SMOOTH], 0.2, 0.08),
+        "regression": Plan([SYMMETRIC, GREEDY, SMOOTH], 0.2, 0.08, more_rounds=1.6, subsample=1),
         "binary": Plan([SYMMETRIC, PLAIN, PROJECTED], 0.2, 0.08),
         "multiclass": Plan([PLAIN, GREEDY, RANDOM], 0.2, 0.08),
     },
@@ -55,7 +57,6 @@ PLANS = {
 }
 _HELD_ROWS = {1: 0, 2: 500, 3: 2000}  # further folds are tried until so many have been held out
 _FOLDS, _PATIENCE = 5, 2.5  # patience is in rounds x rate
-_MORE_ROUNDS = 1.2  # for the rows that trials held out, and as a blend overfits later
 _MOST_CELLS_TO_PROJECT = 20_000_000
 _TOLERANCE, _LEAST_WEIGHT = 0.04, 0.2
 _ROWS_TO_CALIBRATE = 1000  # with so many held out, half of the best change of scale is made
@@ -76,13 +77,14 @@ class Auto(Recipe):
 
     def blend(self, model: Model, n_rows: int, trials: Trials) -> list[Member]:
         plan = PLANS[self.effort]["binary" if model.task == "ranking" else model.task]
-        members = [_with(each, **_shared(n_rows)) for each in plan.members]
+        shared = {"subsample": plan.subsample, "max_bin": 128 if n_rows < 5000 else 255}
+        members = [_with(each, **shared) for each in plan.members]
 
         # Long steps find the number of rounds quickly, and it carries over to short ones.
         patience = round(_PATIENCE / plan.trial_rate)
         quick = {"learning_rate": plan.trial_rate, "early_stopping_rounds": patience}
         tried = trials.run([_with(each, **quick, n_estimators=_most(plan)) for each in members])
-        stretch = _MORE_ROUNDS * plan.trial_rate / plan.rate
+        stretch = plan.more_rounds * plan.trial_rate / plan.rate
 
         weights = _weights(tried, 2 if model.task == "regression" else 1)
         if model.task in CLASSIFICATION:
@@ -96,10 +98,6 @@ class Auto(Recipe):
             for member, trial, weight in zip(members, tried, weights, strict=True)
             if weight
         ]
-
-
-def _shared(n_rows: int) -> dict[str, Any]:
-    return {"subsample": 0.8, "max_bin": 128 if n_rows < 5000 else 255}
 
 
 def _most(plan: Plan) -> int:
