@@ -20,11 +20,11 @@ def test_categories_text_labels_and_rounds():
     rng = np.random.default_rng(0)
     colour = rng.choice(["a", "b", "c", None], 300).tolist()
     X, y = pl.DataFrame({"colour": colour}), np.where([c in ("a", None) for c in colour], "x", "y")
-    peer = make_peer("chimeraboost", "binary", n_estimators=20, n_jobs=1).fit(X, y)
-    assert peer.n_rounds_ == 20
+    peer = make_peer("chimeraboost", "binary", n_estimators=8, n_jobs=1).fit(X, y)
+    assert peer.n_rounds_ == 8
     assert (peer.predict(X) == y).all()
     peer.set_params(early_stopping_rounds=2).fit(X, y, eval_set=[(X, y[::-1])])
-    assert peer.n_rounds_ < 20
+    assert peer.n_rounds_ < 8
 
 
 def test_what_it_lacks_is_refused():
