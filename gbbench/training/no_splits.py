@@ -16,7 +16,7 @@ def warn_if_constant(fit: Fit) -> None:
         return
     what = "No tree made a split" if rounds[0].trees else "Every coefficient is 0"
     message = f"{what}, so the model ignores its features: {_likely_cause(fit)}."
-    warnings.warn(message, stacklevel=5)  # at the call of `fit`
+    warnings.warn(message, stacklevel=6)  # at the call of `fit`
 
 
 def _likely_cause(fit: Fit) -> str:

@@ -140,3 +140,10 @@ def test_it_shows_progress(capsys):
 def test_what_it_cannot_do_is_refused(parameters, n, message):
     with pytest.raises(InputError, match=message):
         GBRegressor(**{"booster": "auto"} | parameters).fit(**problem(n=n)[0])
+
+
+@pytest.mark.parametrize("booster", ["auto", "gbtree"])
+def test_a_constant_model_warns_once_at_the_call_of_fit(booster):
+    with pytest.warns(UserWarning, match="y has only one value") as caught:
+        GBRegressor(booster=booster, n_estimators=2).fit(np.arange(20.0)[:, None], np.ones(20))
+    assert [each.filename for each in caught] == [__file__]
