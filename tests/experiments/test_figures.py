@@ -20,6 +20,7 @@ DRAWN = {
     "learning_rate": ["C08"],
     "missing_values": ["C29"],
     "new_feature": ["Q26"],
+    "parts": ["Q27", "Q28", "Q29"],
     "regularisation": ["C21", "Q06", "Q07", "Q08"],
     "robust_losses": ["C28"],
     "sampling": ["C24", "C25", "Q09"],

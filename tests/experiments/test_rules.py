@@ -237,7 +237,7 @@ def _(learned=1.0):
 
 
 def test_every_claim_and_question_has_a_rule_in_words():
-    assert sorted(CLAIMS) == [f"C{n:02}" for n in range(1, 30)] + [f"Q{n:02}" for n in range(1, 27)]
+    assert sorted(CLAIMS) == [f"C{n:02}" for n in range(1, 30)] + [f"Q{n:02}" for n in range(1, 30)]
     assert all(inspect.getdoc(claim.judge) for claim in CLAIMS.values())
     assert list(WORLDS) == sorted(CLAIMS)[:29]
 
@@ -274,6 +274,16 @@ def test_a_booster_wins_only_where_the_figure_sets_it_apart():
 def test_a_small_rate_that_ran_out_of_trees_has_not_lost():
     make, _ = WORLDS["C07"]
     assert CLAIMS["C07"].judge(make(small=0.7, end=0.6)).verdict == "inconclusive"
+
+
+def test_a_part_is_set_against_gbtree_on_its_own_tables():
+    parts = {"part": ["gbtree", "a", "b", "c"], "kind": ["gbtree", "encoder", "encoder", "tree"]}
+    both = table(**parts, loss=[2.0, 1.0, 2.2, 9.0], seconds=[1.0, 3.0, 1.0, 9.0])
+    other = both.filter(pl.col("part") != "a").with_columns(pl.col("loss") * 5, dataset=pl.lit("e"))
+    finding = CLAIMS["Q29"].judge({"scores": pl.concat([both, other]), "timing_fits": both})
+    assert "a -50.0% [-50.0%, -50.0%], b +10.0% [+10.0%, +10.0%]. " in finding.evidence
+    assert "a 1 of 1, b 0 of 2." in finding.evidence
+    assert "Lower with a. Higher with b." in finding.evidence and "a 3.00 " in finding.timings
 
 
 def test_seeds_that_disagree_leave_a_claim_open():
