@@ -38,8 +38,8 @@ class Stopwatch:
 def seconds(
     call: Callable[..., Any], *arguments: Any, wall: bool = False, **keywords: Any
 ) -> float:
-    """The mean time of a call, once warm: this thread's processor time, or else wall time."""
-    clock = perf_counter if wall else thread_time
+    """The mean time of a call, once warm: the process's processor time, or else wall time."""
+    clock = perf_counter if wall else process_time  # slow rounds run on a thread of their own
     call(*arguments, **keywords)
     start, calls = clock(), 0
     while (elapsed := clock() - start) < SHORTEST_TIMING:
