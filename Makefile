@@ -24,7 +24,7 @@ bench: .venv/.peers  ## time gbbench beside the other libraries
 	$(BIN)/gbbench bench
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
