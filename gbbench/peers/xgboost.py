@@ -1,10 +1,12 @@
 """XGBoost, through its native interface, which lets a fold's matrices be built once."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from gbbench.data.rows import Rows
 from gbbench.estimators import Prepared
 from gbbench.peers.base import Peer
 from gbbench.peers.settings import PeerSettings, Unsupported
@@ -18,6 +20,7 @@ LOSSES = {
     "gamma": {"objective": "reg:gamma"},
     "tweedie": {"objective": "reg:tweedie", "tweedie_variance_power": "{power}"},
     "cox": {"objective": "survival:cox"},
+    "aft": {"objective": "survival:aft", "aft_loss_distribution_scale": "{scale}"},
     "logistic": {"objective": "binary:logistic"},
     "softmax": {"objective": "multi:softprob"},
     "pairwise": {"objective": "rank:pairwise"},
@@ -43,6 +46,25 @@ TREES = (
     *("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"),
 )
 DART = ("rate_drop", "skip_drop", "one_drop", "sample_type", "normalize_type")
+Labels = Callable[[Rows], dict[str, Any]]
+
+
+def _plain_labels(rows: Rows) -> dict[str, Any]:
+    return {"label": rows.y}
+
+
+def _signed_ranks(rows: Rows) -> dict[str, Any]:
+    """A censored time is negative, so none may be 0."""
+    ranks = np.unique(rows.y, return_inverse=True)[1] + 1
+    return {"label": np.where(rows.columns["event"], ranks, -ranks)}
+
+
+def _intervals(rows: Rows) -> dict[str, Any]:
+    upper = np.where(rows.columns["event"], rows.y, np.inf)
+    return {"label_lower_bound": rows.y, "label_upper_bound": upper}
+
+
+_LABELS: dict[str, Labels] = {"cox": _signed_ranks, "aft": _intervals}
 
 
 class XGBoost(Peer):
@@ -85,10 +107,11 @@ class XGBoost(Peer):
             raise Unsupported("XGBoost weighs whole queries, not rows.")
         if options["objective"] == "multi:softprob":
             options["num_class"] = int(fold.train.y.max()) + 1
+        if self.loss_.column_names:  # XGBoost would take any number for an event
+            self.loss_.call("check_target", fold.train.y, columns=self.loss_.columns_of(fold.train))
         bins = options.get("max_bin", 256) if method == "hist" else None
-        train, *valid = self.built(
-            fold, self._matrices, bins, options["nthread"], self.loss_.label == "cox"
-        )
+        labels = _LABELS.get(self.loss_.label, _plain_labels)
+        train, *valid = self.built(fold, self._matrices, bins, options["nthread"], labels)
         rounds = options.pop("n_estimators", 100)
         patience = options.pop("early_stopping_rounds", None)
         if patience and options["booster"] != "gbtree":
@@ -115,16 +138,15 @@ class XGBoost(Peer):
     def explain(self, X: Any) -> np.ndarray:
         return self.model_.predict(self._matrix(X, self._threads), pred_contribs=True)
 
-    def _matrices(self, fold: Prepared, bins: int | None, threads: int, is_cox: bool) -> list[Any]:
+    def _matrices(
+        self, fold: Prepared, bins: int | None, threads: int, labels: Labels
+    ) -> list[Any]:
         matrices: list[Any] = []
         for rows in (fold.train, *fold.evaluations.values()):
             # XGBoost predicts faster from plain values than from bins, so only training is binned.
             binning = {"max_bin": bins} if bins and not matrices else {}
-            y = rows.y
-            if is_cox:  # a censored time is negative, so none may be 0
-                y = (np.unique(y, return_inverse=True)[1] + 1) * (2 * rows.columns["event"] - 1)
-            labels = {"label": y, "weight": rows.weight, "qid": rows.groups}
-            matrices.append(self._matrix(rows.X, threads, **labels, **binning))
+            given = labels(rows) | {"weight": rows.weight, "qid": rows.groups}
+            matrices.append(self._matrix(rows.X, threads, **given, **binning))
         return matrices
 
     def _matrix(self, X: Any, threads: int, **options: Any) -> Any:

@@ -51,6 +51,19 @@ def test_a_depth_has_room_for_all_its_leaves(name):
     assert len(np.unique(model.predict(X))) == 64
 
 
+def test_xgboost_takes_censored_times_to_the_same_median():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (400, 1)).astype(float)
+    life, ends = np.exp(X[:, 0] + rng.normal(0, 0.5, 400)), rng.exponential(2, 400)
+    y, columns = np.minimum(life, ends), {"event": life <= ends}
+    settings = SMALL | {"loss": {"name": "aft", "scale": 0.5}, "n_estimators": 30}
+    ours, theirs = (
+        build_model(name, "regression", settings).fit(X, y, columns=columns).predict(X)
+        for name in ("gbbench", "xgboost")
+    )
+    assert theirs == pytest.approx(ours, rel=0.01)
+
+
 @every_peer
 def test_categories_missing_values_and_text_labels(name):
     rng = np.random.default_rng(0)
