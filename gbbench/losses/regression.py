@@ -57,7 +57,7 @@ class Quantile(Loss):
     def inverse_link(self, raw: Array) -> Array:
         """Sorted, so that they never cross. That can only lower the loss."""
         if raw.ndim == 1:
-            return raw
+            return raw[:, None] if isinstance(self.alpha, list | tuple) else raw
         return np.sort(raw, axis=1)[:, np.argsort(np.argsort(self.quantile_levels))]
 
     def tuning_metric(self) -> dict[str, object]:

@@ -58,6 +58,7 @@ class Metric(Component):
         self, rows: Rows, prediction: Array, loss: Any = None, classes: Array | None = None
     ) -> float:
         """The score of a model's predictions for some rows, with those columns that it names."""
+        prediction = one_a_row(prediction)
         seen = prediction if loss is None else self.reading(prediction, loss)
         return self.one_number(self(rows.y, seen, **self.arguments(rows)))
 
@@ -151,6 +152,11 @@ def each_target(call: Scoring) -> Scoring:
         return float(np.mean([call(self, *pair, *more, **named) for pair in pairs]))
 
     return cast("Scoring", mean)
+
+
+def one_a_row(prediction: Array) -> Array:
+    """A single column as a vector, or else `y - prediction` would be rows x rows."""
+    return prediction[:, 0] if np.shape(prediction)[1:] == (1,) else prediction
 
 
 def for_targets(y: Array, prediction: Array) -> Array:

@@ -12,7 +12,14 @@ import numpy as np
 from gbbench.data.dataset import CLASSIFICATION
 from gbbench.data.rows import Rows
 from gbbench.errors import InputError
-from gbbench.metrics.base import WEIGHT_NAMES, Array, Metric, for_targets, further_arguments
+from gbbench.metrics.base import (
+    WEIGHT_NAMES,
+    Array,
+    Metric,
+    for_targets,
+    further_arguments,
+    one_a_row,
+)
 from gbbench.metrics.classification import likeliest
 from gbbench.metrics.regression import median_of_quantiles
 
@@ -41,7 +48,7 @@ class FunctionMetric(Metric):
     ) -> float:
         arguments = self.arguments(rows)
         try:
-            return self.one_number(self.function(rows.y, prediction, **arguments))
+            return self.one_number(self.function(rows.y, one_a_row(prediction), **arguments))
         except ValueError as error:
             if classes is None or isinstance(error, InputError):
                 raise
