@@ -98,6 +98,10 @@ class Loss(Component):
         It runs on the model's own copy of the loss, whose parameters are saved with the model.
         """
 
+    def without_update(self) -> "Loss":
+        """Optional: the loss with its parameters fixed, for a booster that blends many fits."""
+        return self
+
     def inverse_link(self, raw: Array) -> Array:
         """Predictions from raw scores."""
         return INVERSE_LINKS[self.link_name or LINK_OF_TASK.get(self.task, "identity")](raw)
@@ -233,6 +237,14 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def frozen(array: Array) -> Array:
+    """A copy that nothing can change, so that being the same array means having the same values."""
+    if not isinstance(array, np.ndarray) or array.flags.writeable or not array.flags.owndata:
+        array = np.array(array)
+        array.setflags(write=False)
+    return array
 
 
 def by_row(raw: Array) -> Array:

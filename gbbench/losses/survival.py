@@ -13,7 +13,7 @@ from gbbench.errors import InputError
 from gbbench.jit import kernel
 from gbbench.jit.arrays import int64
 from gbbench.jit.intrinsics import flat
-from gbbench.losses.base import Array, Loss
+from gbbench.losses.base import Array, Loss, frozen
 from gbbench.registry import register
 
 
@@ -33,17 +33,24 @@ class _RiskSets(NamedTuple):
     given: list[Array]  # times, events and weights
     rank: Array  # how many times of an event are no later than each row's
     events: Array  # the weight of the events of each rank
-    own: Array  # the weight that moves with a row's score: repeats each have their own
+    is_event: Array
+    weight: Array | None  # None if all are 1
+    own: Array | None  # the weight that moves with a row's score: repeats each have their own
 
     @classmethod
-    def of(cls, y: Array, event: Array, weight: Array) -> "_RiskSets":
+    def of(cls, given: list[Array], n_rows: int) -> "_RiskSets":
+        y, event, weight = (np.array(each, float).reshape(n_rows) for each in given)
         times, codes = np.unique(y, return_inverse=True)
         rank = (np.bincount(codes, event, len(times)) > 0).cumsum()[codes].astype(np.uint32)
-        unit = RowUnit.of(weight, len(y))
-        own = np.full(len(y), unit.weight) if len(unit.copies) else weight.copy()
-        return cls(
-            [y.copy(), event.copy(), weight.copy()], rank, np.bincount(rank, weight * event), own
-        )
+        unit = RowUnit.of(weight, n_rows)
+        own = np.full(n_rows, unit.weight) if len(unit.copies) else weight
+        weights = (None, None) if (weight == 1).all() else (weight, own)
+        events = np.bincount(rank, weight * event)
+        return cls(list(map(frozen, given)), rank, events, event != 0, *weights)
+
+    def are_of(self, given: list[Array], n_rows: int) -> bool:
+        pairs = zip(self.given, given, strict=True)
+        return len(self.rank) == n_rows and all(a is b or np.array_equal(a, b) for a, b in pairs)
 
 
 @register("loss", "cox")
@@ -62,19 +69,11 @@ class Cox(SurvivalLoss):
     def gradient_hessian(
         self, y: Array, raw: Array, event: Array, weight: Array | None = None
     ) -> tuple[Array, Array]:
-        weight = np.ones(len(y)) if weight is None else weight
-        given = [np.asarray(each, float).reshape(len(raw)) for each in (y, event, weight)]
-        if (sets := self._sets) is None or not all(map(np.array_equal, sets.given, given)):
-            sets = self._sets = _RiskSets.of(*given)
-        gradient, hessian, by_time = (
-            _hazards(raw),
-            np.empty(len(raw)),
-            np.empty((len(sets.events), 2)),
-        )
-        _, event, weight = sets.given
-        _cox_derivatives(
-            sets.rank, sets.events, event, weight, sets.own, by_time, gradient, hessian
-        )
+        given = [y, event, np.ones(len(y)) if weight is None else weight]
+        if (sets := self._sets) is None or not sets.are_of(given, len(raw)):
+            sets = self._sets = _RiskSets.of(given, len(raw))
+        gradient, hessian = _hazards(raw), np.empty(len(raw))
+        _cox_derivatives(*sets[1:], np.empty((len(sets.events), 2)), gradient, hessian)
         return gradient, hessian
 
     def __getstate__(self) -> dict[str, Any]:
@@ -94,9 +93,9 @@ def _hazards(raw: Array) -> Array:
 def _cox_derivatives(
     rank: Array,
     events: Array,
-    event: Array,
-    weight: Array,
-    own: Array,
+    is_event: Array,
+    weight: Array | None,
+    own: Array | None,
     by_time: Array,
     hazard: Array,
     hessian: Array,
@@ -106,7 +105,7 @@ def _cox_derivatives(
     for time in range(len(events)):
         sums[2 * time] = 0.0
     for row in range(len(rank)):
-        sums[2 * int64(rank[row])] += weight[row] * hazard[row]
+        sums[2 * int64(rank[row])] += hazard[row] * (1.0 if weight is None else weight[row])
     for time in range(len(events) - 1, -1, -1):
         at_risk += sums[2 * time]
         sums[2 * time] = 1 / at_risk
@@ -118,8 +117,8 @@ def _cox_derivatives(
     for row in range(len(rank)):
         at, mine = 2 * int64(rank[row]), hazard[row]
         expected = mine * sums[at]
-        hazard[row] = expected - event[row]
-        hessian[row] = expected - own[row] * mine * mine * sums[at + 1]
+        hazard[row] = expected - is_event[row]
+        hessian[row] = expected - (1.0 if own is None else own[row]) * mine * mine * sums[at + 1]
 
 
 @register("loss", "aft")

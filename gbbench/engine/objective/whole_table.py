@@ -3,6 +3,7 @@
 They have no value for a leaf alone to check a step by, so they always take Newton steps.
 """
 
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +13,7 @@ from gbbench.engine.objective.base import Leaves, Objective
 from gbbench.engine.objective.curvature import Curvature
 from gbbench.engine.objective.evaluation import LossOnRows, derivatives
 from gbbench.engine.objective.start import best_constant
-from gbbench.losses.base import Array
+from gbbench.losses.base import Array, Columns, frozen
 from gbbench.metrics.base import weighted_mean
 from gbbench.threads import thread_map
 
@@ -36,7 +37,13 @@ class WholeTableObjective(Objective):
         return gradient, hessian if hessian.any() else np.ones_like(raw)
 
     def _derivatives(self, raw: Array) -> tuple[Array, Array]:
-        return self.target.derivatives(raw)
+        y, columns = self._given
+        return derivatives(self.loss, y, raw, columns=columns)
+
+    @cached_property
+    def _given(self) -> tuple[Array, Columns]:
+        """The same arrays in every round, so that a loss can tell at once that it has met them."""
+        return frozen(self.rows.y), {name: frozen(c) for name, c in self.rows.columns.items()}
 
     def best_start(self) -> Array:
         """Where the gradients sum to 0."""
