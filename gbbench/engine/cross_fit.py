@@ -30,11 +30,12 @@ class CrossFit:
                 folds = [replace(tree, output=fold) for fold, tree in enumerate(trees)]
                 Forest(folds, np.ones(n_folds)).add_to(parts, fit.columns)
                 self._scores += weight * (n_folds * parts - parts.sum(axis=0))
+        self._unseen = self._fold, np.arange(fit.n_rows)
+        self._leave_scores()
 
     def round(self, index: int) -> Round:
         fit, raw, at, n_folds, trees = self._fit, self._fit.raw, self._at, len(self._scores), []
-        unseen = self._fold, np.arange(fit.n_rows)
-        before = self._scores[unseen]
+        before = self._scores[self._unseen]
         for fold, scores in enumerate(self._scores):
             raw[at] = scores
             (tree,) = fit.gradient_trees(index * n_folds + fold, None, [at], self._fold != fold)
@@ -45,7 +46,14 @@ class CrossFit:
             tree.nodes["gain"] /= n_folds
             trees.append(tree)
         # Ahead by the whole step, or the scale would absorb what the location is about to learn.
-        raw[at] = before + (self._scores[unseen] - before) / min(1, fit.settings.learning_rate)
+        step = self._scores[self._unseen] - before
+        raw[at] = before + step / min(1, fit.settings.learning_rate)
         trees += fit.gradient_trees(index, None, [k for k in range(len(raw)) if k != at])
-        raw[at] = self._scores.mean(axis=0)
+        self._leave_scores()
         return Round(trees)
+
+    def _leave_scores(self) -> None:
+        """Between rounds. What a loss learns about its errors must be out of fold too."""
+        fit, scores = self._fit, self._scores
+        learns = fit.model.loss.defines("update")
+        fit.raw[self._at] = scores[self._unseen] if learns else scores.mean(axis=0)

@@ -9,7 +9,12 @@ from scipy.special import betaln
 
 from gbbench.jit import kernel, routine
 from gbbench.losses.base import Array, Loss
+from gbbench.metrics.base import weighted_mean
 from gbbench.registry import register
+
+# The degrees of freedom that may be learnt. Much below 2 the CRPS would grow without bound.
+_LADDER, _FIRST_DF = 2 ** (np.arange(2, 11) / 2), 4.0
+_ROUNDS_A_STEP = 5  # each step has the loss judged again
 
 
 def _blurred_square(residual: Array, y: Array) -> Array:
@@ -43,25 +48,43 @@ class Gaussian(Loss):
 
 @register("loss", "student_t")
 class StudentT(Loss):
-    """Student's t with `df` degrees of freedom. It predicts (location, scale)."""
+    """Student's t, which learns its `df` unless that is given. It predicts (location, scale)."""
 
     n_outputs = 2
     output_names = ("location", "scale")
-    df: Annotated[float, Gt(0), Le(1e6)] = 4.0
+    df: Annotated[float, Gt(0), Le(1e6)] | None = None
+
+    def __init__(self, **parameters: object) -> None:
+        super().__init__(**parameters)
+        self.learns_df = self.df is None
 
     def value(self, y: Array, raw: Array) -> Array:
-        ratio = _blurred_square(raw[:, 0] - y, y) * np.exp(-2 * raw[:, 1]) / self.df
-        constant = betaln(0.5, self.df / 2) + 0.5 * math.log(self.df)
-        return raw[:, 1] + (self.df + 1) / 2 * np.log1p(ratio) + constant
+        return raw[:, 1] + _student(_squared_error(y, raw), self.df or _FIRST_DF)
 
     def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
-        residual, spread = raw[:, 0] - y, self.df * np.exp(2 * raw[:, 1])
+        df = self.df or _FIRST_DF
+        residual, spread = raw[:, 0] - y, df * np.exp(2 * raw[:, 1])
         square = _blurred_square(residual, y)
         inverse = 1 / (spread + square)
-        trust = (self.df + 1) * inverse
+        trust = (df + 1) * inverse
         gradient = [trust * residual, 1 - trust * square]
         hessian = [trust * (1 - 2 * residual**2 * inverse), 2 * trust * square * (spread * inverse)]
         return np.array(gradient).T, np.array(hessian).T
+
+    def update(self, y: Array, raw: Array, index: int, weight: Array) -> None:
+        """Move to the likeliest of this rung of the ladder and its neighbours."""
+        self.df = self.df or _FIRST_DF
+        if index and index % _ROUNDS_A_STEP == 0:
+            squares = _squared_error(y, raw)
+            near = _LADDER[np.abs(np.log2(_LADDER / self.df)) < 0.75].tolist()
+            self.df = min(near, key=lambda df: _least_student(squares, weight, df))
+
+    def defines(self, method: str) -> bool:
+        is_idle = not self.learns_df and type(self).update is StudentT.update
+        return super().defines(method) and not (method == "update" and is_idle)
+
+    def without_update(self) -> Loss:
+        return type(self)(**self.parameters | {"df": self.df or _FIRST_DF})
 
     def inverse_link(self, raw: Array) -> Array:
         return np.column_stack([raw[:, 0], np.exp(raw[:, 1])])
@@ -69,7 +92,25 @@ class StudentT(Loss):
     def distribution(self, prediction: Array) -> Any:
         from scipy import stats
 
-        return stats.t(self.df, *prediction.T)
+        return stats.t(self.df or _FIRST_DF, *prediction.T)
+
+
+def _squared_error(y: Array, raw: Array) -> Array:
+    """In units of the scale."""
+    return _blurred_square(raw[:, 0] - y, y) * np.exp(-2 * raw[:, 1])
+
+
+def _student(squares: Array, df: float) -> Array:
+    return (df + 1) / 2 * np.log1p(squares / df) + (betaln(0.5, df / 2) + 0.5 * math.log(df))
+
+
+def _least_student(squares: Array, weight: Array, df: float) -> float:
+    """The mean loss at the best common multiple of the scales, which lag behind the errors."""
+    variance = math.exp(1 + weighted_mean(np.log(squares + 1e-6), weight))
+    for _ in range(6):
+        trust = weight / (df * variance + squares)
+        variance = weighted_mean(squares, trust)
+    return 0.5 * math.log(variance) + weighted_mean(_student(squares / variance, df), weight)
 
 
 @register("loss", "negative_binomial")

@@ -11,6 +11,7 @@ from gbbench.engine.copies import originals
 from gbbench.engine.objective.choice import objective_for
 from gbbench.engine.objective.pinball import PinballObjective
 from gbbench.errors import InputError
+from gbbench.losses.base import read_only
 from gbbench.registry import resolve
 
 RNG = np.random.default_rng(0)
@@ -32,6 +33,15 @@ def test_cox_matches_a_naive_sum_with_ties_and_weights():
     pairs = objective_for(cox, rows, 0).gradients(raw[None]).pairs[0]
     np.testing.assert_allclose(pairs.T, [gradient, hessian], atol=1e-12)
     assert cox.mean_value(time, raw, weight, rows.columns) == pytest.approx(total / weight.sum())
+
+
+def test_cox_notices_times_that_changed_in_place():
+    cox, time, event = resolve("loss", "cox"), np.exp(NOISE), X[:, 1] > 0
+    seen = read_only(time)
+    cox.gradient_hessian(seen, X[:, 0], event)
+    time **= -1
+    fresh = resolve("loss", "cox").gradient_hessian(time, X[:, 0], event)
+    np.testing.assert_array_equal(cox.gradient_hessian(seen, X[:, 0], event), fresh)
 
 
 def test_cox_takes_whole_weights_as_repeats_and_predicts_the_hazard():
@@ -90,6 +100,27 @@ def test_student_t_fits_a_far_group_and_ignores_outliers():
     assert errors[X[:, 1] < 1.8].max() < 5
 
 
+@pytest.mark.parametrize(("df", "least", "most"), [(2, 2, 2.9), (1000, 11, 32)])
+def test_student_t_learns_its_tails_unless_they_are_given(df, least, most, tmp_path):
+    y = X[:, 0] + np.random.default_rng(7).standard_t(df, 2000)
+    GBRegressor(loss="student_t", n_estimators=40).fit(X, y).save(tmp_path / "m.gbb")
+    model = load(tmp_path / "m.gbb")
+    assert least <= model.settings_["loss.df"] <= most
+    assert model.model_.loss.distribution(model.predict(X)).args[0] == model.settings_["loss.df"]
+    given = GBRegressor(loss={"name": "student_t", "df": 5}, n_estimators=6).fit(X, y)
+    assert given.settings_["loss.df"] == 5
+
+
+def test_update_gets_out_of_fold_scores_under_a_scale():
+    class Watching(type(resolve("loss", "gaussian"))):
+        def update(self, y, raw, index):
+            self.error = float(np.std(y - raw[:, 0]))
+
+    model = GBRegressor(loss=Watching, n_estimators=20, min_child_weight=0, learning_rate=0.3)
+    model.fit(X, NOISE)
+    assert np.std(NOISE - model.predict(X)[:, 0]) < 0.9 < 1 < model.model_.loss.error
+
+
 @pytest.mark.parametrize("y", [np.sign(X[:, 0]), 5.0 * (X[:, 0] > 1.3), X[:, 0].round()])
 def test_student_t_fits_data_with_no_noise(y):
     found = GBRegressor(loss="student_t").fit(X, y).predict(X)
@@ -142,6 +173,21 @@ def test_a_list_of_quantiles_is_the_separate_models_sorted_at_order_1(tmp_path):
     ]
     expected = np.sort([each.predict(X) for each in alone], axis=0)[[2, 0, 1]].T
     np.testing.assert_allclose(load(tmp_path / "m.gbb").predict(X), expected)
+
+
+def test_a_list_of_one_quantile_is_one_column_and_scores_as_that_quantile():
+    def miss(y, prediction):
+        return np.abs(y - prediction).mean()
+
+    settings = {"n_estimators": 3, "eval_metric": ["loss", "mae", "coverage", "crps", miss]}
+    listed, plain = (
+        GBRegressor(loss={"name": "quantile", "alpha": alpha}, **settings).fit(
+            X, NOISE, eval_set=[(X[:99], NOISE[:99])]
+        )
+        for alpha in ([0.3], 0.3)
+    )
+    np.testing.assert_array_equal(listed.predict(X), plain.predict(X)[:, None], strict=True)
+    assert (listed.history_, listed.score(X, NOISE)) == (plain.history_, plain.score(X, NOISE))
 
 
 def test_a_margin_moves_all_quantiles():
