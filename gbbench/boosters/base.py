@@ -1,5 +1,6 @@
 """What a booster is."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -63,6 +64,10 @@ class Booster(Component):
     def round(self, fit: Fit, index: int) -> Round | None:
         """The next round, or None if no more can help."""
         raise InputError(f"The booster {self.label} must define round(self, fit, index).")
+
+    def rounds(self, fit: Fit, indices: range) -> Sequence[Round | None]:
+        """The first of these rounds, and more if that is quicker. Only built-ins are asked."""
+        return [self.round(fit, indices[0])]
 
     def finish(self, fit: Fit) -> dict[str, Any]:
         """Extra results: the estimator shows `{"oob_score": 0.9}` as `oob_score_`."""

@@ -57,4 +57,9 @@ class GBTree(GradientBooster):
             self._cross_fit = CrossFit(fit, self.scale_folds)
 
     def round(self, fit: Fit, index: int) -> Round:
-        return self._cross_fit.round(index) if self._cross_fit else Round(fit.gradient_trees(index))
+        return self.rounds(fit, range(index, index + 1))[0]
+
+    def rounds(self, fit: Fit, indices: range) -> list[Round]:
+        if self._cross_fit:
+            return [self._cross_fit.round(indices[0])]
+        return [Round(trees) for trees in fit.gradient_rounds(indices)]

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from gbbench.data.encoding.matrix import Matrix
 from gbbench.data.rows import Rows
 from gbbench.data.weights import RowUnit
+from gbbench.engine.compiled_rounds import CompiledRounds, can_compile
 from gbbench.engine.decision_trees import DecisionTrees
 from gbbench.engine.gradient_trees import GradientTrees
 from gbbench.engine.growing.sampling import sample_rows
@@ -19,7 +20,7 @@ from gbbench.engine.linear_leaves import LinearLeaves
 from gbbench.engine.multi_output_trees import MultiOutputTrees
 from gbbench.engine.objective.base import Objective
 from gbbench.engine.objective.choice import after_a_change, objective_for
-from gbbench.engine.objective.leaf_rules import AUTOMATIC, LeafRules
+from gbbench.engine.objective.leaf_rules import AUTOMATIC, LeafRules, leaf_rules
 from gbbench.engine.objective.targets import SeparateTargets
 from gbbench.engine.row_samples import Sample, as_sample, draw_sample, within
 from gbbench.engine.schedule import as_schedule
@@ -70,6 +71,7 @@ class Fit:
         self.model, self.rows, self.task = model, rows, model.task
         self.shared, self.given_weight = data.shared, data.train.weight
         self.n_rows = len(rows.y)
+        self._groups = _NO_GROUPS if rows.groups is None else rows.groups
         self.n_classes = 0 if model.classes is None else len(model.classes)
         self.row_unit = RowUnit.of(rows.weight, self.n_rows)
         self.threads = thread_count(settings.n_jobs)
@@ -132,6 +134,35 @@ class Fit:
         `outputs` and the mask `rows` restrict which trees are grown, and on what. `weight`, one a
         row, multiplies the sample weights and the row sampler's.
         """
+        if outputs is None and rows is None and weight is None:
+            return self.gradient_rounds(range(index, index + 1), rate)[0]
+        return self._gradient_round(index, rate, outputs, rows, weight)
+
+    def gradient_rounds(self, indices: range, rate: float | None = None) -> list[list[Tree]]:
+        """The `gradient_trees` of the first of these rounds, and of more if that is quicker."""
+        rate, compiled = self.settings.learning_rate if rate is None else rate, self._compiled
+        rounds: list[list[Tree]] = []
+        grown = None
+        if compiled and compiled.raw is self.raw and compiled.objective is self.objective:
+            rounds, grown = compiled.run(self._seeds, indices, rate)
+            self.objective.skip(len(rounds))
+        if grown or not rounds:
+            rounds.append(self._gradient_round(indices[len(rounds)], rate, grown=grown or ()))
+        return rounds
+
+    def _seeds(self, index: int) -> tuple[int, int]:
+        is_sampled = self.settings.subsample < 1
+        return self.key(index, "features"), self.key(index, "rows") if is_sampled else 0
+
+    def _gradient_round(
+        self,
+        index: int,
+        rate: float | None,
+        outputs: Sequence[int] | None = None,
+        rows: np.ndarray | None = None,
+        weight: ArrayLike | None = None,
+        grown: Sequence[tuple[Tree, np.ndarray]] = (),
+    ) -> list[Tree]:
         raw, objective, settings = self.raw, self.objective, self.settings
         if objective.widens:
             objective.widen(self._splits_so_far() / self.row_unit.n_rows)
@@ -157,7 +188,7 @@ class Fit:
         key, outputs = self.key(index, "features"), outputs or range(len(raw))
         rate = settings.learning_rate if rate is None else rate
         return self._gradient_trees.add(
-            raw, gradients, sample, key, outputs, rows is not None, rate
+            raw, gradients, sample, key, outputs, rows is not None, rate, grown
         )
 
     def _splits_so_far(self) -> np.ndarray:
@@ -194,10 +225,7 @@ class Fit:
         if self.settings.subsample == 1:
             return None
         sampled = np.empty(self.n_rows, bool)
-        groups = _NO_GROUPS if self.rows.groups is None else self.rows.groups
-        sample_rows(
-            sampled.view(np.uint8), groups, self.settings.subsample, self.key(index, "rows")
-        )
+        sample_rows(sampled, self._groups, self.settings.subsample, self.key(index, "rows"))
         return sampled
 
     def subsampled(self, index: int, weight: np.ndarray) -> np.ndarray:
@@ -248,7 +276,7 @@ class Fit:
 
     def _leaf_rules(self) -> list[LeafRules]:
         given = self.settings, self.automatic
-        return [LeafRules(*given, part, self.row_unit) for part in self.objective.parts]
+        return [leaf_rules(*given, part, self.row_unit) for part in self.objective.parts]
 
     @cached_property
     def _gradient_trees(self) -> GradientTrees:
@@ -257,6 +285,14 @@ class Fit:
             linear = LinearLeaves(setup, self.rows.X)
         kind = MultiOutputTrees if self.shares_trees else GradientTrees
         return kind(setup, self.objective, self._leaf_rules(), linear, self.threads)
+
+    @cached_property
+    def _compiled(self) -> CompiledRounds | None:
+        is_plain = type(self._sampler) is Uniform and self.settings.leaf_model == "constant"
+        if not is_plain or self.shares_trees or not can_compile(self._setup, self.objective):
+            return None
+        (rules,) = self._leaf_rules()
+        return CompiledRounds(self._setup, self.objective, rules, self.raw, self._groups)
 
     @cached_property
     def _decision_trees(self) -> DecisionTrees:

@@ -67,21 +67,22 @@ class GradientTrees:
         outputs: Sequence[int],
         out_of_fold: bool,
         rate: float,
+        grown: Sequence[tuple[Tree, np.ndarray]] = (),
     ) -> list[Tree]:
-        """Grow the trees, and add their values to `raw`."""
+        """Grow the trees, unless they are `grown` already, and add their values to `raw`."""
         rules, mask = self._rules[0], sample
         if sample is not None and sample.dtype != bool:
             mask = sample > 0
 
         def grow(k: int) -> tuple[Tree, Leaves]:
             (setup, growers), totals = self._growers[k], gradients.totals[k]
-            rule, pairs, sums = rules(k, totals, out_of_fold), self._pairs[k], totals[:2]
+            rule, pairs, sums = rules.for_tree(k, totals, out_of_fold), self._pairs[k], totals[:2]
             if sample is not None and mask is not sample:
                 pairs = self._weighed.setdefault(k, np.empty_like(pairs))
                 sums = weigh_pairs(self._pairs[k], sample, pairs)
             scale = sums if self._fixed_point else None
             target = TreeTarget(pairs, rule[:3], scale, k, None, mask, self._rooms[k])
-            tree, leaf_of_row = growers.grow(target, key + k)
+            tree, leaf_of_row = grown[k] if grown else growers.grow(target, key + k)
             order = setup.constraints.ordering(tree)
             return tree, Leaves(
                 k, leaf_of_row, len(tree.nodes), order, *self._limits(rules, rule, k)

@@ -46,10 +46,14 @@ class MultiOutputTrees(GradientTrees):
         outputs: Sequence[int],
         out_of_fold: bool,
         rate: float,
+        grown: Sequence[tuple[Tree, np.ndarray]] = (),
     ) -> list[Tree]:
         """The tree has a value for every output, which is 0 for those not in `outputs`."""
         owners = [(rules, k) for rules in self._rules for k in range(len(rules.longest))]
-        found = {j: owners[j][0](owners[j][1], gradients.totals[j], out_of_fold) for j in outputs}
+        found = {
+            j: owners[j][0].for_tree(owners[j][1], gradients.totals[j], out_of_fold)
+            for j in outputs
+        }
         split_lambda, light_weight, light_gain, _ = np.mean(list(found.values()), axis=0).tolist()
         # Each further plane adds a half to what a split made at random gains.
         light_gain *= 1 + (self._n_planes - 1) / (2 * LIGHT_GAIN)

@@ -54,7 +54,9 @@ class TreeSetup:
     def unordered(self) -> "TreeSetup":
         return replace(self, settings=replace(self.settings, monotone_constraints=None))
 
-    def growers(self, n_outputs: int, threads: int, cart: bool) -> TreeGrowers:
+    def grower(self, n_outputs: int, threads: int, cart: bool) -> TreeGrower:
         parts = self.table, self.settings, self.constraints, self.criterion, self.gain
-        arrays = self.copies, self.cancelled
-        return TreeGrowers(partial(TreeGrower, *parts, *arrays, n_outputs, threads, cart))
+        return TreeGrower(*parts, self.copies, self.cancelled, n_outputs, threads, cart)
+
+    def growers(self, n_outputs: int, threads: int, cart: bool) -> TreeGrowers:
+        return TreeGrowers(partial(self.grower, n_outputs, threads, cart))

@@ -19,7 +19,7 @@ JIT_IS_OFF = bool(numba.config.DISABLE_JIT)
 # allocate, but they count no references, which makes them faster to compile and to run.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 CompileError = numba.core.errors.NumbaError
-_c_functions: list[object] = []  # which keeps their code alive
+_addresses: dict[tuple[object, ...], int] = {}  # whose keys keep the code alive
 _entry_points: dict[tuple[object, ...], Function] = {}
 
 
@@ -30,16 +30,28 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return compiled
 
 
-def c_function(function: Function, *kinds: type) -> int:
-    """The address of a kernel for `call_back`, which takes ints and float64 arrays."""
+def addressable(function: Callable[P, R]) -> Callable[P, R]:
+    """A kernel that other kernels can also call by its address, and so need not compile again."""
     compiled = numba.njit(nogil=True, **_OPTIONS | {"no_cfunc_wrapper": False})(function)
     compiled._cache = KernelCache(function)
-    signature = tuple(
-        numba.int64 if k is int else numba.types.CPointer(numba.float64) for k in kinds
-    )
-    compiled.compile(signature)
-    _c_functions.append(result := compiled.overloads[signature])
-    return result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
+    return compiled
+
+
+def address_for(compiled: Callable[P, R], /, *arguments: P.args, **_: P.kwargs) -> int:
+    """For `call_back`, with arguments like these: ints, pinned tuples, and arrays as pointers."""
+    if JIT_IS_OFF:
+        return cast(int, compiled)
+    if (key := _key(compiled, arguments)) not in _addresses:
+        kinds = map(numba.typeof, arguments)
+        signature = tuple(
+            numba.types.CPointer(kind.dtype) if isinstance(kind, numba.types.Array) else kind
+            for kind in kinds
+        )
+        cast(Dispatcher, compiled).compile(signature)
+        result = cast(Dispatcher, compiled).overloads[signature]
+        name = result.fndesc.llvm_cfunc_wrapper_name
+        _addresses[key] = result.library.get_pointer_to_function(name)
+    return _addresses[key]
 
 
 def routine(function: Callable[P, R], inline: bool = False) -> Callable[P, R]:
@@ -61,8 +73,11 @@ def resolved(compiled: Callable[P, R], /, *arguments: P.args, **_: P.kwargs) -> 
     """
     if JIT_IS_OFF:
         return compiled
-    given = cast(list[tuple], arguments)  # a pinned tuple knows its kind
-    key = compiled, *(getattr(each, "kind", None) or compute_fingerprint(each) for each in given)
-    if key not in _entry_points:
+    if (key := _key(compiled, arguments)) not in _entry_points:
         _entry_points[key] = cast(Dispatcher, compiled).compile(tuple(map(numba.typeof, arguments)))
     return cast("Callable[P, R]", _entry_points[key])
+
+
+def _key(compiled: Function, arguments: tuple[object, ...]) -> tuple[object, ...]:
+    given = cast(list[tuple], arguments)  # a pinned tuple knows its kind
+    return compiled, *(getattr(each, "kind", None) or compute_fingerprint(each) for each in given)

@@ -75,7 +75,9 @@ def _ingredients(value: object, seen: set[int], names: Iterable[str] = ()) -> It
     elif not (inspect.isfunction(value) or inspect.isclass(value)) or id(value) in seen:
         yield getattr(value, "__name__", "")
     elif _is_ours(value):
-        yield _module_digest(value.__module__)
+        yield value.__qualname__, _module_digest(value.__module__)
+        for cell in getattr(value, "__closure__", None) or ():
+            yield from _ingredients(cell.cell_contents, seen)
     elif inspect.isclass(value):  # a named tuple brings its methods
         seen.add(id(value))
         yield value.__qualname__, getattr(value, "_fields", ())

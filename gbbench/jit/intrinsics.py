@@ -198,19 +198,16 @@ def callback_type(n_arguments: int) -> Callable[..., "ctypes._FuncPointer"]:
 
 
 def _emit_call_back(call: CallSite) -> None:
-    function, sums, sizes, *others = call.arguments
-    arguments = [sums, *unpack_tuple(call.builder, sizes), *others]
+    function, arguments = call.arguments[0], unpack_tuple(call.builder, call.arguments[1])
     kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments]).as_pointer()
     call.builder.call(call.builder.inttoptr(function, kind), arguments)
 
 
 @native(types.none, _emit_call_back)
-def call_back(
-    function: int,
-    sums: Pointer[float],
-    sizes: tuple[int, ...],
-    out: Pointer[float],
-    constants: Pointer[float],
-) -> None:
-    """Call a C function by its address, with `sizes` spread out. Uncompiled, pointers are 0."""
-    callback_type(len(sizes) + 3)(int(function))(0, *map(int, sizes), 0, 0)
+def call_back(function: int, arguments: tuple[int | Pointer[float], ...]) -> None:
+    """Call a C function by its address. With the JIT off, any but a kernel gets 0 for a pointer."""
+    if callable(function):
+        function(*arguments)
+        return
+    words = [int(each) if isinstance(each, int | np.integer) else 0 for each in arguments]
+    callback_type(len(words))(int(function))(*words)

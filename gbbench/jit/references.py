@@ -1,6 +1,6 @@
 """Named tuples that kernels pass on as one pointer. Numba would copy them whole at every call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import cast
 from zlib import crc32
 
@@ -128,6 +128,11 @@ def pinned(fields: T) -> T:
     result = _Pinned(pin(memory := np.empty(words, np.int64), fields))
     result.kind, result.owners = reference, (memory, fields)
     return cast(T, result)
+
+
+def addresses(pins: Sequence[object]) -> np.ndarray:
+    """Pinned tuples, for a kernel to pass to `call_back`. The caller must keep them alive."""
+    return cast(np.ndarray, pins if JIT_IS_OFF else np.array(pins, np.int64))
 
 
 _pinners: dict[bytes, tuple[_Reference, int, Callable[[np.ndarray, object], int]]] = {}

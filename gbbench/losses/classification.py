@@ -5,13 +5,23 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Ge, Gt, Lt
 
-from gbbench.jit import kernel
+from gbbench.jit import addressable
+from gbbench.jit.functions import exp
+from gbbench.jit.intrinsics import flat
 from gbbench.losses.base import Array, Loss
+from gbbench.losses.compiled import Numbers, evaluate, row_by_row, same_as
 from gbbench.registry import register
 
 
 def _softplus(x: Array) -> Array:
     return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))  # np.logaddexp is far slower
+
+
+@row_by_row
+def _logistic(y: float, raw: float) -> tuple[float, float]:
+    odds = exp(raw)
+    against = 1.0 / (1.0 + odds)
+    return odds * against - y, odds * against * against
 
 
 @register("loss", "logistic")
@@ -29,19 +39,9 @@ class Logistic(Loss):
     def check_target(self, y: Array) -> None:
         self.require(y, (y >= 0) & (y <= 1), "0 ≤ y ≤ 1")
 
+    @same_as(_logistic)
     def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
-        gradient, hessian = np.exp(raw), np.empty(len(raw))
-        _from_odds(np.asarray(y, float).reshape(len(raw)), gradient, hessian)
-        return gradient, hessian
-
-
-@kernel
-def _from_odds(y: Array, odds: Array, hessian: Array) -> None:
-    """The odds become the gradient. This is one pass, where NumPy would make five."""
-    for row in range(len(y)):
-        bounded = 1e300 if odds[row] > 1e300 else odds[row]
-        against = 1.0 / (1.0 + bounded)
-        odds[row], hessian[row] = bounded * against - y[row], bounded * against * against
+        return evaluate(_logistic, y, raw)
 
 
 @register("loss", "exponential")
@@ -87,6 +87,41 @@ class Focal(Loss):
         return 1.0 if self.alpha is None else (1 - self.alpha) + (2 * self.alpha - 1) * y
 
 
+@addressable
+def _softmax(
+    y: Numbers,
+    raw: Numbers,
+    raw_stride: int,
+    n_classes: int,
+    n: int,
+    gradient: Numbers,
+    hessian: Numbers,
+    stride: int,
+) -> None:
+    """Class by class. The first's Hessians hold each row's top score, and then its scale."""
+    for k in range(n_classes):
+        scores = flat(raw, k * raw_stride)
+        for row in range(n):
+            hessian[row] = scores[row] if k == 0 or scores[row] > hessian[row] else hessian[row]
+    for k in range(n_classes):
+        scores, shares = flat(raw, k * raw_stride), flat(gradient, k * stride)
+        for row in range(n):
+            shares[row] = exp(scores[row] - hessian[row])
+    for k in range(n_classes):
+        shares = flat(gradient, k * stride)
+        for row in range(n):
+            hessian[row] = shares[row] + (hessian[row] if k else 0.0)
+    for row in range(n):
+        hessian[row] = 1.0 / hessian[row]
+    for k in range(n_classes - 1, -1, -1):
+        slopes, bends = flat(gradient, k * stride), flat(hessian, k * stride)
+        for row in range(n):
+            slopes[row] *= hessian[row]
+        for row in range(n):
+            p = slopes[row]
+            slopes[row], bends[row] = p - (y[row] == k), p * (1.0 - p)
+
+
 @register("loss", "softmax")
 class Softmax(Loss):
     """log Σ exp(raw) - raw[y], the log loss of any number of classes."""
@@ -111,23 +146,9 @@ class Softmax(Loss):
             totals = y.sum(axis=1)
             self.require(totals, np.abs(totals - 1) <= 1e-3, "rows of y that sum to 1", "one's sum")
 
+    @same_as(_softmax)
     def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
-        gradient, hessian = np.empty((2, *raw.T.shape))
-        np.subtract(raw.T, raw.T.max(axis=0), out=gradient)
-        np.exp(gradient, out=gradient)
-        is_soft = np.ndim(y) == 2
-        codes = np.full(len(raw), -1) if is_soft else np.asarray(y, np.intp).reshape(len(raw))
-        _from_shares(codes, gradient, 1.0 / gradient.sum(axis=0), hessian)
-        if is_soft:
-            gradient -= y.T / y.sum(axis=1)
-        return gradient.T, hessian.T
-
-
-@kernel
-def _from_shares(y: Array, shares: Array, scale: Array, hessian: Array) -> None:
-    """Classes x rows of shares, which `scale` makes probabilities, become the gradient."""
-    for k in range(len(shares)):
-        slopes, bends = shares[k], hessian[k]
-        for row in range(len(y)):
-            p = slopes[row] * scale[row]
-            slopes[row], bends[row] = p - (y[row] == k), p * (1.0 - p)
+        if np.ndim(y) == 1:
+            return evaluate(_softmax, y, raw)
+        probabilities, hessian = evaluate(_softmax, np.full(len(raw), -1.0), raw)
+        return probabilities - y / y.sum(axis=1, keepdims=True), hessian

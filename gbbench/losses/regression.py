@@ -6,9 +6,15 @@ import numpy as np
 from annotated_types import Gt, Len, Lt
 
 from gbbench.losses.base import Array, Loss
+from gbbench.losses.compiled import evaluate, row_by_row, same_as
 from gbbench.registry import register
 
 Level = Annotated[float, Gt(0), Lt(1)]
+
+
+@row_by_row
+def _squared(y: float, raw: float) -> tuple[float, float]:
+    return raw - y, 1.0
 
 
 @register("loss", "squared")
@@ -21,8 +27,9 @@ class Squared(Loss):
     def value(self, y: Array, raw: Array) -> Array:
         return 0.5 * (raw - y) ** 2
 
+    @same_as(_squared)
     def gradient_hessian(self, y: Array, raw: Array) -> tuple[Array, Array]:
-        return raw - y, np.ones(len(y))
+        return evaluate(_squared, y, raw)
 
 
 @register("loss", "absolute")

@@ -1,7 +1,7 @@
 """The one round loop: evaluation, early stopping and callbacks. It knows no booster by name."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from time import perf_counter
@@ -45,23 +45,26 @@ class TrainingRecord:
     extras: dict[str, Any] = field(default_factory=dict)
 
 
-def _rounds(booster: Booster, fit: Fit) -> Iterator[Round | None]:
-    side_by_side = booster.independent and fit.threads > 1 and not fit.changes_by_round
-    size = _ROUNDS_A_THREAD * fit.threads if side_by_side else 1
+def _rounds(booster: Booster, fit: Fit, ahead: int) -> Iterator[Round | None]:
+    """A booster may make up to `ahead` rounds before the first of them is looked at."""
+
+    def make(indices: range) -> Sequence[Round | None]:
+        if fit.changes_by_round:
+            fit.begin_round(indices[0])
+        elif booster.independent and fit.threads > 1:
+            batch = indices[: _ROUNDS_A_THREAD * fit.threads]
+            return thread_map(partial(booster.round, fit), batch, fit.threads)
+        elif ahead > 1:
+            return booster.rounds(fit, indices[:ahead])
+        return [booster.round(fit, indices[0])]
+
     is_slow = fit.n_rows >= _ROWS_OF_A_SLOW_TREE or math.prod(fit.rows.X.shape) >= _CELLS_OF_ONE
     indices = range(len(fit.model.rounds), fit.settings.n_estimators)
-    make = partial(booster.round, fit)
-    for first in range(0, len(indices), size):
+    while indices:
         started = perf_counter()
-        if fit.changes_by_round:
-            fit.begin_round(indices[first])
-        if size == 1 and not is_slow:
-            made = [booster.round(fit, indices[first])]
-        else:
-            batch = partial(thread_map, make, indices[first : first + size], fit.threads)
-            made = interruptibly(batch, fit.cancel) if is_slow else batch()
+        made = interruptibly(partial(make, indices), fit.cancel) if is_slow else make(indices)
         # Handing a quick round to another thread would cost a quarter of its time.
-        is_slow = perf_counter() - started > _SLOW_SECONDS
+        is_slow, indices = perf_counter() - started > _SLOW_SECONDS, indices[len(made) :]
         yield from made
 
 
@@ -125,7 +128,8 @@ def train(
         is_out_of_patience(measure())
     booster.begin(fit)
     witness = None if is_trusted else Witness(booster, fit)
-    for round_ in _rounds(booster, fit):
+    ahead = 1 if fit.loss_may_change else patience // 4 if patience else fit.settings.n_estimators
+    for round_ in _rounds(booster, fit, ahead):
         if round_ is None:
             break
         if witness:

@@ -33,6 +33,11 @@ class Term(Record):
 NODE, TERM = Node.dtype, Term.dtype
 
 
+def copied(nodes: np.ndarray) -> np.ndarray:
+    """As bytes, which is several times quicker than field by field."""
+    return np.frombuffer(bytearray(nodes.view(np.uint8)), NODE)
+
+
 @dataclass(slots=True)
 class Tree:
     """Nodes are in breadth-first order, so that a child comes after its parent.

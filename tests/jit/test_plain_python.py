@@ -13,6 +13,7 @@ from scipy import sparse
 
 import gbbench
 from gbbench import GBClassifier, GBRegressor, threads
+from gbbench.engine import compiled_rounds, round_kernel
 from gbbench.engine.growing import growth, parallel, tree_grower
 from gbbench.engine.histograms import bundles, filling, layout, storage
 from gbbench.engine.histograms import finder as histogram
@@ -74,6 +75,9 @@ def predictions():
     for how in {"criterion": "entropy"}, {"splitter": "exact"}, {"grow_policy": "symmetric"}:
         forest = GBClassifier(booster="random_forest", **size, **how)
         found.append(forest.fit(FRAME, np.digitize(Y, [1, 2])).predict_raw(FRAME))
+    for labels in Y > 1, np.digitize(Y, [1, 2]):  # several rounds in one call
+        model = GBClassifier(**size | {"n_estimators": 2, "subsample": 0.9})
+        found.append(model.fit(FRAME, labels).predict_raw(FRAME))
     found.append(GBRegressor(**size).fit(FRAME, Y, 1 + FEW).predict(FRAME))  # rows with repeats
     found.append(GBRegressor(**size).fit(FRAME, Y, 1e3**FEW).predict(FRAME))  # summed in float64
     for X in SPARSE, SPARSE.toarray():
@@ -89,6 +93,8 @@ def predictions_with_all_work_shared():
     bundles._ROWS_A_CODE, filling._STEPS_TO_MERGE = 4, 1
     parallel._SPINS_BEFORE_GIVING_WAY, parallel._SPINS_BEFORE_LEAVING = 0, np.inf
     predict._NODES_A_FEATURE_TO_BIN = 1  # so that each second batch is binned
+    compiled_rounds._LEAST_WORK_FOR_THREADS, compiled_rounds._FIRST_ROOM = 0, 8
+    compiled_rounds._CELLS_A_CHUNK, round_kernel._FEWEST_ROWS_TO_SUM = 0, 100
     helped = defaultdict(set)
 
     def watch(finder):
@@ -105,32 +111,35 @@ def predictions_with_all_work_shared():
         if worker:
             helped[type(finder)].add("subtrees")
         else:
-            parallel.wait_for(shared.jobs, parallel.SUBTREES_DONE, 1)
+            parallel.wait_for(shared.jobs, parallel.OWN_WORK_DONE, 1)
         take(shared, finder, state, worker)
 
-    def serve_or_exit(self, serve, worker):  # the waits above would outlast a helper that failed
+    def or_exit(call, *arguments):  # the waits above would outlast a thread that failed
         try:
-            serve(worker)
+            return call(*arguments)
         except Exception:
             traceback.print_exc()
             os._exit(1)
 
-    parallel.Helpers._serve = serve_or_exit
+    parallel.Helpers._serve = staticmethod(or_exit)
     watch(histogram.HistogramFinder)
     watch(presorted.PresortedFinder)
+    watch(round_kernel.Rounds)
     growth._take_subtrees = take_subtrees
-    found = predictions()
+    found = or_exit(predictions)
     assert helped[histogram.HistogramFinder] == {*range(histogram.ASSIGN_LEAVES + 1), "subtrees"}, (
         helped
     )
     assert helped[presorted.PresortedFinder] == {*range(presorted.BY_FEATURE + 1), "subtrees"}
+    assert helped[round_kernel.Rounds] == {*range(round_kernel.ADD + 1)}
     return found
 
 
 def test_dense_sparse_categorical_and_threaded_kernels_keep_in_bounds(tmp_path):
     settings = {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": str(Path(gbbench.__file__).parents[1])}
     command = [sys.executable, __file__, tmp_path / "plain.npy"]
-    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    env = os.environ | settings
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=90)
     assert done.returncode == 0, done.stderr
     np.testing.assert_allclose(np.load(tmp_path / "plain.npy"), predictions(), atol=1e-12)
 

@@ -102,7 +102,7 @@ def write_gains(
     weights, gains = flat(sums[WEIGHT], 0), flat(state.scratch.gains[worker], 0)
     if rules.criterion == PLUG_IN:
         sizes = sums.shape[1], rules.n_outputs, m, missing_left
-        call_back(rules.callback, flat(sums, 0), sizes, gains, flat(rules.constants, 0))
+        call_back(rules.callback, (flat(sums, 0), *sizes, gains, flat(rules.constants, 0)))
         return
     skip = 1.0 - missing_left
     h, skipped_h = weights[m - 1], skip * weights[0]

@@ -7,7 +7,14 @@ import numpy as np
 from gbbench.engine.growing.rules import Rules, count_of
 from gbbench.engine.growing.sampling import draw, keep_interacting, mix, sample_size
 from gbbench.engine.growing.split_finder import SplitFinder
-from gbbench.engine.growing.state import N_SET_WORDS, ROOT, Candidate, GrowerState, GrowingNode
+from gbbench.engine.growing.state import (
+    N_FEATURES,
+    N_SET_WORDS,
+    ROOT,
+    Candidate,
+    GrowerState,
+    GrowingNode,
+)
 from gbbench.jit import inlined, routine
 from gbbench.jit.arrays import float64, int64, uint32
 from gbbench.jit.intrinsics import atomic_add, flat
@@ -66,7 +73,7 @@ def adopt(state: GrowerState, node: GrowingNode, f: int) -> bool:
 def allowed_features(state: GrowerState, index: int) -> int:
     """Put those that the node's level and path allow at the front of `chosen`, and count them."""
     rules, tree, cursors = state.rules, state.tree, state.scratch.cursors[0]
-    chosen = state.scratch.chosen[: state.parameters[0].n_features]
+    chosen = state.scratch.chosen[: tree.counts[N_FEATURES]]
     for k in range(0 if cursors.all_chosen else len(chosen)):
         chosen[k] = tree.features[k]
     cursors.all_chosen = not rules.features_by_node

@@ -8,15 +8,18 @@ import numpy as np
 
 from gbbench.engine.growing.best_split import find_split, has_room, worth_searching
 from gbbench.engine.growing.gain import Limits, leaf_value
-from gbbench.engine.growing.parallel import SUBTREES, SUBTREES_DONE, help_with_jobs, wait_for
-from gbbench.engine.growing.sampling import list_rows, mix
+from gbbench.engine.growing.parallel import OWN_WORK, OWN_WORK_DONE, help_with_jobs, wait_for
+from gbbench.engine.growing.sampling import list_rows, mix, sample_features
 from gbbench.engine.growing.split_finder import SplitFinder
 from gbbench.engine.growing.state import (
     BEST_FIRST,
     BREADTH_FIRST,
     BY_LAYER,
+    HAS_LEAVES,
     LARGEST_FIRST,
+    N_FEATURES,
     N_FINISHED,
+    N_FINISHED_WORDS,
     N_NODES,
     N_SET_WORDS,
     ROOT,
@@ -24,44 +27,43 @@ from gbbench.engine.growing.state import (
     GrowingNode,
     Scratch,
 )
-from gbbench.jit import inlined, kernel, routine
-from gbbench.jit.arrays import Array, int64
+from gbbench.jit import addressable, inlined, routine
+from gbbench.jit.arrays import int64
 from gbbench.jit.intrinsics import atomic_add, atomic_read, atomic_write
 
 _SUBTREES_A_THREAD = 1.5  # the largest subtree has at most 1/1.5 of a thread's share of the rows
 _MOST_SUBTREE_ROWS = 40_000  # a larger node is shared well, and alone could keep the others waiting
 
 
-@kernel
+@addressable
 def grow(
     together: SplitFinder,
     shared: GrowerState,
     apart: SplitFinder,
     alone: GrowerState,
-    sampled: Array[bool],
     worker: int,
-) -> tuple[int, int, bool]:
-    """Grow a tree. Returns its numbers of nodes and category words, and if its rows have leaves.
+) -> None:
+    """Grow a tree into `finished`.
 
     All threads use the first finder and state, and grow subtrees in their own. Workers other than
-    0 only help, until they are dismissed. No nodes means that `tree.sets` needs so many words.
+    0 only help, until they are dismissed.
     """
     scratch = shared.scratch
     if worker:
         while help_with_jobs(together, shared, worker):
             _take_subtrees(scratch, apart, alone, worker)
-        return 0, 0, False
-    n_rows = start(together, shared, sampled)
+        return
+    n_rows = start(together, shared)
     _consider(together, shared, ROOT)
     subtree_rows = min(int(n_rows / (_SUBTREES_A_THREAD * scratch.threads)), _MOST_SUBTREE_ROWS)
     _expand(together, shared, subtree_rows if scratch.order == LARGEST_FIRST else 0)
     n_subtrees = scratch.cursors[0].n_queued
     if n_subtrees and scratch.order == LARGEST_FIRST:
-        scratch.jobs[SUBTREES_DONE] = 0
-        atomic_write(scratch.jobs, SUBTREES, n_subtrees)
+        scratch.jobs[OWN_WORK_DONE] = 0
+        atomic_write(scratch.jobs, OWN_WORK, n_subtrees)
         _take_subtrees(scratch, apart, alone, worker)
-        wait_for(scratch.jobs, SUBTREES_DONE, n_subtrees)
-    return finish(together, shared)
+        wait_for(scratch.jobs, OWN_WORK_DONE, n_subtrees)
+    finish(together, shared)
 
 
 uncompiled_grow = np.errstate(all="ignore")(getattr(grow, "py_func", grow))
@@ -130,23 +132,25 @@ def hand_down(finder: SplitFinder, state: GrowerState, index: int) -> tuple[int,
 def _take_subtrees(shared: Scratch, finder: SplitFinder, state: GrowerState, worker: int) -> None:
     """Grow the subtrees in the shared queue, largest first, in this worker's own scratch."""
     while True:
-        place = atomic_add(shared.jobs, SUBTREES, -1)
+        place = atomic_add(shared.jobs, OWN_WORK, -1)
         if place <= 0:
             return
         _clear(state.scratch, finder.n_slots, (worker + 1) * finder.n_slots)
         _enqueue(state, int64(shared.queue[place - 1]))
         _expand(finder, state, 0)
-        atomic_add(shared.jobs, SUBTREES_DONE, 1)
+        atomic_add(shared.jobs, OWN_WORK_DONE, 1)
 
 
 @inlined
-def start(finder: SplitFinder, state: GrowerState, sampled: Array[bool]) -> int:
+def start(finder: SplitFinder, state: GrowerState) -> int:
     """Make the root, and count its rows."""
     tree, root, parameters = state.tree, state.tree.nodes[ROOT], state.parameters[0]
     tree.counts[N_NODES], tree.counts[N_SET_WORDS] = 1, 0
     _start_node(root, -1, 0, mix(parameters.seed, -1), parameters.weight_sum)
-    root.stop, root.float_sums = list_rows(sampled, tree.rows), state.rules.float_sums
-    root.lower, root.upper = -np.inf, np.inf
+    rules, marks = state.rules, state.scratch.offered
+    tree.counts[N_FEATURES] = sample_features(rules, parameters.seed, tree.features, marks)
+    root.stop = list_rows(tree.sampled, parameters.is_sampled, tree.rows)
+    root.lower, root.upper, root.float_sums = -np.inf, np.inf, rules.float_sums
     _clear(state.scratch, finder.n_slots, 0)
     _take_slot(state.scratch, root)
     finder.start_tree(state)
@@ -154,12 +158,12 @@ def start(finder: SplitFinder, state: GrowerState, sampled: Array[bool]) -> int:
 
 
 @inlined
-def finish(finder: SplitFinder, state: GrowerState) -> tuple[int, int, bool]:
+def finish(finder: SplitFinder, state: GrowerState) -> None:
     counts = state.tree.counts
-    if counts[N_SET_WORDS] > len(state.tree.sets):
-        return 0, counts[N_SET_WORDS], False
-    n_words = _finish_tree(state)
-    return counts[N_FINISHED], n_words, finder.assign_leaves(state)
+    counts[N_FINISHED] = 0
+    if counts[N_SET_WORDS] <= len(state.tree.sets):
+        _finish_tree(state)
+        counts[HAS_LEAVES] = finder.assign_leaves(state)
 
 
 @inlined
@@ -190,8 +194,8 @@ def add_children(state: GrowerState, index: int, left: int) -> None:
 
 
 @inlined
-def _finish_tree(state: GrowerState) -> int:
-    """Prune from the bottom up, then write the nodes breadth first. Returns their sets' size."""
+def _finish_tree(state: GrowerState) -> None:
+    """Prune from the bottom up, then write the nodes breadth first."""
     tree, finished, nodes = state.tree, state.finished, state.tree.nodes
     for index in range(tree.counts[N_NODES] - 1, -1, -1):
         node = nodes[index]
@@ -219,8 +223,7 @@ def _finish_tree(state: GrowerState) -> int:
             kept.left = kept.feature = kept.cut = kept.set_start = kept.set_size = 0
             kept.gain, kept.threshold, kept.missing_left = 0.0, 0.0, False
         index += 1
-    tree.counts[N_FINISHED] = n_nodes
-    return n_words
+    tree.counts[N_FINISHED], tree.counts[N_FINISHED_WORDS] = n_nodes, n_words
 
 
 @inlined

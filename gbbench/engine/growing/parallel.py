@@ -1,14 +1,15 @@
-"""Sharing the work of one node between threads, inside a kernel.
+"""Sharing the work of a node or a round between threads, inside a kernel.
 
-The grower posts a job in parts and takes parts itself. Helpers take what they can. The grower waits
+The first thread posts a job in parts and takes parts itself. Helpers take what they can. It waits
 only for parts already taken, so a helper that is late or has no core costs nothing, and since no
 result depends on who did which part, the tree is the same on any number of threads.
 """
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import Protocol, TypeVar
 
-from gbbench.engine.growing.split_finder import SplitFinder, Task
+from gbbench.engine.growing.split_finder import Task
 from gbbench.engine.growing.state import GrowerState
 from gbbench.jit import inlined, routine
 from gbbench.jit.arrays import Array
@@ -18,10 +19,27 @@ from gbbench.threads import dismiss, in_background
 MAX_PARTS = 128
 WHOLE = Task(job=0, node=0, part=0, parts=1, worker=0)
 # Places in `Scratch.jobs`. The counters that threads fight over have a cache line each.
-UNCLAIMED, DONE, DISMISSED, SUBTREES, SUBTREES_DONE = range(0, 40, 8)
+UNCLAIMED, DONE, DISMISSED, OWN_WORK, OWN_WORK_DONE = range(0, 40, 8)
 JOB, NODE, PARTS, LAST_UNCLAIMED, JOBS_SIZE = range(40, 45)
 _STEPS_A_PART = 20_000
 _SPINS_BEFORE_GIVING_WAY, _SPINS_BEFORE_LEAVING = 60_000, 75_000  # tens of µs, and a few ms
+
+
+class Board(Protocol):
+    @property
+    def jobs(self) -> Array[int]: ...
+
+
+class Sharing(Protocol):
+    @property
+    def scratch(self) -> Board: ...
+
+
+State = TypeVar("State", bound=Sharing, contravariant=True)
+
+
+class Performer(Protocol[State]):
+    def perform(self, state: State, task: Task, /) -> None: ...
 
 
 @inlined
@@ -39,33 +57,33 @@ def part_of(start: int, stop: int, task: Task) -> tuple[int, int]:
 
 
 @routine
-def run_job(finder: SplitFinder, state: GrowerState, job: int, node: int, parts: int) -> None:
-    """Have `finder.perform` do every part of a job, on this thread or on helpers."""
+def run_job(performer: Performer[State], state: State, job: int, node: int, parts: int) -> None:
+    """Have `performer.perform` do every part of a job, on this thread or on helpers."""
     if parts == 1:
-        finder.perform(state, Task(job, node, 0, parts, 0))
+        performer.perform(state, Task(job, node, 0, parts, 0))
         return
     jobs, part = state.scratch.jobs, 0
     jobs[JOB], jobs[NODE], jobs[PARTS] = job, node, parts
     jobs[DONE], jobs[LAST_UNCLAIMED] = 0, parts - 1
     atomic_write(jobs, UNCLAIMED, parts)
     while _claim(jobs):
-        finder.perform(state, Task(job, node, part, parts, 0))
+        performer.perform(state, Task(job, node, part, parts, 0))
         part += 1
     wait_for(jobs, DONE, parts - part)
 
 
 @routine
-def help_with_jobs(finder: SplitFinder, state: GrowerState, worker: int) -> bool:
-    """Take parts until dismissed or long idle, or return True once subtrees are on offer."""
+def help_with_jobs(performer: Performer[State], state: State, worker: int) -> bool:
+    """Take parts until dismissed or long idle, or return True once other work is on offer."""
     jobs, spins = state.scratch.jobs, 0
     while atomic_read(jobs, DISMISSED) == 0 and spins <= _SPINS_BEFORE_LEAVING:
         if _claim(jobs):
             # From the far end, so that each core keeps meeting the data that it has cached.
             part, spins = atomic_add(jobs, LAST_UNCLAIMED, -1), 0
-            finder.perform(state, Task(jobs[JOB], jobs[NODE], part, jobs[PARTS], worker))
+            performer.perform(state, Task(jobs[JOB], jobs[NODE], part, jobs[PARTS], worker))
             atomic_add(jobs, DONE, 1)
         spins = _spin(spins)
-        if atomic_read(jobs, SUBTREES) > 0:
+        if atomic_read(jobs, OWN_WORK) > 0:
             return True
     return False
 
@@ -108,7 +126,7 @@ class Helpers:
         try:
             serve(worker)
         except BaseException:  # only with the JIT off; the grower must not wait for its part
-            self._jobs[DONE] = self._jobs[SUBTREES_DONE] = 1 << 40
+            self._jobs[DONE] = self._jobs[OWN_WORK_DONE] = 1 << 40
             raise
 
     def dismiss(self) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from gbbench.criteria.base import Criterion
 from gbbench.engine.growing.state import GRADIENT, WEIGHT, Scratch
 from gbbench.errors import InputError
-from gbbench.jit import JIT_IS_OFF, CompileError, c_function, inlined
+from gbbench.jit import JIT_IS_OFF, CompileError, address_for, addressable, inlined
 from gbbench.jit.arrays import Pointer
 from gbbench.jit.intrinsics import callback_type, flat
 from gbbench.jit.simd import where
@@ -59,7 +59,8 @@ def compiled_gain(criterion: Criterion) -> CompiledGain | None:
 @cache
 def _address(source: str) -> int:
     entry = run_source(source + _ENTRY, inlined=inlined, write_gains=_write_gains)["entry"]
-    return c_function(entry, np.ndarray, int, int, int, int, np.ndarray, np.ndarray)
+    numbers = np.empty(0)
+    return address_for(addressable(entry), numbers, 0, 0, 0, 0, numbers, numbers)
 
 
 @inlined

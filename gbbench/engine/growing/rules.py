@@ -24,6 +24,7 @@ class Rules(NamedTuple):
     post_prune: bool
     bounded: bool  # α or a monotone constraint limits the leaves' values
     cart: bool  # draw more features while a node has no split, and break ties at random
+    colsample_bytree: float
     colsample_bylevel: float
     colsample_bynode: float
     weighted_features: bool
@@ -70,6 +71,7 @@ def rules_for(
         bounded=bool(settings.reg_alpha > 0 or constraints.monotone),
         cart=bool(cart),
         at_random=bool(at_random),
+        colsample_bytree=float(settings.colsample_bytree),
         colsample_bylevel=float(settings.colsample_bylevel),
         colsample_bynode=float(n_features**-0.5 if by_node == "sqrt" else by_node),
         weighted_features=settings.feature_weights is not None,

@@ -4,6 +4,7 @@ Random numbers are hashes of (seed, what they are for), so nothing depends on th
 """
 
 from gbbench.engine.growing.constraints import FeatureRules
+from gbbench.engine.growing.rules import Rules
 from gbbench.engine.growing.state import GrowingNode
 from gbbench.jit import inlined, kernel, routine
 from gbbench.jit.arrays import Array, Array2D, int64
@@ -70,38 +71,42 @@ def keep_interacting(
 
 
 @kernel
-def sample_rows(sampled: Array[int], groups: Array[int], share: float, seed: int) -> None:
+def sample_rows(sampled: Array[bool], groups: Array[int], share: float, seed: int) -> None:
     """Keep each row, or each whole group of rows, with probability `share`; at least one."""
-    n, limit, keep = len(sampled), int64(share * 2.0**31), flat(sampled, 0)
+    n, limit = len(sampled), int64(share * 2.0**31)
     sure = mix(seed, -1) % n
     if len(groups):
         for row in range(n):
-            keep[row] = (mix(seed, groups[row]) < limit) | (groups[row] == groups[sure])
+            sampled[row] = (mix(seed, groups[row]) < limit) | (groups[row] == groups[sure])
     else:
         for row in range(n):
-            keep[row] = mix(seed, row) < limit
-        keep[sure] = True
+            sampled[row] = mix(seed, row) < limit
+        sampled[sure] = True
 
 
-@kernel
-def sample_features(
-    features: Array[FeatureRules], weighted: bool, share: float, seed: int, chosen: Array[int]
-) -> int:
-    """Put a tree's features at the front of `chosen`, and count them."""
+@routine
+def sample_features(rules: Rules, seed: int, chosen: Array[int], marks: Array[int]) -> int:
+    """Put a tree's features at the front of `chosen`, in order, and count them."""
+    features, n = rules.features, 0
+    for f in range(len(features)):
+        chosen[n], marks[f] = f, 0
+        n += features[f].sampling_weight > 0
+    size = sample_size(rules.colsample_bytree, n)
+    draw(features, rules.weighted_features, chosen[:n], 0, size, mix(seed, -2))
+    for k in range(size):
+        marks[chosen[k]] = 1
     n = 0
     for f in range(len(features)):
         chosen[n] = f
-        n += features[f].sampling_weight > 0
-    size = sample_size(share, n)
-    draw(features, weighted, chosen[:n], 0, size, mix(seed, -2))
+        n += marks[f]
     return size
 
 
 @routine
-def list_rows(sampled: Array[bool], rows: Array[int]) -> int:
-    """Put the sampled rows, or all if there is no mask, at the front of `rows`, and count them."""
+def list_rows(sampled: Array[bool], is_sampled: bool, rows: Array[int]) -> int:
+    """Put the sampled rows, or else all, at the front of `rows`, and count them."""
     listed, n = flat(rows, 0), 0
-    if len(sampled) == 0:
+    if not is_sampled:
         for row in range(len(rows)):
             listed[row] = row
         return len(rows)

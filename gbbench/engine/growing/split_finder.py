@@ -65,6 +65,7 @@ class TrainingTable:
     cost = 0  # of one pass over it, in histogram steps
     scratch_bytes = 0  # the least that a thread needs to grow a subtree alone
     compiled = True
+    is_fixed = True  # `for_tree` gives the table itself
     at_random = False  # see Splitter
     has_histograms = False  # so its finder is a LayerFinder
 

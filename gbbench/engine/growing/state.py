@@ -14,15 +14,16 @@ from gbbench.trees.tree import Node
 
 ROOT = 0
 DEPTH_FIRST, BREADTH_FIRST, BEST_FIRST, LARGEST_FIRST, BY_LAYER = range(5)
-N_NODES, N_SET_WORDS, N_FINISHED = range(3)  # places in `GrowingTree.counts`
+# Places in `GrowingTree.counts`. With no finished nodes, `sets` was too small.
+N_NODES, N_SET_WORDS, N_FINISHED, N_FINISHED_WORDS, HAS_LEAVES, N_FEATURES, N_COUNTS = range(7)
 WEIGHT, COUNT, GRADIENT = range(3)  # rows of `Scratch.sums`, which has a gradient row an output
 
 
 class TreeParameters(Record):
     """What changes from tree to tree. Helpers outlast a tree, so they read it from memory."""
 
-    seed: int  # of its features by level and by node
-    n_features: int  # how many of `GrowingTree.features` it may use
+    seed: int  # of its features
+    is_sampled: bool  # it grows on `GrowingTree.sampled` alone
     gradient_sum: float  # of all rows' absolute gradients
     weight_sum: float  # of all rows
     reg_lambda: float  # λ
@@ -65,15 +66,15 @@ class GrowingNode(Node):
 
 
 class GrowingTree(NamedTuple):
-    statistics: Array2D[
-        float
-    ]  # rows x (gradient, weight), plane after plane, with the same weights
+    # Rows x (gradient, weight), plane after plane, with the same weights.
+    statistics: Array2D[float]
+    sampled: Array[bool]
     outputs: Array[int]  # with several outputs in one plane, the one of each row's gradient
     features: Array[int]  # those that it may use, at the front
     rows: Array[int]  # those that it grows on, node by node
     nodes: Array[GrowingNode]  # in the order in which they were made
     sets: Array[int]  # the nodes' sets of levels
-    counts: Array[int]  # of nodes, words of sets and finished nodes; threads add to them
+    counts: Array[int]  # threads add to the first two
     cancelled: Array[int]  # one number, which another thread sets to end the tree early
 
 

@@ -7,26 +7,24 @@ from gbbench.engine.growing.growth import add_children, finish, hand_down, start
 from gbbench.engine.growing.parallel import help_with_jobs
 from gbbench.engine.growing.split_finder import LayerFinder
 from gbbench.engine.growing.state import N_NODES, ROOT, GrowerState
-from gbbench.jit import inlined, kernel
-from gbbench.jit.arrays import Array
+from gbbench.jit import addressable, inlined
 from gbbench.jit.intrinsics import atomic_read
 
 
-@kernel
+@addressable
 def grow_symmetric(
     finder: LayerFinder,
     state: GrowerState,
     _finder: LayerFinder,
     _state: GrowerState,
-    sampled: Array[bool],
     worker: int,
-) -> tuple[int, int, bool]:
+) -> None:
     """As `growth.grow`, but no subtree can be grown alone."""
     if worker:
         help_with_jobs(finder, state, worker)
-        return 0, 0, False
+        return
     tree = state.tree
-    start(finder, state, sampled)
+    start(finder, state)
     finder.sum_node(state, ROOT)
     for depth in range(state.rules.max_depth):
         first, last = (1 << depth) - 1, (2 << depth) - 1
@@ -37,7 +35,7 @@ def grow_symmetric(
             add_children(state, index, 2 * index + 1)
             if depth + 1 < state.rules.max_depth and tree.nodes[index].slot >= 0:
                 _sum_children(finder, state, index)
-    return finish(finder, state)
+    finish(finder, state)
 
 
 @inlined

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gbbench.criteria.base import PLUG_IN, Criterion
+from gbbench.engine.growing.bound_grower import BoundGrower
 from gbbench.engine.growing.constraints import Constraints
 from gbbench.engine.growing.growth import grow, uncompiled_grow
 from gbbench.engine.growing.parallel import JOBS_SIZE, MAX_PARTS, Helpers
 from gbbench.engine.growing.plug_in_gain import CompiledGain, PythonGain
 from gbbench.engine.growing.rules import most_leaves, rules_for
-from gbbench.engine.growing.sampling import sample_features
 from gbbench.engine.growing.split_finder import TrainingTable
 from gbbench.engine.growing.state import (
     BEST_FIRST,
@@ -22,6 +22,8 @@ from gbbench.engine.growing.state import (
     DEPTH_FIRST,
     GRADIENT,
     LARGEST_FIRST,
+    N_COUNTS,
+    N_SET_WORDS,
     Candidate,
     Cursors,
     FinishedTree,
@@ -33,20 +35,20 @@ from gbbench.engine.growing.state import (
 )
 from gbbench.engine.growing.symmetric import grow_symmetric
 from gbbench.errors import InputError
-from gbbench.jit import JIT_IS_OFF, resolved
-from gbbench.jit.references import pinned
+from gbbench.jit import JIT_IS_OFF, address_for, resolved
+from gbbench.jit.references import addresses, pinned
 from gbbench.settings import Settings
 from gbbench.threads import ROWS_TO_SHARE
 from gbbench.trees.predict import find_leaves
 from gbbench.trees.sorting import SPARE_WORDS
-from gbbench.trees.tree import NODE, Tree
+from gbbench.trees.tree import NODE, Tree, copied
 
 MAX_ROWS = 2**30 - 1
 # In steps of a histogram. Below this, waking a helper costs more than it saves.
 _LEAST_WORK_TO_SHARE = 30_000
 _MOST_BYTES_FOR_SUBTREES = 64 << 20  # a wider table has enough to share in every node
 _FIRST_SET_WORDS = 4096
-_ALL_ROWS, _ONE_OUTPUT = np.zeros(0, bool), np.zeros(0, np.uint16)
+_ONE_OUTPUT = np.zeros(0, np.uint16)
 _NO_WORDS, _NO_VALUES = np.zeros(0, np.uint32), np.zeros((0, 1))
 
 
@@ -71,7 +73,7 @@ class _Call(NamedTuple):
 
     statistics: np.ndarray
     leaves: np.ndarray
-    workers: list[Callable[[np.ndarray, int], tuple[int, int, bool]]]
+    workers: list[Callable[[int], None]]
 
 
 class TreeGrower:
@@ -122,19 +124,20 @@ class TreeGrower:
 
         self._parameters = np.zeros(1, TreeParameters.dtype)
         self._parameters["reg_lambda"] = settings.reg_lambda
-        self._features = np.empty(n_features, np.int32)
         # Partitioning is over before leaves are written, so by default one buffer serves both.
         self._spare_rows = np.empty(n_rows, np.uint32)
         nodes, n_levels = np.zeros(2 * n_leaves, NODE), constraints.features["n_levels"]
-        self._node_bytes, n_sums = nodes.view(np.uint8).data, GRADIENT + n_outputs
+        self.most_nodes, self._nodes, n_sums = len(nodes), nodes, GRADIENT + n_outputs
+        self._sampled, self._counts = np.empty(n_rows, bool), np.zeros(N_COUNTS, np.int64)
         tree = GrowingTree(
             statistics=np.empty((0, 2)),
+            sampled=self._sampled,
             outputs=_ONE_OUTPUT,
-            features=self._features,
+            features=np.empty(n_features, np.int32),
             rows=np.empty(n_rows, np.uint32),
             nodes=np.empty(2 * n_leaves, GrowingNode.dtype),
             sets=np.empty(_FIRST_SET_WORDS, np.uint32),
-            counts=np.zeros(3, np.int64),
+            counts=self._counts,
             cancelled=cancelled,
         )
         scratch = Scratch(
@@ -166,7 +169,7 @@ class TreeGrower:
         self._mode: tuple[bool, int] | None = None
         self._calls: dict[int, _Call] = {}  # by output
         self._helpers = Helpers(threads, scratch.jobs)
-        self._sample_features(0)
+        self._kernel: Callable[..., None] = grow_symmetric if order == BY_LAYER else grow
 
     def grow(self, target: TreeTarget, seed: int) -> tuple[Tree, np.ndarray]:
         """A tree's splits, with no values yet, and every training row's leaf."""
@@ -175,37 +178,53 @@ class TreeGrower:
         table = self._source.for_tree(statistics)
         if table is not self._table or (scale is None, len(statistics)) != self._mode:
             self._use(table, scale is None, len(statistics))
-        if self._settings.colsample_bytree < 1:
-            self._sample_features(seed)
+        if sampled is not None:
+            self._sampled[:] = sampled
         sums = (0.0, statistics[: len(leaves), 1].sum()) if scale is None else scale
-        self._parameters[0] = seed, self._n_features, *sums, *penalties
+        self._parameters[0] = seed, sampled is not None, *sums, *penalties
         while True:
             call = self._calls.get(output)
             if call is None or call.statistics is not statistics or call.leaves is not leaves:
                 call = self._calls[output] = self._call_for(target, leaves)
-            n_nodes, n_words, assigned = self._run(call, _ALL_ROWS if sampled is None else sampled)
+            self._run(call)
+            _, _, n_nodes, n_words, has_leaves, _ = self._counts.tolist()
             if n_nodes:
                 break
-            # Its sets of levels did not fit.
-            state, (sets, categories) = self._state, np.empty((2, 2 * n_words), np.uint32)
-            finished = state.finished._replace(categories=categories)
-            self._state = state._replace(tree=state.tree._replace(sets=sets), finished=finished)
-            self._calls.clear()
-        # Copying the records as bytes is several times quicker than field by field.
-        nodes = np.frombuffer(bytearray(self._node_bytes[: n_nodes * NODE.itemsize]), NODE)
+            self.make_room()
+        nodes = copied(self._nodes[:n_nodes])
         words = np.array(self._state.finished.categories[:n_words]) if n_words else _NO_WORDS
         tree = Tree(nodes, words, _NO_VALUES, output)
-        if not assigned:
+        if not has_leaves:
             find_leaves(tree, table.routing, self._state.scratch.threads, leaves)
         if self._source.columns is not None:
             nodes["feature"] = self._source.columns[nodes["feature"]]
         return tree, leaves
 
-    def _sample_features(self, seed: int) -> None:
-        rules, share = self._state.rules, self._settings.colsample_bytree
-        n = sample_features(rules.features, rules.weighted_features, share, seed, self._features)
-        self._features[:n].sort()
-        self._n_features = n
+    def bound(
+        self, pairs: np.ndarray, leaves: np.ndarray, sampled: np.ndarray
+    ) -> list[BoundGrower]:
+        """For each of its threads, to grow any output's tree on these, in fixed point."""
+        if self._table is None:
+            self._use(self._source, False, len(sampled))
+        state = self._state
+        self._bound = [
+            self._arguments(state.tree._replace(statistics=own, sampled=sampled), room)
+            for own, room in zip(pairs, leaves, strict=True)
+        ]
+        function, finished = address_for(self._kernel, *self._bound[0][0], 0), state.finished
+        shared = self._parameters, self._counts, finished.nodes, finished.categories
+        return [
+            BoundGrower(function, addresses(own), worker, *shared, state.scratch.jobs)
+            for worker, own in enumerate(zip(*self._bound, strict=True))
+        ]
+
+    def make_room(self) -> None:
+        """After a tree whose sets of levels did not fit. It must be grown again."""
+        state, n_words = self._state, max(self._counts[N_SET_WORDS], len(self._state.tree.sets))
+        sets, categories = np.empty((2, 2 * n_words), np.uint32)
+        finished = state.finished._replace(categories=categories)
+        self._state = state._replace(tree=state.tree._replace(sets=sets), finished=finished)
+        self._calls.clear()
 
     def _use(self, table: TrainingTable, unscaled: bool, n_pairs: int) -> None:
         rules, scratch, groups = (
@@ -231,30 +250,30 @@ class TreeGrower:
             for worker in range(scratch.threads if scratch.order == LARGEST_FIRST else 0)
         ]
 
-    def _call_for(self, target: TreeTarget, leaves: np.ndarray) -> _Call:
-        self._helpers.dismiss()  # they hold the last one's arguments
-        state, outputs = self._state, _ONE_OUTPUT if target.outputs is None else target.outputs
-        tree = state.tree._replace(statistics=target.statistics, outputs=outputs)
-        state = state._replace(tree=tree, finished=state.finished._replace(leaf_of_row=leaves))
+    def _arguments(self, tree: GrowingTree, leaves: np.ndarray) -> list[tuple[object, ...]]:
+        """Each worker's finders and states."""
+        finished = self._state.finished._replace(leaf_of_row=leaves)
+        state = self._state._replace(tree=tree, finished=finished)
         shared = self._finder, self._pin(state)
         own = [(finder, self._pin(state._replace(scratch=room))) for finder, room in self._own]
-        arguments = [(*shared, *each) for each in own or [shared] * state.scratch.threads]
-        kernel: Callable[..., tuple[int, int, bool]] = (
-            grow_symmetric if state.scratch.order == BY_LAYER else grow
-        )
-        run = (
-            resolved(kernel, *arguments[0], _ALL_ROWS, 0)
-            if self._source.compiled
-            else uncompiled_grow
-        )
+        return [(*shared, *each) for each in own or [shared] * state.scratch.threads]
+
+    def _call_for(self, target: TreeTarget, leaves: np.ndarray) -> _Call:
+        self._helpers.dismiss()  # they hold the last one's arguments
+        outputs = _ONE_OUTPUT if target.outputs is None else target.outputs
+        tree = self._state.tree._replace(statistics=target.statistics, outputs=outputs)
+        arguments = self._arguments(tree, leaves)
+        run: Callable[..., None] = uncompiled_grow
+        if self._source.compiled:
+            run = resolved(self._kernel, *arguments[0], 0)
         return _Call(target.statistics, leaves, [partial(run, *each) for each in arguments])
 
-    def _run(self, call: _Call, rows: np.ndarray) -> tuple[int, int, bool]:
+    def _run(self, call: _Call) -> None:
         if len(call.workers) == 1:
-            sizes = call.workers[0](rows, 0)
+            call.workers[0](0)
         else:
-            self._helpers.call(lambda worker: call.workers[worker](rows, worker))
-            sizes = call.workers[0](rows, 0)
+            self._helpers.call(lambda worker: call.workers[worker](worker))
+            call.workers[0](0)
             # The gradients need the cores or, with the JIT off, the interpreter.
             if len(call.leaves) > ROWS_TO_SHARE or JIT_IS_OFF:
                 self._helpers.dismiss()
@@ -262,7 +281,6 @@ class TreeGrower:
             raise self._plug_in.failure
         if self._state.tree.cancelled[0]:
             raise CancelledError
-        return sizes
 
 
 class TreeGrowers:

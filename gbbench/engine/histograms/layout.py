@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gbbench.engine.growing.state import GrowerState, GrowingNode
+from gbbench.engine.growing.state import N_FEATURES, GrowerState, GrowingNode
 from gbbench.jit import inlined
 from gbbench.jit.arrays import Array, Array2D, Int32, Pointer, Record, int32, int64
 from gbbench.jit.intrinsics import flat
@@ -106,7 +106,7 @@ def place_features(histograms: Histograms, state: GrowerState) -> None:
     place_of, placed, extent = histograms.place_of, histograms.placed, histograms.extent[0]
     for f in range(len(place_of)):
         place_of[f] = -1
-    for k in range(state.parameters[0].n_features):
+    for k in range(state.tree.counts[N_FEATURES]):
         place_of[state.tree.features[k]] = 0
     n, at, group_end, extent.n_groups = 0, 0, 0, 0
     for k in range(len(histograms.features)):

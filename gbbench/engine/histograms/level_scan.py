@@ -15,7 +15,7 @@ from gbbench.engine.growing.categories import (
     smoothing_rows,
 )
 from gbbench.engine.growing.rules import count_of
-from gbbench.engine.growing.state import ROOT, GrowerState, GrowingNode
+from gbbench.engine.growing.state import N_FEATURES, ROOT, GrowerState, GrowingNode
 from gbbench.engine.histograms.fixed_point import (
     TIE,
     FixedPointNode,
@@ -51,7 +51,7 @@ _REST = SPARE_CELLS - WIDTH - 1  # in those: the cuts' cells, then this one, the
 def weigh_levels(bins: Bins, histograms: Histograms, state: GrowerState) -> None:
     """Note what a row of each level weighs at the root, in categories that can have rare ones."""
     tree, root, counts = state.tree, state.tree.nodes[ROOT], flat(histograms.level_rows, 1)
-    is_whole = root.stop == len(tree.rows) and state.parameters[0].n_features == len(
+    is_whole = root.stop == len(tree.rows) and state.tree.counts[N_FEATURES] == len(
         histograms.features
     )
     for k in range(histograms.group_starts[histograms.extent[0].n_groups]):

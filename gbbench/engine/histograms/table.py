@@ -206,7 +206,7 @@ def _ranked(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class ProposedEachTree(TrainingTable):
     """A table whose cuts are proposed again for every tree. Dense columns are ranked only once."""
 
-    has_histograms = True
+    has_histograms, is_fixed = True, False
 
     def __init__(
         self, X: "np.ndarray | csr_array", n_levels: np.ndarray, proposer: Proposer, threads: int

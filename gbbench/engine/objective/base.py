@@ -52,6 +52,7 @@ class Objective(ABC):
     all_predict_y = False  # every output does, so monotone constraints order them all
     widens = False  # it wants `widen` before each round
     tilted: Sequence[int] = ()  # the outputs that `tilt` changes
+    is_plain_newton = False  # Newton steps on a compiled loss's own derivatives, and no more
     exact_minimisers = False  # `minimisers` needs no check that the loss falls
 
     def __init__(self, target: LossOnRows, curvature: Curvature, order: int) -> None:
@@ -169,6 +170,11 @@ class Objective(ABC):
         self.round += 1
         return Gradients(self.pairs, list(map(Totals._make, sums)))
 
+    def skip(self, n_rounds: int) -> None:
+        """After rounds that took their gradients elsewhere, and left them in `pairs`."""
+        if n_rounds:
+            self.round, self._updated_at = self.round + n_rounds, None
+
     def _update(self, raw: Array) -> None:
         if len(self._chunks) == 1:
             self._fill(raw, 0)
@@ -179,9 +185,10 @@ class Objective(ABC):
         chunk, totals = self._chunks[index], self._totals[index]
         gradient, hessian = self.derivatives(raw, chunk)
         terms = gradient, hessian, part(self.rows.weight, chunk), self._factor, self._floor
+        rows = chunk.start, gradient.shape[1]
         if self._true_pairs is not self.pairs:
-            store(*terms, np.zeros_like(self._unit), chunk.start, self._true_pairs, totals)
-        store(*terms, self._unit, chunk.start, self.pairs, totals)
+            store(*terms, np.zeros_like(self._unit), *rows, self._true_pairs, totals)
+        store(*terms, self._unit, *rows, self.pairs, totals)
 
     def leaf_sums(self, tree: Leaves, sampled: Array | None) -> Array:
         """Each node's (G, H), at the scores that were last evaluated."""

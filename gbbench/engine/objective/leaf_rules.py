@@ -11,6 +11,8 @@ import numpy as np
 
 from gbbench.data.weights import RowUnit
 from gbbench.engine.objective.base import Objective, Totals
+from gbbench.jit import kernel
+from gbbench.jit.intrinsics import add_unordered
 from gbbench.settings import Settings
 
 AUTOMATIC = ("reg_lambda", "min_child_weight", "max_step")
@@ -31,45 +33,37 @@ class LeafRule(NamedTuple):
     leaf_lambda: float  # differs where trees grow on unit curvature, and leaves on the Hessian
 
 
-class LeafRules:
-    def __init__(
-        self, settings: Settings, automatic: Collection[str], objective: Objective, row: RowUnit
-    ) -> None:
-        self._objective, self._row, curvature = objective, row, objective.curvature
-        self._lambda = None if "reg_lambda" in automatic else float(settings.reg_lambda)
-        self._tests_light_splits = "min_child_weight" in automatic
-        self._is_regression = objective.loss.task == "regression"
-        self._lengths, self._newton = curvature.length.tolist(), objective.newton.tolist()
-        self._even_noise = row.weight * curvature.noise
-        sizes = curvature.typical / (_EVEN_ODDS * curvature.noise) if curvature.noise else None
-        self._shares = [
-            min(1.0, size * row.n_rows / FEW_ROWS)
-            for size in ([1.0] * objective.n_outputs if sizes is None else sizes.tolist())
-        ]
+class LeafRules(NamedTuple):
+    """For all of an objective's trees. Its arrays are by output, and kernels read it too."""
 
-        # The longest step of each output, and the longest that is trusted without a search.
-        self.longest = [float(settings.max_step) or math.inf] * objective.n_outputs
-        self.trusted = [math.inf] * objective.n_outputs
-        # Log odds have no units, so a λ that was set for them already bounds their steps.
-        if "max_step" in automatic and (self._is_regression or self._lambda is None):
-            self.longest = [LONGEST_STEP * length for length in self._lengths]
-        if self._lambda is None:
-            self.trusted[curvature.location] = LONGEST_STEP * curvature.reach
+    reg_lambda: float  # NaN for "auto"
+    tests_light_splits: bool
+    is_regression: bool
+    has_scale: bool  # see Curvature
+    location: int
+    row: float  # the weight of one
+    n_rows: float
+    even_noise: float
+    newton: np.ndarray
+    lengths: np.ndarray
+    shares: np.ndarray  # of the least gain, which so few rows can reach
+    longest: np.ndarray  # step
+    trusted: np.ndarray  # the longest step that is taken without a search
+    weight: np.ndarray  # by row
+    pairs: np.ndarray
 
-    def _harmonic_mean(self, output: int) -> float:
-        """Of the rows' Hessians: the precision of their mean variance."""
-        weight, hessian = self._objective.rows.weight_or_ones, self._objective.pairs[output, :, 1]
-        variance = (weight * (weight / np.maximum(hessian, 1e-200))).sum()
-        return float(self._row.weight * weight.sum() / variance)
-
-    def __call__(self, output: int, totals: Totals, out_of_fold: bool) -> LeafRule:
+    def for_tree(self, output: int, totals: Totals, out_of_fold: bool) -> LeafRule:
         """The rule for an output's next tree, from the derivatives of this round."""
         grown_on, hessian, squares = totals.curvature, totals.hessian, totals.squares
-        row, n_rows, even_noise = self._row.weight, self._row.n_rows, self._even_noise
+        row, n_rows, even_noise, newton = (
+            self.row,
+            self.n_rows,
+            self.even_noise,
+            self.newton[output],
+        )
         noise = row * squares / grown_on if grown_on else 0.0
-        on_hessian, length = self._newton[output] and grown_on == hessian, self._lengths[output]
-        curvature = self._objective.curvature
-        is_scale = curvature.has_scale and output != curvature.location
+        on_hessian, length = newton and grown_on == hessian, self.lengths[output]
+        is_scale, is_set = self.has_scale and output != self.location, self.reg_lambda >= 0
 
         penalty, light_weight, least_gain = hessian / n_rows, 0.0, LIGHT_GAIN
         if even_noise and on_hessian:
@@ -79,23 +73,67 @@ class LeafRules:
             light_weight = LIGHT_ROWS * _EVEN_ODDS * even_noise
         elif is_scale:
             penalty, light_weight, least_gain = SCALE_ROWS * penalty, math.inf, SCALE_GAIN
-        elif curvature.has_scale and self._newton[output]:
+        elif self.has_scale and newton:
             # A row's Hessian at the start, or rows of a wide scale would count for nothing.
             penalty, light_weight = min(penalty, row), math.inf
             if length == math.inf:  # or else a far group would be left to its scale
-                penalty = min(penalty, self._harmonic_mean(output))
+                penalty = min(penalty, row * _harmonic_mean(self.pairs[output], self.weight))
             least_gain = LIGHT_GAIN if out_of_fold else SCALE_GAIN
-        elif even_noise or not self._newton[output]:
+        elif even_noise or not newton:
             penalty = even_noise or row
         elif length < math.inf:
             # The mean Hessian of counts is that of the largest, and would stifle the small ones.
             penalty, light_weight = min(penalty, noise or penalty), LIGHT_ROWS * grown_on / n_rows
 
         splits = penalty if on_hessian else row
-        if self._lambda is not None:
-            splits = penalty = self._lambda
-        if self._is_regression and not self._newton[output]:
+        if is_set:
+            splits = penalty = self.reg_lambda
+        if self.is_regression and not newton:
             # In the target's units, λs² would stifle every searched step on house prices.
-            penalty = row / length**2 if is_scale and self._lambda is None else 0.0
-        light_weight = light_weight if self._tests_light_splits else 0.0
-        return LeafRule(splits, light_weight, least_gain * self._shares[output] * noise, penalty)
+            penalty = row / length**2 if is_scale and not is_set else 0.0
+        light_weight = light_weight if self.tests_light_splits else 0.0
+        return LeafRule(splits, light_weight, least_gain * self.shares[output] * noise, penalty)
+
+
+def leaf_rules(
+    settings: Settings, automatic: Collection[str], objective: Objective, row: RowUnit
+) -> LeafRules:
+    curvature, is_regression = objective.curvature, objective.loss.task == "regression"
+    is_set, sizes = "reg_lambda" not in automatic, np.ones(objective.n_outputs)
+    if curvature.noise:
+        sizes = curvature.typical / (_EVEN_ODDS * curvature.noise)
+    longest, trusted = np.full((2, objective.n_outputs), math.inf)
+    # Log odds have no units, so a λ that was set for them already bounds their steps.
+    if "max_step" in automatic and (is_regression or not is_set):
+        longest[:] = LONGEST_STEP * curvature.length
+    elif settings.max_step:
+        longest[:] = settings.max_step
+    if not is_set:
+        trusted[curvature.location] = LONGEST_STEP * curvature.reach
+    return LeafRules(
+        reg_lambda=float(settings.reg_lambda) if is_set else math.nan,
+        tests_light_splits="min_child_weight" in automatic,
+        is_regression=is_regression,
+        has_scale=bool(curvature.has_scale),
+        location=int(curvature.location),
+        row=float(row.weight),
+        n_rows=float(row.n_rows),
+        even_noise=float(row.weight * curvature.noise),
+        newton=objective.newton,
+        lengths=curvature.length,
+        shares=np.minimum(1.0, sizes * row.n_rows / FEW_ROWS),
+        longest=longest,
+        trusted=trusted,
+        weight=np.require(objective.rows.weight_or_ones, float, ["C", "W"]),
+        pairs=objective.pairs,
+    )
+
+
+@kernel
+def _harmonic_mean(pairs: np.ndarray, weight: np.ndarray) -> float:
+    """Of the rows' Hessians: the precision of their mean variance."""
+    total = variance = 0.0
+    for row in range(len(weight)):
+        total = add_unordered(total, weight[row])
+        variance = add_unordered(variance, weight[row] * (weight[row] / max(pairs[row, 1], 1e-200)))
+    return total / variance

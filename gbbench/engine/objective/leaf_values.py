@@ -70,7 +70,8 @@ def _newton(
     if not largest < trusted and (far := ~(np.abs(steps) < trusted)).any():
         found = objective.minimisers(raw, tree, sampled, reg_alpha, far)
         steps[far], largest = (rate * found[far]).clip(-longest, longest), math.inf
-    return steps, sums[:, 0], proven_safe(objective.loss, rate * objective.overlap, largest)
+    is_safe = proven_safe(objective.loss.curvature_growth, rate * objective.overlap, largest)
+    return steps, sums[:, 0], is_safe
 
 
 def _least_loss(

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gbbench.jit import kernel
+from gbbench.jit import inlined, kernel
 from gbbench.jit.arrays import int64
 from gbbench.jit.intrinsics import add_pair, add_unordered, flat
 
@@ -20,10 +20,11 @@ def store(
     floor: Array,
     unit: Array,
     start: int,
+    n: int,
     values: Array,
     totals: Array,
 ) -> None:
-    """Write weighted (gradient, curvature) for the rows from `start`, and total them by output.
+    """Write weighted (gradient, curvature) for `n` rows from `start`, and total them by output.
 
     The totals are of |gradient|, curvature, gradient² and |Hessian|, weighted.
     Curvature is |Hessian| but at least `floor`, or the weight alone for `unit` outputs.
@@ -32,7 +33,7 @@ def store(
         slopes, bends, pairs = gradient[k], hessian[k], values[k, start:]
         scale, least, is_unit = factor[k], floor[k], unit[k]
         slope_total = bend_total = squares = hessian_total = 0.0
-        for row in range(len(slopes)):
+        for row in range(n):
             share = scale if weight is None else scale * weight[row]
             slope = share * slopes[row]
             size = abs(bends[row])
@@ -66,26 +67,32 @@ def tilt(y: Array, raw: Array, pairs: Array) -> float:
 
 def leaf_sums(pairs: Array, leaf_of_row: Array, sampled: Array | None, n_nodes: int) -> Array:
     """Each node's total (gradient, curvature) over its rows, as the sample weighs them."""
-    # With few leaves, each add would wait for the last one's store, so rows take banks in turn.
-    banks = np.zeros((8 if 32 * n_nodes < len(leaf_of_row) else 1, n_nodes, 2))
-    _sum_by_leaf(pairs, leaf_of_row, sampled, banks)
-    return banks[0]
+    sums = np.empty((n_banks(len(leaf_of_row), n_nodes), n_nodes, 2))
+    sum_by_leaf(pairs, leaf_of_row, sampled, n_nodes, len(sums), sums)
+    return sums[0]
+
+
+@inlined
+def n_banks(n_rows: int, n_nodes: int) -> int:
+    """With few leaves, each add would wait for the last one's store, so rows take banks in turn."""
+    return 8 if 32 * n_nodes < n_rows else 1
 
 
 @kernel
-def _sum_by_leaf(pairs: Array, leaf_of_row: Array, sampled: Array | None, banks: Array) -> None:
-    sums, size, turn = flat(banks, 0), banks[0].size, len(banks) - 1
+def sum_by_leaf(
+    pairs: Array, leaf_of_row: Array, sampled: Array | None, n_nodes: int, banks: int, out: Array
+) -> None:
+    """`out` has room for all the banks, and ends with their total in the first."""
+    sums, size = flat(out, 0), 2 * n_nodes
+    for cell in range(banks * size):
+        sums[cell] = 0.0
     for row in range(len(leaf_of_row)):
         share = 1.0 if sampled is None else np.float64(sampled[row])
-        add_pair(
-            flat(sums, (row & turn) * size),
-            2 * int64(leaf_of_row[row]),
-            flat(pairs, 2 * row),
-            share,
-        )
-    for bank in range(1, len(banks)):
+        bank = flat(sums, (row & (banks - 1)) * size)
+        add_pair(bank, 2 * int64(leaf_of_row[row]), flat(pairs, 2 * row), share)
+    for first in range(size, banks * size, size):
         for cell in range(size):
-            sums[cell] += sums[bank * size + cell]
+            sums[cell] += sums[first + cell]
 
 
 @kernel
@@ -114,12 +121,12 @@ def newton_steps(
     sums: Array, reg_lambda: float, reg_alpha: float, rate: float, longest: float, out: Array
 ) -> float:
     """-rate * T(G) / (H + λ), up to `longest`. Returns the largest size, which may be infinite."""
-    largest = 0.0
+    cells, largest = flat(sums, 0), 0.0
     for node in range(len(out)):
-        excess = abs(sums[node, 0]) - reg_alpha
-        size = rate * (excess / (sums[node, 1] + reg_lambda)) if excess > 0 else 0.0
+        excess = abs(cells[2 * node]) - reg_alpha
+        size = rate * (excess / (cells[2 * node + 1] + reg_lambda)) if excess > 0 else 0.0
         size = longest if size > longest else size
-        out[node] = -size if sums[node, 0] > 0 else size
+        out[node] = -size if cells[2 * node] > 0 else size
         largest = size if size > largest else largest
     return largest
 

@@ -6,18 +6,20 @@ from collections.abc import Callable
 import numpy as np
 
 from gbbench.engine.objective.evaluation import LeafLosses
-from gbbench.losses.base import Array, Loss
+from gbbench.jit import inlined
+from gbbench.losses.base import Array
 
 # Halving, and then ever faster, since a Newton step can be too long by any factor.
 FRACTIONS = (*(0.5**i for i in range(12)), *(0.5 ** (12 + i * (i + 1) // 2) for i in range(44)))
 
 
-def proven_safe(loss: Loss, rate: float, largest: float) -> bool:
+@inlined
+def proven_safe(curvature_growth: float, rate: float, largest: float) -> bool:
     """Whether `curvature_growth` proves that Newton steps, times `rate` and so small, descend.
 
     A step s changes the loss by at most Hs² ((eˣ - x - 1) / x² - 1 / rate), with x = growth |s|.
     """
-    x = loss.curvature_growth * largest
+    x = curvature_growth * largest
     if not x < 50:
         return False
     return rate * ((math.expm1(x) - x) / x**2 if x > 1e-3 else 0.501) < 1

@@ -10,6 +10,7 @@ from gbbench.engine.objective.passes import sum_terms
 from gbbench.engine.objective.rowwise import RowwiseObjective
 from gbbench.engine.objective.start import best_start
 from gbbench.losses.base import Array
+from gbbench.losses.compiled import is_compiled
 from gbbench.registry import is_built_in
 
 
@@ -30,6 +31,8 @@ class SmoothObjective(RowwiseObjective):
             # A scale's Hessian shrinks with the residuals, so Newton steps would chase them to 0.
             self._floor = self.newton / self._factor
             self._floor[self.curvature.location] = 0.0
+        is_newton = order == 2 and all(self.by_newton) and self.rows.y.ndim == 1
+        self.is_plain_newton = is_newton and is_compiled(loss)
 
     def derivatives(self, raw: Array, chunk: slice) -> tuple[Array, Array]:
         raw = raw[:, chunk]

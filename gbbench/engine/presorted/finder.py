@@ -19,6 +19,7 @@ from gbbench.engine.growing.split_finder import Task
 from gbbench.engine.growing.state import (
     COUNT,
     GRADIENT,
+    N_FEATURES,
     ROOT,
     WEIGHT,
     GrowerState,
@@ -52,7 +53,7 @@ class PresortedFinder(NamedTuple):
     n_slots: int = 4  # it keeps no histograms, and the grower needs no more
 
     def start_tree(self, state: GrowerState) -> None:
-        tree, root, n_features = state.tree, state.tree.nodes[ROOT], state.parameters[0].n_features
+        tree, root, n_features = state.tree, state.tree.nodes[ROOT], state.tree.counts[N_FEATURES]
         sampled = flat(self.sampled, 0)
         for row in range(len(tree.rows)):
             sampled[row] = 0
@@ -78,7 +79,7 @@ class PresortedFinder(NamedTuple):
         node, cursors = state.tree.nodes[index], state.scratch.cursors[0]
         n_chosen = cursors.last_chosen - cursors.first_chosen
         n_entries = node.entry_stop - node.entry_start
-        steps = 8 * n_entries * n_chosen // state.parameters[0].n_features
+        steps = 8 * n_entries * n_chosen // state.tree.counts[N_FEATURES]
         run_job(self, state, BY_FEATURE, index, parts_for(state, steps, n_chosen))
 
     def set_threshold(self, state: GrowerState, index: int) -> None:
@@ -125,7 +126,7 @@ class PresortedFinder(NamedTuple):
         elif task.job == JOIN:
             partition.join(state, entries, spare, task)
         elif task.job == COPY:
-            first, last = part_of(0, state.parameters[0].n_features, task)
+            first, last = part_of(0, state.tree.counts[N_FEATURES], task)
             for k in range(first, last):
                 _copy_feature(self, state.tree, state.tree.features[k], k * node.stop)
         else:

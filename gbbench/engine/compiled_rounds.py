@@ -1,0 +1,188 @@
+"""Rounds in which nothing needs Python, which would take as long as a small table's trees.
+
+They give the model that `GradientTrees` would, but for the rounding of sums.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from gbbench.criteria.base import PLUG_IN
+from gbbench.engine.growing.parallel import JOBS_SIZE, Helpers
+from gbbench.engine.objective.base import Objective, Totals
+from gbbench.engine.objective.leaf_rules import LeafRules
+from gbbench.engine.round_kernel import (
+    DECLINED,
+    DONE,
+    OUT_OF_ROOM,
+    Current,
+    Place,
+    Rounds,
+    Router,
+    Scratch,
+    Worker,
+    route,
+    run_rounds,
+)
+from gbbench.engine.tree_setup import TreeSetup
+from gbbench.jit import JIT_IS_OFF, address_for, resolved
+from gbbench.jit.references import addresses, pinned
+from gbbench.losses.compiled import address_of
+from gbbench.threads import ROWS_TO_SHARE
+from gbbench.trees import routing
+from gbbench.trees.blocks import Columns
+from gbbench.trees.tree import NODE, Tree, copied
+
+_MOST_ROUNDS, _WORK_A_CALL = 128, 30_000_000  # in steps of a histogram; Ctrl-C waits for a call
+_LEAST_WORK_FOR_THREADS = 20_000
+_CELLS_A_CHUNK, _FEWEST_ROWS_A_CHUNK = 2048, 256
+_FIRST_ROOM = 8192  # nodes, and words of their sets
+
+
+class Grown(NamedTuple):
+    rounds: list[list[Tree]]
+    # The next round's trees and their rows' leaves, if its steps are left to `take_steps`.
+    unfinished: list[tuple[Tree, np.ndarray]] | None = None
+
+
+def can_compile(setup: TreeSetup, objective: Objective) -> bool:
+    criterion, table = setup.criterion, setup.table
+    is_plain = criterion.code != PLUG_IN or setup.gain is not None
+    is_plain &= not (criterion.for_classes or criterion.defines("leaf_value"))
+    return (
+        objective.is_plain_newton
+        and is_plain
+        and table.compiled
+        and table.is_fixed
+        and not setup.constraints.monotone
+        and setup.suits_fixed_point(objective.rows.weight)
+    )
+
+
+class CompiledRounds:
+    def __init__(
+        self,
+        setup: TreeSetup,
+        objective: Objective,
+        rules: LeafRules,
+        raw: np.ndarray,
+        groups: np.ndarray,
+    ) -> None:
+        self.objective, self.raw, self._setup = objective, raw, setup
+        (n_outputs, n_rows), rows = raw.shape, objective.rows
+        work = setup.table.cost * n_outputs
+        self._most_rounds = min(_MOST_ROUNDS, 1 + _WORK_A_CALL // max(work, 1))
+        if n_outputs == 1:
+            self._growers = [setup.grower(1, setup.threads, False)]
+        else:
+            threads = min(setup.threads, n_outputs) if work > _LEAST_WORK_FOR_THREADS else 1
+            self._growers = [setup.grower(1, 1, False) for _ in range(threads)]
+        chunk = min(n_rows, max(_CELLS_A_CHUNK // n_outputs, _FEWEST_ROWS_A_CHUNK))
+        self._rounds = Rounds(
+            derivatives=address_of(objective.loss),
+            route=0,
+            rules=rules,
+            reg_alpha=float(setup.settings.reg_alpha),
+            curvature_growth=float(objective.loss.curvature_growth),
+            overlap=float(objective.overlap),
+            longest_step=objective.longest_step,
+            y=np.require(rows.y, float, ["C", "W"]),
+            weight=rules.weight,
+            groups=groups,
+            raw=raw,
+            rows_a_chunk=chunk,
+            current=np.zeros(1, Current.dtype),
+            pairs=objective.pairs,
+            totals=np.empty((-(-n_rows // chunk), n_outputs, len(Totals._fields))),
+            sampled=np.empty(n_rows, bool),
+            leaves=np.empty(raw.shape, np.uint32),
+            sums=np.empty((n_outputs, n_rows + 2 * self._growers[0].most_nodes)),
+            places=np.empty((self._most_rounds, n_outputs), Place.dtype),
+            used=np.zeros(2, np.int64),
+            nodes=np.empty(0, NODE),
+            values=np.empty(0),
+            categories=np.empty(0, np.uint32),
+        )
+        self._is_usable = True
+        self._bind(_FIRST_ROOM, _FIRST_ROOM)
+
+    def run(self, seeds: Callable[[int], tuple[int, int]], indices: range, rate: float) -> Grown:
+        """The first few of these rounds, which may be none. `seeds` gives a round's two."""
+        if not self._is_usable:
+            return Grown([])
+        given = np.array([*map(seeds, indices[: self._most_rounds])]), self._share, float(rate)
+        while True:
+            n, end = self._call(*given)
+            if end != OUT_OF_ROOM or n > 1:
+                break
+            self._helpers.dismiss()
+            for grower in self._growers:
+                grower.make_room()
+            self._bind(*np.maximum(4 * self._rounds.used, _FIRST_ROOM))
+        self._is_usable = end != DECLINED
+        made = self._trees(n - (end in (OUT_OF_ROOM, DECLINED)))
+        if end in (DONE, OUT_OF_ROOM, DECLINED):
+            return Grown(made)
+        return Grown(made[:-1], list(zip(made[-1], self._rounds.leaves, strict=True)))
+
+    def _call(self, seeds: np.ndarray, share: float, rate: float) -> tuple[int, int]:
+        def work(number: int) -> tuple[int, int]:  # through `self`, a helper keeps all alive
+            return self._workers[number](seeds, share, rate * self.objective.damping, number)
+
+        self._helpers.call(work)
+        result = work(0)
+        # Python's own passes over the rows want the cores or, with the JIT off, the interpreter.
+        if self.raw.size > ROWS_TO_SHARE or JIT_IS_OFF:
+            self._helpers.dismiss()
+        if self._setup.cancelled[0]:
+            raise CancelledError
+        return result
+
+    def _trees(self, n_rounds: int) -> list[list[Tree]]:
+        rounds, columns = self._rounds, self._setup.table.columns
+        n_nodes, n_words = rounds.used.tolist()
+        nodes, words = (
+            copied(np.asarray(rounds.nodes[:n_nodes])),
+            np.array(rounds.categories[:n_words]),
+        )
+        values = np.array(rounds.values[:n_nodes])[:, None]
+        if columns is not None:
+            nodes["feature"] = columns.take(nodes["feature"], mode="clip")
+        return [
+            [
+                Tree(nodes[at : at + n], words[word : word + size], values[at : at + n], output)
+                for output, (at, n, word, size, _, _) in enumerate(places)
+            ]
+            for places in np.asarray(rounds.places)[:n_rounds].tolist()
+        ]
+
+    def _bind(self, n_nodes: int, n_words: int) -> None:
+        """Make room for so many nodes and words, and hand each thread its arguments."""
+        table, settings = self._setup.table, self._setup.settings
+        rounds = self._rounds._replace(
+            nodes=np.empty(n_nodes, NODE),
+            values=np.empty(n_nodes),
+            categories=np.empty(n_words, np.uint32),
+        )
+        targets = self.objective.pairs, rounds.leaves, rounds.sampled
+        growers = [bound for grower in self._growers for bound in grower.bound(*targets)]
+        routers: Sequence[object] = [0] * len(growers)
+        leaves_rows_out = settings.subsample < 1 or settings.prune == "post"
+        if isinstance(table.routing, Columns) and (leaves_rows_out or not table.has_histograms):
+            arrays = table.routing.array, rounds.nodes, rounds.categories, rounds.leaves
+            routers = [pinned(Router(*arrays, *routing.scratch())) for _ in growers]
+            rounds = rounds._replace(route=address_for(route, routers[0], 0, 0, 0, 0, 0))
+        jobs, n_outputs = np.zeros(JOBS_SIZE, np.int64), len(self.raw)
+        constants = np.ones(n_outputs), np.zeros(n_outputs), np.zeros(n_outputs, bool)
+        shared, self._workers = pinned(rounds), []
+        for grower, router in zip(growers, addresses(routers), strict=True):
+            gradient, hessian = np.empty((2, n_outputs, rounds.rows_a_chunk))
+            scratch = Scratch(len(growers), jobs, gradient, hessian, *constants)
+            worker = pinned(Worker(scratch, grower, router))
+            run = resolved(run_rounds, shared, worker, np.zeros((0, 2), np.int64), 0.0, 0.0, 0)
+            self._workers.append(partial(run, shared, worker))
+        self._rounds, self._routers, self._share = rounds, routers, float(settings.subsample)
+        self._helpers = Helpers(len(growers), jobs)
