@@ -191,6 +191,24 @@ def test_what_update_learns_is_the_models_own_and_is_saved(tmp_path):
     assert loaded.settings_["loss.rounds"] == 20
 
 
+@pytest.mark.parametrize("growth", [0.5, 2.0])
+def test_a_loss_that_only_rescales_itself_stops_where_the_plain_one_does(growth):
+    class Plain(Loss):
+        size: float = 1.0
+
+        def value(self, y, raw):
+            return self.size * (raw - y) ** 2
+
+    class Rescaling(Plain):
+        def update(self, y, raw, index):
+            self.size = growth**index
+
+    settings = {"learning_rate": 0.5, "early_stopping_rounds": 3, "max_depth": 4}
+    plain, ours = (GBRegressor(loss=loss, **settings).fit(X, Y) for loss in (Plain, Rescaling))
+    assert 1 < ours.n_rounds_ == plain.n_rounds_ < 50
+    assert ours.history_["valid"]["loss"] == pytest.approx(plain.history_["valid"]["loss"])
+
+
 def test_what_cannot_be_saved_is_refused(tmp_path):
     class Hidden(Counting):
         def update(self, y, raw, index):
