@@ -1,16 +1,14 @@
-# gbtree against the peers on the twelve built-in tables. Needs the `peers` extra.
-# It is sized for a laptop, and CatBoost takes most of the time. Raise `repeats` and `trials` for
-# tighter intervals: what is done already is kept.
+# gbtree and auto against the peers on the twelve built-in tables. Needs the `peers` extra.
+# CatBoost takes most of the time. For a first look, give `--trials 5`: what is done is kept.
 datasets: # slowest first, so that no worker is left alone with it at the end
   [leaves, digits, ames, cells, hpc_jobs, loans, flights, diamonds, credit, concrete,
    breast_cancer, diabetes]
 max_rows: 10000 # cuts only flights and diamonds
-repeats: 2
-trials: 8
+repeats: 3
+trials: 30
 folds: 1
-sampler: random # TPE's first ten trials are random anyway
 
-# Every library gets the same rounds, patience and rates, and trees of up to 128 leaves. It searches
+# Every tuned library gets the same rounds, patience and rates, and trees of up to 128 leaves. It searches
 # its own way of sizing trees, sampling and regularising.
 methods:
   gbtree:
@@ -53,3 +51,8 @@ methods:
       min_samples_leaf: *leaf_rows
       reg_lambda: *penalty
       colsample_bynode: *columns # it has no row sampling
+
+  # These choose their own rounds and are not tuned. They also stand beside the tuned ones.
+  auto-1: {model: {booster: {name: auto, effort: 1}}, space: {}}
+  auto-3: {model: {booster: {name: auto, effort: 3}}, space: {}}
+  chimeraboost: {library: chimeraboost, space: {}}

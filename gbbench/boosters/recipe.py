@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -34,11 +34,21 @@ class Trial:
 class Trials(Protocol):
     """Fits members on some folds of the training rows, which are the same for all."""
 
+    n_rows: int  # in all the folds: fewer than the table has, if it was sampled
+
     def run(self, members: Sequence[Member]) -> list[Trial]:
         """Side by side. Each stops by its `early_stopping_rounds`."""
 
     def error(self, moves: np.ndarray) -> float:
         """Of any sum of trials' moves, by the loss's own metric. Less is better."""
+
+
+@runtime_checkable
+class MemberWatcher(Protocol):
+    """A callback that also follows the trials and members, which come before the first round."""
+
+    def on_members(self, doing: str, done: int, total: int) -> None:
+        """In rounds, of the fits that run side by side. Any thread may call it."""
 
 
 class Recipe(Booster):
@@ -59,8 +69,12 @@ class Recipe(Booster):
         """Those that members may read. They are learnt once."""
         return []
 
+    def trial_rows(self, n_rows: int) -> int:
+        """Trials see a sample of about so many rows."""
+        return n_rows
+
     def folds(self, n_rows: int) -> tuple[int, int]:
-        """Into how many folds the rows are cut, and how many of those the trials hold out."""
+        """Into how many folds those rows are cut, and how many of those the trials hold out."""
         return 5, 1
 
     def blend(self, model: Model, n_rows: int, trials: Trials) -> list[Member]:

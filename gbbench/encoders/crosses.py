@@ -9,6 +9,7 @@ from annotated_types import Ge, Le
 
 from gbbench.encoders.base import Encoder, EncoderData, State, marks
 from gbbench.registry import register
+from gbbench.threads import row_chunks
 
 _MOST_CROSSED, _PILOT_ROWS = 8, 4000
 _ALIKE = 3  # columns whose ranges differ by less than this factor are taken to share a unit
@@ -43,7 +44,11 @@ class Crosses(Encoder):
         return np.where(factors == 0, a * b, a - factors * b)
 
     def training_columns(self, state: State, data: EncoderData) -> np.ndarray:
-        return self.transform(state, data.X)  # y only chose them, as it chooses splits
+        """As for new rows: y only chose them, as it chooses splits."""
+        columns = np.empty((len(data.X), len(state["factors"])), np.float32)
+        for rows in row_chunks(len(columns)):
+            columns[rows] = self.transform(state, data.X[rows])
+        return columns
 
     def sources(self, state: State, n_features: int) -> np.ndarray:
         return marks(state["features"], n_features)

@@ -1,12 +1,10 @@
 """chimeraboost. Without an evaluation set it stops early by itself, and refits on all rows."""
 
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from gbbench.errors import InputError
 from gbbench.estimators import Prepared
 from gbbench.peers.base import Peer
 from gbbench.peers.settings import PeerSettings
@@ -38,11 +36,6 @@ METRICS = {"rmse": "squared", "mse": "squared", "log_loss": "logistic softmax", 
 
 class ChimeraBoost(Peer):
     module, title = "chimeraboost", "chimeraboost"
-
-    @classmethod
-    def require(cls) -> None:
-        if find_spec(cls.module) is None:
-            raise InputError(f"{cls.title} is not installed: pip install {cls.module}.")
 
     def translate(self, settings: PeerSettings) -> dict[str, Any]:
         if self.task == "ranking":

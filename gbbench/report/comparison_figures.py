@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from gbbench.report.comparison_statistics import Standing
-from gbbench.report.style import COLOURS, GREY, MARKERS, Panel
+from gbbench.report.style import COLOURS, DASHES, GREY, MARKERS, Panel
 
 
 def rank_diagram(standing: Standing, title: str) -> Panel:
@@ -29,7 +29,8 @@ def rank_diagram(standing: Standing, title: str) -> Panel:
 
 
 def error_against(curves: pl.DataFrame, x: str, unit: str = "tuning trials") -> Panel:
-    """A line a method through its budgets, and a hollow mark for its defaults."""
+    """A line a method through its budgets, and a hollow mark for its defaults. One that was not
+    tuned is a named mark in time, and level in the budget."""
     y = "gap" if curves["gap"].count() else "error"
 
     def draw(axes: Axes) -> None:
@@ -39,8 +40,20 @@ def error_against(curves: pl.DataFrame, x: str, unit: str = "tuning trials") -> 
             default, tuned = part.filter(budget=0), part.filter(pl.col("budget") > 0)
             covered, most = part["datasets"].to_numpy().min(), curves["datasets"].max()
             label = method if covered == most else f"{method} ({covered} of {most!s} datasets)"
-            (handles[label],) = axes.plot(tuned[x], tuned[y], marker=marker, color=colour)
-            axes.plot(default[x], default[y], marker, color=colour, fillstyle="none", markersize=7)
+            if len(part.unique([y, "seconds"])) > 1 or not len(default):
+                (handles[label],) = axes.plot(tuned[x], tuned[y], marker=marker, color=colour)
+                axes.plot(default[x], default[y], marker, color=colour, fillstyle="none", ms=7)
+            elif x == "budget":
+                handles[label] = axes.axhline(
+                    default[y][0], color=colour, linestyle=DASHES[1 + index % 3]
+                )
+            else:
+                place = default[x][0], default[y][0]
+                (handles[label],) = axes.plot(*place, marker, color=colour, ms=9, zorder=3)
+                if len(tuned):
+                    axes.annotate(
+                        str(method), place, (0, 7), textcoords="offset points", ha="center", size=8
+                    )
         if x == "budget":
             budgets = curves["budget"].unique().sort().to_list()
             axes.set_xscale("symlog", linthresh=budgets[1], linscale=0.5)
@@ -48,6 +61,7 @@ def error_against(curves: pl.DataFrame, x: str, unit: str = "tuning trials") -> 
             axes.set(xlabel=unit, xlim=(-0.4 * budgets[1], 1.3 * budgets[-1]))
             axes.minorticks_off()
         else:
+            axes.margins(0.08)
             axes.set(xscale="log", xlabel="CPU seconds for one split of every dataset")
         if y == "gap":
             axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -285,7 +285,10 @@ def _curves(page: Page, curves: pl.DataFrame, by_time: bool, folder: Path) -> No
         unit = "CPU seconds for each search" if by_time else "tuning trials"
         caption = "The test error of the best setting found within a budget."
         _show(page, folder / "budget", "Budget", caption, error_against(curves, "budget", unit))
-    caption = "The test error against the time spent. Hollow marks are the defaults."
+    caption = (
+        "The test error against the time spent. A line follows a search through its budgets, a "
+        "hollow mark is that method's defaults, and a large mark is a method that was not tuned."
+    )
     _show(page, folder / "time", "Time", caption, error_against(curves, "seconds"))
 
 

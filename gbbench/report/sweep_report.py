@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from gbbench.files import replacing
 from gbbench.report.pages import Page, bold, link
-from gbbench.report.statistics import Interval
+from gbbench.report.statistics import Interval, rounded
 from gbbench.report.style import COLOURS, GREY, Panel, as_png, figure
 from gbbench.workers.executor import Executor
 
@@ -37,6 +37,15 @@ _CAPTIONS = {
 
 
 @dataclass(frozen=True)
+class Rival:
+    """An untuned model, on the same test rows."""
+
+    difference: Interval | None  # the tuned model's score less its own; None if it failed
+    error: str | None
+    seconds: float
+
+
+@dataclass(frozen=True)
 class SweepSummary:
     name: str
     method: str  # in words
@@ -46,8 +55,8 @@ class SweepSummary:
     logarithmic: Mapping[str, bool]  # for each swept parameter
     importance: Mapping[str, float]
     best: Mapping[str, Any]  # as in best.yaml
-    default_error: str | None
-    difference: Interval | None  # the tuned test score less the defaults'
+    defaults: Rival
+    auto: Rival | None  # None if it was not asked for
     tied: Sequence[int] | None  # the trials that tie with the best; unknown with one fold
     objectives: Mapping[str, bool] = field(default_factory=dict)  # by column: is higher better?
 
@@ -75,7 +84,11 @@ def write_sweep_report(summary: SweepSummary, folder: Path, executor: Executor) 
     drawn = {name: executor.submit(_drawn, figures[name]) for name in largest_first}
     page, best = Page(f"Sweep: {summary.name}"), summary.best
     page.text(summary.method, f"The score is {summary.metric}: {summary.direction}.")
-    page.text(*_against_defaults(summary))
+    page.text(*_against(summary, summary.defaults, "the defaults", "default"))
+    if auto := summary.auto:
+        spent = float(summary.trials["seconds"].sum())
+        cost = f"auto took {rounded(auto.seconds)} s, and the trials {rounded(spent)} s."
+        page.text(*_against(summary, auto, "auto", "auto"), "" if auto.error else cost)
     constant, sign = best["constant_test_score"], -1 if summary.maximise else 1
     if constant is not None and sign * best["test_score"] >= sign * constant:
         page.text(bold("On the test rows the tuned model is no better than a constant prediction."))
@@ -84,6 +97,7 @@ def write_sweep_report(summary: SweepSummary, folder: Path, executor: Executor) 
         for model, folds, test in (
             (f"tuned (trial {best['trial']})", best["score"], best["test_score"]),
             ("untuned defaults", None, best["default_test_score"]),
+            *[("auto, with no tuning", None, best["auto_test_score"])] * bool(auto),
             ("a constant prediction", None, best["constant_test_score"]),
         )
     )
@@ -131,22 +145,22 @@ def _drawn(panels: list[Panel]) -> bytes:
     return as_png(figure(*panels, columns=2 if len(panels) <= 4 else 3, size=size))
 
 
-def _against_defaults(summary: SweepSummary) -> list[str]:
-    if (difference := summary.difference) is None:
-        return [bold("The defaults failed:"), summary.default_error or ""]
+def _against(summary: SweepSummary, rival: Rival, name: str, short: str) -> list[str]:
+    if (difference := rival.difference) is None:
+        return [bold(f"{name.replace('the', 'The')} failed:"), rival.error or ""]
     side = "better" if (difference.mean > 0) == summary.maximise else "worse"
-    told = f"On the test rows, tuned less default is {difference:+.3g}"
+    told = f"On the test rows, tuned less {short} is {difference:+.3g}"
     if difference.mean == 0:
-        return [bold("The tuned model and the defaults have the same test score.")]
+        return [bold(f"The tuned model and {name} have the same test score.")]
     if not math.isfinite(difference.high):
         return [
-            bold(f"The tuned model scored {side} than the defaults."),
+            bold(f"The tuned model scored {side} than {name}."),
             f"{told}. There is no interval: the test rows are too few for this metric, or an",
             "earlier gbbench scored them.",
         ]
     doubt = ", but chance could explain it" if 0 in difference else ", by more than chance"
     return [
-        bold(f"The tuned model scored {side} than the defaults{doubt}."),
+        bold(f"The tuned model scored {side} than {name}{doubt}."),
         f"{told}. The brackets hold a paired 95% interval, by a jackknife over the test rows.",
     ]
 

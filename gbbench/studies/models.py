@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from gbbench.boosters.recipe import Recipe
 from gbbench.data.dataset import Dataset
 from gbbench.data.loading import load_dataset
 from gbbench.data.readers.spec import DataSpec
@@ -15,10 +16,11 @@ from gbbench.errors import InputError
 from gbbench.estimators import estimator_for
 from gbbench.estimators.base import GBEstimator
 from gbbench.estimators.parameters import usual_loss as loss_for_columns
-from gbbench.estimators.validation import as_columns
+from gbbench.estimators.validation import as_columns, query_codes
 from gbbench.metrics.base import default_metric
 from gbbench.metrics.loss import MeanLoss
 from gbbench.registry import resolve
+from gbbench.settings import Settings
 
 if TYPE_CHECKING:
     from gbbench.peers.estimator import Prototype
@@ -86,7 +88,21 @@ def fit_arguments(data: Dataset) -> dict[str, Any]:
 
 def fitted(model: Any, rows: Dataset, watched: Dataset | None = None) -> Any:
     """The model, fitted on `rows` and scored on `watched` as it goes."""
-    return model.fit(**fit_arguments(rows), eval_set=watched and [_eval_entry(watched)])
+    given = fit_arguments(rows) | ({"eval_set": [_eval_entry(watched)]} if watched else {})
+    has_trials = isinstance(model, GBEstimator) and is_recipe(model.booster)
+    if not has_trials or rows.groups is None or rows.task == "ranking":
+        return model.fit(**given)
+    # `fit` takes no groups, which the folds of a recipe's trials must keep whole too.
+    data, groups = model.prepare(**given), query_codes(rows.groups)
+    assert groups is not None
+    data.train = replace(
+        data.train, groups=groups if rows.weight is None else groups[rows.weight > 0]
+    )
+    return model.fit_prepared(data)
+
+
+def is_recipe(booster: Any) -> bool:
+    return isinstance(resolve("booster", booster or Settings.booster), Recipe)
 
 
 def prepared(model: Any, rows: Dataset, watched: Dataset) -> Any:

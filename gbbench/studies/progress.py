@@ -35,6 +35,12 @@ class Meter:
     def advance(self, steps: int = 1, status: str = "", total: int | None = None) -> None:
         self._bar.update(self._task, advance=steps, status=status, total=total)
 
+    def move_to(self, title: str, done: int, total: int, status: str = "") -> None:
+        """Under another title, the count and the clocks start again."""
+        if title != self._bar.tasks[0].description:
+            self._bar.reset(self._task, description=title, total=total, status=status)
+        self._bar.update(self._task, completed=done, total=total, status=status)
+
     def say(self, line: str) -> None:
         self._console.print(line, soft_wrap=True, emoji=False)
 

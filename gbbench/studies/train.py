@@ -17,13 +17,16 @@ from gbbench.data.readers.sources import files_of
 from gbbench.data.readers.spec import DataSpec
 from gbbench.data.readers.summary import describe
 from gbbench.estimators import estimator_for
+from gbbench.estimators.recipes.trials import TooFewRows
 from gbbench.losses.base import Loss
 from gbbench.metrics.base import default_metric
 from gbbench.model.ensemble import Model
 from gbbench.registry import is_built_in, resolve
 from gbbench.settings import Settings
+from gbbench.studies.default_booster import blend_in_words, default_booster
 from gbbench.studies.models import (
     OURS,
+    is_recipe,
     load_for_loss,
     refit_parameters,
     refuse_unread_columns,
@@ -43,6 +46,7 @@ from gbbench.studies.validation import (
     splits_of,
     validate,
     validate_each_target,
+    validated_by_trials,
     with_stopping,
 )
 
@@ -59,8 +63,8 @@ class Trained:
     history: dict[str, list[float]]  # validation scores, by metric and round
     scores: dict[str, float]  # those of the round that was kept
     constant_scores: dict[str, float]  # those of the loss's best constant, on the same rows
-    started: float
-    seconds: float
+    started: float = 0.0
+    seconds: float = 0.0
 
 
 def train(
@@ -84,50 +88,72 @@ def train(
     if not resolve("splitter", settings.get("splitter") or Settings.splitter).can_stream:
         stream = bool(stream)
     dataset = load_for_loss(data, settings.get("loss"), stream)
-    asked, settings = settings, _suited(settings, dataset)
-    chosen = [f"Loss: {settings[key]}" for key in {"loss"} & settings.keys() - asked.keys()]
+    asked, chosen = settings, []
+    if "booster" not in asked:
+        booster, reason = default_booster(asked, dataset)
+        settings = asked if reason else {"booster": booster, **asked}
+        chosen.append(f"Booster: {booster}{reason}")
+    settings = _suited(settings, dataset)
+    chosen += [f"Loss: {settings[key]}" for key in {"loss"} & settings.keys() - asked.keys()]
     marked = settings.get("categorical_features") or ()
     schema = replace(Schema.infer(dataset.X, dataset.weight, marked), layout=dataset.layout)
     print(*describe(dataset, schema), *chosen, sep="\n", flush=True)
-    if valid is None:
-        splits = splits_of(dataset, settings, holdout)
-    else:
-        file = LaterFile(valid, schema)
-        splits = [Split(dataset, file.labelled_like(dataset))]
+    given = Split(dataset, LaterFile(valid, schema).labelled_like(dataset)) if valid else None
+    try:
+        trained = _trained(dataset, settings, given, holdout)
+    except TooFewRows:
+        if any(key.partition(".")[0] == "booster" for key in asked):
+            raise
+        print("Booster: gbtree, as too few rows or groups differ for auto's trials", flush=True)
+        trained = _trained(dataset, _suited(asked, dataset), given, holdout)
+    if is_recipe(trained.model.booster):
+        print(*blend_in_words(trained.model), sep="\n")
+    trained.model.schema_.layout = dataset.layout
+    trained.model.save(out)
+    return replace(trained, started=started, seconds=time.time() - started)
 
+
+def _trained(
+    dataset: Dataset, settings: Mapping[str, Any], given: Split | None, holdout: float | None
+) -> Trained:
+    splits = [given] if given else splits_of(dataset, settings, holdout)
     parameters, fitting = with_stopping(settings, splits), dataset
+    has_trials = is_recipe(settings.get("booster"))
     chooses_rounds = leaves_rounds_open(settings) and "early_stopping_rounds" in parameters
     is_apart = chooses_rounds and _may_stop_apart(settings, dataset)
-    found = (validate_each_target if is_apart else validate)(splits, parameters) if splits else None
+    model, found = None, None
+    if splits:
+        found = (validate_each_target if is_apart else validate)(splits, parameters)
+    else:
+        model = fit(dataset, None, parameters, "Training")
+        found = validated_by_trials(model) if has_trials and holdout != 0 else None
     if found is None:
-        model, scores = fit(dataset, None, parameters, "Training"), {}
-    elif not found.beats_constant and chooses_rounds:
+        scores = {}
+    elif not found.beats_constant and (chooses_rounds or (has_trials and dataset.queries is None)):
         scores, parameters = found.constant_scores, constant_parameters(parameters)
         _report(found, scores, "with the start value alone", len(splits))
         warnings.warn(
-            "No number of rounds clearly beat a constant, so the model is one.", stacklevel=2
+            "No number of rounds clearly beat a constant, so the model is one.", stacklevel=3
         )
         model = fit_constant(dataset, None, parameters)
     else:
         model, scores = found.model, found.scores
-        rounds = ", ".join(map(str, found.by_target or [found.rounds]))
-        _report(found, scores, f"after {rounds} rounds", len(splits))
+        when = f"after {', '.join(map(str, found.by_target or [found.rounds]))} rounds"
+        if has_trials:
+            when = "by the whole blend" if splits else "by the blend's quick trials"
+        _report(found, scores, when, len(splits))
         if not found.beats_constant:
-            warnings.warn("With these settings the model does not beat a constant.", stacklevel=2)
-        if model is None or (valid is None and found.rows > REFIT_SHARE * len(dataset.y)):
+            warnings.warn("With these settings the model does not beat a constant.", stacklevel=3)
+        wastes_rows = splits and not given and found.rows > REFIT_SHARE * len(dataset.y)
+        if model is None or wastes_rows:
             parameters = refit_parameters(parameters, found.rounds)
             model = fit(dataset, None, parameters, "Refitting")
             if found.by_target:
                 model.model_ = _cut_by_target(model.model_, found.by_target)
-        else:
+        elif splits:
             fitting = splits[0].fitting
-    model.schema_.layout = dataset.layout
-    model.save(out)
     history, constant = (found.history, found.constant_scores) if found else ({}, {})
-    seconds = time.time() - started
-    return Trained(
-        model, dataset, len(fitting.y), parameters, history, scores, constant, started, seconds
-    )
+    return Trained(model, dataset, len(fitting.y), parameters, history, scores, constant)
 
 
 def _suited(settings: Mapping[str, Any], dataset: Dataset) -> dict[str, Any]:

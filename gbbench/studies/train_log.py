@@ -63,6 +63,12 @@ def _description(trained: Trained) -> str:
         ", ".join(f"{literal(name)} {score:.5g}" for name, score in each.items())
         for each in (trained.scores, trained.constant_scores)
     )
+    if not trained.history:
+        return (
+            f"**Quote `score`**, that of the recipe's quick trials on held-out rows: {scores}. A "
+            f"constant gets {constant}. The model is fitted with more care, and is usually a "
+            f"little better.\n\n{fit}"
+        )
     return (
         f"**Quote `score`**, on validation rows: {scores}. A constant gets {constant}. Where early "
         f"stopping chose the rounds on those rows, the score is slightly optimistic.\n\n{fit} The "

@@ -14,7 +14,7 @@ from gbbench.estimators import estimator_for
 from gbbench.metrics.base import Metric
 from gbbench.registry import resolve
 from gbbench.settings import Settings
-from gbbench.studies.models import fitted, prepared, without_features
+from gbbench.studies.models import fitted, is_recipe, prepared, without_features
 from gbbench.studies.progress import Meter
 from gbbench.training.loop import Progress
 
@@ -47,10 +47,12 @@ class Validated:
     rows: int  # that were scored
     model: Any  # fitted on the only split; None if there were several
     by_target: Sequence[int] = ()  # the rounds that each target kept, if they stopped apart
+    of_trials: Mapping[str, float] | None = None  # a recipe's scores, which have no curves
 
     @property
     def scores(self) -> dict[str, float]:
-        return {metric: curve[self.rounds - 1] for metric, curve in self.history.items()}
+        kept = {metric: curve[self.rounds - 1] for metric, curve in self.history.items()}
+        return dict(self.of_trials or kept)
 
 
 def leaves_rounds_open(settings: Parameters) -> bool:
@@ -60,7 +62,7 @@ def leaves_rounds_open(settings: Parameters) -> bool:
 
 
 def splits_of(dataset: Dataset, settings: Parameters, holdout: float | None) -> list[Split]:
-    """Folds of a small table, or else one hold-out. Empty if there are too few rows."""
+    """Folds of a small table, or else one hold-out. Empty if none is possible, or needed."""
     if dataset.weight is not None and not dataset.weight.all():
         dataset = dataset.take(dataset.weight > 0)
     share, n_rows = settings.get("validation_fraction", holdout), len(dataset.y)
@@ -70,7 +72,10 @@ def splits_of(dataset: Dataset, settings: Parameters, holdout: float | None) -> 
     rows = dataset.y if strata is None else strata, strata is not None, dataset.groups
     seed, masks = settings.get("random_state") or 0, []
     is_small = n_rows <= MOST_FOR_FOLDS and dataset.queries is None
-    if share is None and is_small and leaves_rounds_open(settings):
+    has_trials = is_recipe(settings.get("booster"))
+    if share is None and has_trials and not is_small:
+        return []  # its trials hold rows out anyway, and their score will do
+    if share is None and is_small and (has_trials or leaves_rounds_open(settings)):
         masks = folds(*rows, _fold_count(strata), seed)
     masks = masks or [held_out(*rows, min(share or HOLDOUT, MOST_HELD_OUT / n_rows), seed)]
     return [Split(dataset.take(~held), dataset.take(held)) for held in masks if held.any()]
@@ -101,6 +106,12 @@ def validate(splits: Sequence[Split], parameters: Parameters) -> Validated:
     if len(splits) == 1:
         model = fit(*splits[0], parameters, "Training")
         history, rounds = model.history_["valid"], model.n_rounds_
+    elif is_recipe(parameters.get("booster")):
+        titles = (f"Fold {number} of {len(splits)}" for number in range(1, len(splits) + 1))
+        models = [
+            fit(*split, parameters, title) for split, title in zip(splits, titles, strict=True)
+        ]
+        model, history, rounds = None, _pooled(models, splits), max(m.n_rounds_ for m in models)
     else:
         model, (history, rounds) = None, _stopped_together(splits, parameters)
     # With no loss to go by, the metric is the booster's choice.
@@ -116,6 +127,17 @@ def validate(splits: Sequence[Split], parameters: Parameters) -> Validated:
     # A constant whose score is undefined is no rival.
     is_beaten = better is not None and sign * score >= sign * to_beat
     return Validated(history, rounds, scores, not is_beaten, rows, model)
+
+
+def validated_by_trials(model: Any) -> Validated | None:
+    """A recipe's model, which is fitted on all rows, as judged by the rows that its trials held."""
+    if not (held := model.held_out_):
+        return None
+    scores, constant = held["scores"], held["constant_scores"]
+    name, metric = next(iter(scores)), _watched({"eval_metric": model.eval_metric}, scores)
+    is_judged = metric.greater_is_better is not None
+    is_beaten = is_judged and metric.sign * scores[name] >= metric.sign * constant[name]
+    return Validated({}, model.n_rounds_, constant, not is_beaten, held["rows"], model, (), scores)
 
 
 def validate_each_target(splits: Sequence[Split], parameters: Parameters) -> Validated:
@@ -140,13 +162,23 @@ def validate_each_target(splits: Sequence[Split], parameters: Parameters) -> Val
 
 
 def fit(dataset: Dataset, validation: Dataset | None, parameters: Parameters, title: str) -> Any:
-    def show(progress: Progress) -> None:
-        meter.advance(status=in_words(progress.scores.get("valid", {})), total=progress.n_rounds)
-
-    model = estimator_for(dataset.task, **parameters).set_params(callbacks=[show])
+    model = estimator_for(dataset.task, **parameters)
     with Meter(title) as meter:
-        fitted(model, dataset, validation)
+        fitted(model.set_params(callbacks=[_Shown(meter, title)]), dataset, validation)
     return model.set_params(callbacks=None)
+
+
+@dataclass(frozen=True)
+class _Shown:
+    meter: Meter
+    title: str
+
+    def __call__(self, progress: Progress) -> None:
+        status = in_words(progress.scores.get("valid", {}))
+        self.meter.move_to(self.title, progress.round + 1, progress.n_rounds, status)
+
+    def on_members(self, doing: str, done: int, total: int) -> None:
+        self.meter.move_to(f"{self.title}: {doing.lower()}", done, total)
 
 
 def constant_parameters(parameters: Parameters) -> dict[str, Any]:
@@ -199,15 +231,19 @@ def _stopped_together(splits: Sequence[Split], parameters: Parameters) -> tuple[
 
 
 def _pooled(models: Sequence[Any], splits: Sequence[Split]) -> Curves:
-    """The mean of the models' curves, by the weight of the rows that each was scored on."""
+    """The mean of the models' curves, by the weight of the rows that each was scored on. One
+    that has ended keeps its last score."""
     sizes = [len(rows.y) if rows.weight is None else rows.weight.sum() for _, rows in splits]
     histories = [model.history_["valid"] for model in models]
-    return {
-        metric: np.average([history[metric] for history in histories], 0, sizes).tolist()
-        for metric in histories[0]
-    }
+    rounds = np.arange(max(len(curve) for each in histories for curve in each.values()))
+
+    def mean(metric: str) -> list[float]:
+        curves = [np.take(history[metric], rounds, mode="clip") for history in histories]
+        return np.average(curves, 0, sizes).tolist()
+
+    return {metric: mean(metric) for metric in histories[0]}
 
 
-def _watched(parameters: Parameters, history: Curves) -> Metric:
+def _watched(parameters: Parameters, history: Mapping[str, object]) -> Metric:
     asked = parameters.get("eval_metric") or list(history)
     return resolve("metric", asked[0] if isinstance(asked, list | tuple) else asked)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from gbbench import GBClassifier, GBRegressor, InputError, Loss, Member, Recipe, load, load_dataset
+from gbbench.boosters import auto
 from gbbench.estimators import estimator_for
 
 
@@ -64,6 +65,39 @@ def test_a_blend_is_the_weighted_sum_of_the_members_that_it_lists(booster):
     ]
     assert_allclose(model.predict(X), sum(parts), atol=1e-9)
     assert model.settings_[f"blend.{model.blend_[0]['name']}.weight"] == model.blend_[0]["weight"]
+
+
+def test_trees_for_all_classes_blend_with_trees_for_one():
+    class Mixed(Recipe):
+        def blend(self, model, n_rows, trials):
+            shared = {"multi_strategy": "multi_output_tree", "leaf_model": "linear"}
+            return [
+                Member(name, own | {"n_estimators": 3}, (), 0.5)
+                for name, own in (("a", shared), ("b", {}))
+            ]
+
+    given = problem("multiclass")[0]
+    model = GBClassifier(booster=Mixed()).fit(**given)
+    parts = [GBClassifier(**member["parameters"]).fit(**given) for member in model.blend_]
+    for read in (lambda m: m.predict_raw(given["X"]), lambda m: m.importance("gain")):
+        assert_allclose(read(model), np.mean([*map(read, parts)], axis=0), 1e-6, 1e-9)
+
+
+def test_a_noisy_target_stops_before_a_clean_one():
+    given, signal = problem()
+    y = np.column_stack([signal, np.random.default_rng(1).normal(size=300)])
+    model = GBRegressor(booster="auto").fit(given["X"], y)
+    assert model.predict(problem(seed=1)[0]["X"])[:, 1].std() < 0.25
+
+
+def test_a_large_table_is_tried_on_a_sample_and_fitted_whole(monkeypatch):
+    monkeypatch.setattr(auto, "_TRIAL_ROWS", {1: 100})
+    monkeypatch.setattr(auto, "_LARGE", 200)
+    given = problem("multiclass")[0]
+    given["y"][0] = 3  # a class that the sample may lack
+    model = GBClassifier(booster="auto", n_estimators=10).fit(**given)
+    assert model.held_out_["rows"] in range(18, 23)
+    assert model.score(given["X"], given["y"]) > 0.8
 
 
 def test_it_beats_the_defaults_of_gbtree():

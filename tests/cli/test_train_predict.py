@@ -65,7 +65,7 @@ def test_two_commands_give_the_estimators_predictions(gbbench):
     assert pl.read_parquet("p.parquet").equals(written)
 
 
-def test_the_defaults_stop_early_and_identifiers_do_no_harm(gbbench):
+def test_the_default_is_auto_and_identifiers_do_no_harm(gbbench):
     rng = np.random.default_rng(0)
     is_test = np.arange(len(TABLE)) % 4 == 0
     # Sorted by outcome, so that the row number gives the training labels away.
@@ -75,7 +75,7 @@ def test_the_defaults_stop_early_and_identifiers_do_no_harm(gbbench):
     ]:
         notes = [f"note {n}" for n in rng.integers(10**4, size=len(part))]
         part.with_row_index("id").with_columns(note=pl.Series(notes)).write_csv(f"{name}.csv")
-    gbbench("train train.csv --target risk --out m.gbb --no-track")
+    assert "Booster: auto" in gbbench("train train.csv --target risk --out m.gbb --no-track")
     gbbench("predict m.gbb test.csv --out p.csv")
     assert load("m.gbb").n_rounds_ < 500
     X = CREDIT.X.cast({pl.String: pl.Categorical}).to_pandas()

@@ -61,6 +61,8 @@ IN_ONNX = {
     "encoders": (GBClassifier(encoders=ENCODERS), LABELS, "no encoders"),
     "linear leaves": (GBClassifier(leaf_model="linear"), LABELS, "leaf_model='constant'"),
     "both": (GBRegressor(encoders=ENCODERS, leaf_model="linear", booster="dart"), Y, "encoders"),
+    "auto": (GBClassifier(booster="auto"), Y > 1, "booster='gbtree'"),
+    "auto, many classes": (GBClassifier(booster="auto"), LABELS, "booster='gbtree'"),
     "gblinear": (GBClassifier(booster="gblinear"), LABELS, "booster='gbtree'"),
     "gaussian": (GBRegressor(loss="gaussian"), Y, "link_name"),
     "student_t": (GBRegressor(loss="student_t"), Y, "link_name"),

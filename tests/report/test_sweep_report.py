@@ -17,7 +17,7 @@ from gbbench.report.style import figure
 from gbbench.studies.sweeps.config import SweepConfig
 
 DATA = load_dataset({"name": "friedman", "rows": 500, "columns": 5})
-CONFIG = {"name": "s", "model": {"n_estimators": 3}, "sampler": "grid", "folds": 4}
+CONFIG = {"name": "s", "model": {"n_estimators": 3}, "sampler": "grid", "folds": 4, "auto": False}
 SPACE = {"learning_rate": [0.001, 0.5, 0.501]}
 
 
@@ -57,6 +57,19 @@ def test_the_interval_is_paired_and_is_kept(report):
     expected = stats.ttest_rel(*by_block).confidence_interval()
     assert tuple(map(float, told)) == pytest.approx(expected, rel=0.01)
     assert report(metric="mae")[1] == page
+
+
+def test_auto_is_set_beside_the_tuned_model_even_in_a_finished_sweep(report):
+    given = {"metric": "mae", "model": {"n_estimators": 3, "loss": "huber"}}
+    assert "auto" not in report(**given)[1]
+    result, page = report(**given, auto=True)
+    splits = split_rows(DATA, SweepConfig(**CONFIG))
+    auto = GBRegressor(booster="auto", loss="huber")
+    auto.fit(DATA.X[splits.tuning], DATA.y[splits.tuning])
+    error = np.abs(auto.predict(DATA.X[splits.test]) - DATA.y[splits.test]).mean()
+    assert result.auto_score == pytest.approx(error)
+    assert "scored worse than auto, by more than chance" in page
+    assert f"tuned less auto is {result.test_score - error:+.3g}" in page
 
 
 def test_no_model_is_fitted_twice_on_the_tuning_rows(report, monkeypatch):

@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
-from gbbench import GBRegressor, load
+from gbbench import GBClassifier, GBRegressor, load
 from gbbench.data.dataset import Dataset
 from gbbench.data.loading import DataSpec
 from gbbench.data.splits import folds
+from gbbench.studies.models import fitted
+from gbbench.studies.progress import Meter
 from gbbench.studies.train import train
 from gbbench.studies.validation import splits_of, validate, with_stopping
 
@@ -27,7 +29,8 @@ def table(rows, signal, seed, classes=True):
 
 def trained(folder, rows, settings=None, **options):
     rows.write_parquet(folder / "t.parquet")
-    return train(DataSpec.of(folder / "t.parquet"), folder / "m.gbb", settings or {}, **options)
+    settings = {"booster": "gbtree"} if settings is None else settings
+    return train(DataSpec.of(folder / "t.parquet"), folder / "m.gbb", settings, **options)
 
 
 @settings(derandomize=True, deadline=None, max_examples=3)
@@ -97,9 +100,52 @@ def test_the_constant_is_scored_by_each_boosters_metric(tmp_path, booster):
     assert result.constant_scores.keys() == result.scores.keys() != set()
 
 
+def test_by_default_a_large_table_is_fitted_once_by_auto(tmp_path, capsys, monkeypatch):
+    bars, rows = [], table(5001, 1, 0)[:, [0, 5]]
+    monkeypatch.setattr(Meter, "move_to", lambda _, *state: bars.append(state[:3]))
+    result, said = trained(tmp_path, rows, {}), capsys.readouterr().out
+    direct = GBClassifier(booster="auto").fit(rows.drop("target"), rows["target"])
+    assert_allclose(load(tmp_path / "m.gbb").predict_proba(rows), direct.predict_proba(rows))
+    assert result.rows == 5001
+    assert 0.55 < result.scores["log_loss"] < result.constant_scores["log_loss"] - 0.05
+    assert all(f"{member['name']}, of weight" in said for member in direct.blend_)
+    for stage in ("trying", "fitting"):
+        steps = [(done, total) for title, done, total in bars if stage in title]
+        assert len(steps) > 10
+        assert steps == sorted(steps)
+        assert steps[-1][0] == steps[-1][1]
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "options", "reason"),
+    [
+        (table(30, 3, 0), {"max_depth": 1}, {}, "max_depth is set"),
+        (table(30, 3, 0), {"booster.order": 1}, {}, "booster.order is set"),
+        (table(30, 3, 0), {"n_estimators": 2}, {}, "n_estimators is set"),
+        (table(30, 3, 0), {"loss": "ordinal"}, {}, "the loss changes"),
+        (table(30, 3, 0), {}, {"stream": True}, "the table is streamed"),
+        (table(19, 3, 0), {}, {}, "the rows are too few"),
+    ],
+)
+def test_gbtree_takes_what_auto_does_not(tmp_path, capsys, rows, settings, options, reason):
+    assert trained(tmp_path, rows, settings, holdout=0, **options).model.booster != "auto"
+    assert f"Booster: gbtree, as {reason}" in capsys.readouterr().out
+
+
+def test_groups_stay_whole_in_autos_trials():
+    rng = np.random.default_rng(0)
+    groups = np.arange(400) // 8
+    X, y = rng.normal(size=(50, 3))[groups] + rng.normal(size=(400, 3)) / 50, rng.normal(size=50)
+    data = Dataset(X, y[groups], "regression", groups=groups)
+    held = fitted(GBRegressor(booster="auto", n_estimators=20), data).held_out_
+    assert held["scores"]["rmse"] > 0.8 * held["constant_scores"]["rmse"]
+
+
 def test_a_rare_class_reaches_every_fold(tmp_path):
     rows = table(60, 0, 0).with_columns(target=pl.int_range(60) < 3)
-    assert trained(tmp_path, rows, {"eval_metric": "auc"}).constant_scores == {"auc": 0.5}
+    assert trained(tmp_path, rows, {"eval_metric": "auc", "booster": "gbtree"}).constant_scores == {
+        "auc": 0.5
+    }
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)

@@ -45,6 +45,7 @@ def sweep(**changes):
         "sampler": "grid",
         "folds": 2,
         "trials": 2,
+        "auto": False,
     }
     return gbbench.sweep(config | changes, workers=1, progress=False)
 

@@ -78,14 +78,13 @@ def command(
     untuned = "failed" if result.default_score is None else f"{result.default_score:.5g}"
     pruned = len(result.trials.filter(state="PRUNED"))
     ended = f"{pruned} pruned, " * bool(pruned) + f"{failed} failed"
-    constant = "" if result.constant_score is None else f", a constant: {result.constant_score:.5g}"
+    rivals = {"auto": result.auto_score, "a constant": result.constant_score}
+    others = "".join(f", {who}: {score:.5g}" for who, score in rivals.items() if score is not None)
     print(f"\nBest of {len(result.trials)} trials ({ended}): trial {result.best_trial}")
     for key, value in result.best_params.items():
         print(f"  {key}: {f'{value:.4g}' if isinstance(value, float) else value}")
     print(f"{result.metric} in the folds: {result.best_score:.5g}")
-    print(
-        f"{result.metric} on the test rows: {result.test_score:.5g} (untuned: {untuned}{constant})"
-    )
+    print(f"{result.metric} on the test rows: {result.test_score:.5g} (untuned: {untuned}{others})")
     if "pareto" in result.trials.columns:
         print(f"On the Pareto front: trials {', '.join(map(str, result.pareto['trial']))}")
     print(f"Model, tables and report: {result.folder}")

@@ -29,7 +29,7 @@ def command(
             min=0,
             max=0.9,
             help="The share of rows to validate on. 0 for none.",
-            show_default="0.2, or five folds of a small table",
+            show_default="five folds of a small table; else auto's trials, or 0.2",
         ),
     ] = None,
     stream: Annotated[
@@ -41,7 +41,7 @@ def command(
     ] = False,
     plugin: Plugins = None,
 ) -> None:
-    """Fit a model to a table, score it and save it."""
+    """Fit a model to a table, score it and save it. The booster is auto, unless you set trees."""
     from gbbench.data.readers.spec import DataSpec
     from gbbench.studies.train import train
     from gbbench.studies.train_log import log_training

@@ -24,7 +24,7 @@ def fit_recipe(
 ) -> tuple[Model, TrainingRecord]:
     _refuse_what_cannot_blend(recipe, model, data, settings)
     n_rows, fitter = len(data.train.y), MemberFitter(recipe, model, data, settings)
-    trials = FoldTrials(fitter, data.train, *recipe.folds(n_rows))
+    trials = FoldTrials(fitter, data.train, recipe)
     members = recipe.blend(model, n_rows, trials)
     if not members or not all(0 < each.weight < np.inf for each in members):
         raise InputError(f"The booster {recipe.label} must blend some members, of weights above 0.")
@@ -32,22 +32,28 @@ def fit_recipe(
         {"name": each.member.name, "rounds": each.rounds, "error": each.error}
         for each in trials.done
     ]
+    everything, lengths = replace(fitter.data, evaluations={}), trials.lengths
+    asking = Fit(fitter.blank(everything), everything.train, settings, everything, False, 2)
+    extras = {"trials": tried, "held_out": trials.summary(members, asking)}
     del trials  # and its copies of the rows
 
-    everything = replace(fitter.data, evaluations={})
-    models = [fit.model for fit in fitter.fit([(member, everything) for member in members])]
+    fits = fitter.fit([(member, everything) for member in members], "Fitting")
+    models = [fit.model for fit in fits]
     encoding, columns = fitter.reads({name for each in members for name in each.encoders})
     rounds = [Round() for _ in range(max(len(each.rounds) for each in models))]
     chosen = []
     for member, own in zip(members, models, strict=True):
         its_encoding, its_columns = fitter.reads(member.encoders)
-        for blended, round_ in zip(rounds, own.rounds, strict=False):
-            places = columns.searchsorted(its_columns)
-            blended.trees += [_moved(tree, places, member.weight) for tree in round_.trees]
+        places = columns.searchsorted(its_columns)
+        ends = len(own.rounds) * lengths.get(member.name, np.ones(len(own.start)))
+        for index, (blended, round_) in enumerate(zip(rounds, own.rounds, strict=False)):
+            kept = [tree for tree in round_.trees if index < ends[tree.output]]
+            blended.trees += [_moved(tree, places, member.weight) for tree in kept]
         read = [each.encoder.label for each in its_encoding.encoders] if its_encoding else []
         chosen.append(_described(member, len(own.rounds), read))
     if len({tree.values.shape[1] for tree in rounds[0].trees}) > 1:
-        raise InputError(f"The booster {recipe.label} must give all members one multi_strategy.")
+        for round_ in rounds:  # a model's trees all have the same number of outputs
+            round_.trees = [part for tree in round_.trees for part in _by_output(tree)]
 
     # The usual loop scores evaluation sets and calls callbacks. It must not split the targets.
     final = fitter.narrowed(fitter.data, columns)
@@ -57,7 +63,7 @@ def fit_recipe(
         _Replay(models[0].start, rounds), fit, final.evaluations, TrainingRecord(), every
     )
     fit.model.schema, fit.model.encoding = data.schema, encoding
-    return fit.model, replace(record, extras={"blend": chosen, "trials": tried})
+    return fit.model, replace(record, extras={"blend": chosen, **extras})
 
 
 class _Replay(Booster):
@@ -98,6 +104,20 @@ def _moved(tree: Tree, places: np.ndarray, weight: float) -> Tree:
         tree.terms["feature"] = places[tree.terms["feature"]]
         tree.terms["slope"] *= weight
     return tree
+
+
+def _by_output(tree: Tree) -> list[Tree]:
+    """A tree for each of its outputs. They share its nodes, and divide its gains."""
+    tree.nodes["gain"] /= (width := tree.values.shape[1])
+    return [
+        replace(
+            tree,
+            values=tree.values[:, k : k + 1].copy(),
+            terms=None if tree.terms is None else tree.terms[:, k : k + 1].copy(),
+            output=tree.output + k,
+        )
+        for k in range(width)
+    ]
 
 
 def _described(member: Member, rounds: int, encoders: list[str]) -> dict[str, Any]:

@@ -4,12 +4,12 @@ import sys
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
+from threading import Lock
 
 import numpy as np
 
 from gbbench.boosters.gbtree import GBTree
-from gbbench.boosters.recipe import Member, Recipe
+from gbbench.boosters.recipe import Member, MemberWatcher, Recipe
 from gbbench.data.encoding.schema import Schema
 from gbbench.data.rows import Rows
 from gbbench.engine.fit import Fit
@@ -18,7 +18,7 @@ from gbbench.estimators.parameters import checked_parameters, loss_defaults
 from gbbench.estimators.prepared import Prepared
 from gbbench.losses.base import own_copy
 from gbbench.model.encoding import Encoding
-from gbbench.model.ensemble import Model
+from gbbench.model.ensemble import Model, Round
 from gbbench.settings import Settings
 from gbbench.threads import thread_count, thread_map
 from gbbench.training.loop import TrainingRecord, train
@@ -38,6 +38,8 @@ class MemberFitter:
         rows, evaluations = data.weighted(settings.class_weight)
         if (margin := model.full_margin(rows.margin)) is not None:
             rows = replace(rows, base_margin=margin.T)
+        if model.task != "ranking":  # groups only keep rows together, in encoders and folds
+            rows = replace(rows, groups=None)
         self.data, self.settings = replace(data, train=rows, evaluations=evaluations), settings
 
     def reads(self, names: Collection[str]) -> tuple[Encoding | None, np.ndarray]:
@@ -72,33 +74,83 @@ class MemberFitter:
         means, loss = np.zeros(data.schema.n_features), own_copy(self._model.loss)
         return replace(self._model.first(0), schema=data.schema, means=means, loss=loss)
 
-    def fit(self, jobs: Sequence[tuple[Member, Prepared]]) -> list[Fit]:
+    def fit(self, jobs: Sequence[tuple[Member, Prepared]], doing: str) -> list[Fit]:
         threads = thread_count(self.settings.n_jobs)
-        together = (
-            threads if len(jobs) > 1 and len(self.data.train.y) < _ROWS_FOR_ALL_THREADS else 1
-        )
+        is_small = len(jobs[0][1].train.y) < _ROWS_FOR_ALL_THREADS
+        together = min(threads, len(jobs)) if is_small else 1
+        names = ", ".join(dict.fromkeys(member.name for member, _ in jobs))
+        total = sum(self._rounds(member) for member, _ in jobs)
+        tally = _Tally(f"{doing} {names}", total, self.settings.callbacks or ())
+
+        def fit(job: tuple[Member, Prepared]) -> Fit | None:
+            try:
+                return self._fit(*job, max(1, threads // together), tally)
+            except _Abandoned:
+                return None
+            except BaseException:  # Ctrl-C too, which must not wait for the other threads' fits
+                tally.is_abandoned = True
+                raise
+
         with warnings.catch_warnings():  # it is for the blend to say so
             warnings.filterwarnings("ignore", "No tree made a split")
-            return thread_map(partial(self._fit, max(1, threads // together)), jobs, together)
+            return [each for each in thread_map(fit, jobs, together) if each]
 
-    def _fit(self, threads: int, job: tuple[Member, Prepared]) -> Fit:
-        member, data = job
-        booster, columns = GBTree(), self.reads(member.encoders)[1]
+    def _rounds(self, member: Member) -> int:
+        return int(min(member.parameters.get("n_estimators", np.inf), self.settings.n_estimators))
+
+    def _fit(self, member: Member, data: Prepared, threads: int, tally: "_Tally") -> Fit:
+        booster, columns = _Counted(), self.reads(member.encoders)[1]
         data = self.narrowed(data, columns)
-        given = checked_parameters({**member.parameters, "booster": booster})[1]
+        given = checked_parameters({**member.parameters, "booster": GBTree()})[1]
         usual = booster.defaults | loss_defaults(self._model.loss, booster)
         own = {key: usual[key] for key in usual.keys() - self._recipe.defaults.keys()} | given
-        own["n_estimators"] = min(own.get("n_estimators", np.inf), self.settings.n_estimators)
+        own["n_estimators"] = self._rounds(member)
         settings = _on_columns(self.settings, columns) if self._encoding else self.settings
         settings = replace(settings, **own, callbacks=None, eval_metric=None, n_jobs=threads)
         fit = Fit(self.blank(data), data.train, settings, data, False, booster.derivative_order())
+        is_by_target = fit.model.is_by_target and not fit.shares_trees
+        booster.count_in(tally, 1 / fit.model.n_targets if is_by_target else 1)
         record = train(booster, fit, data.evaluations, TrainingRecord())
+        made = max((len(c) for each in record.history.values() for c in each.values()), default=0)
+        tally.add(settings.n_estimators - made if made else 0)  # those that early stopping spared
         if self._recipe.verbose:
             stage, rounds = "tried" if data.evaluations else "fitted", len(fit.model.rounds)
             score = "" if record.best_score is None else f", scoring {record.best_score:.5g}"
             sys.stderr.write(f"{stage} {member.name}: {rounds} rounds{score}\n")
         # Without its gradients and growers, which would add up over many trials.
         return Fit(fit.model, data.train, settings, data, False, booster.derivative_order())
+
+
+class _Abandoned(Exception):
+    """Another fit has failed, and its error is the one to raise."""
+
+
+class _Tally:
+    """The rounds of fits that run side by side."""
+
+    def __init__(self, doing: str, total: int, callbacks: Collection[object]) -> None:
+        self._doing, self._total, self._done, self._lock = doing, total, 0.0, Lock()
+        self._watchers = [each for each in callbacks if isinstance(each, MemberWatcher)]
+        self.is_abandoned = False
+
+    def add(self, rounds: float) -> None:
+        with self._lock:
+            self._done += rounds
+            for watcher in self._watchers:
+                watcher.on_members(self._doing, round(self._done), self._total)
+
+
+class _Counted(GBTree):
+    """Callbacks would count as well, but the loop then checks each round for a changed loss."""
+
+    def count_in(self, tally: _Tally, step: float) -> None:
+        self._tally, self._step = tally, step
+
+    def round(self, fit: Fit, index: int) -> Round:
+        if self._tally.is_abandoned:
+            raise _Abandoned
+        self._tally.add(self._step)
+        return super().round(fit, index)
 
 
 def _on_columns(settings: Settings, columns: np.ndarray) -> Settings:

@@ -32,11 +32,13 @@ def _entry(given: Any) -> Any:
 
 
 class MethodConfig(Config):
-    library: Literal["gbbench", "xgboost", "lightgbm", "catboost", "sklearn"] = "gbbench"
+    library: Literal["gbbench", "xgboost", "lightgbm", "catboost", "sklearn", "chimeraboost"] = (
+        "gbbench"
+    )
     estimator: Any = None  # see estimators.py
     model: Parameters = {}  # set at the defaults and while tuning
     tuning: Parameters = {}  # set only while tuning
-    space: Dimensions | None = None  # None: that of the booster's shipped sweep
+    space: Dimensions | None = None  # None: that of the booster's shipped sweep. {}: not tuned
 
     @model_validator(mode="after")
     def _check_one_kind(self) -> Self:

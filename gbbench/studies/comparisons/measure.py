@@ -56,12 +56,13 @@ def measure(search: Search, config: ComparisonConfig) -> Job[list[Point]]:
         spent = sum(trial.outcome.cpu_seconds or 0 for trial in trials)
         return spent >= config.cpu_seconds or (not spent and len(trials) >= HOPELESS)
 
-    yield from search.run(config.most_trials, is_spent=is_spent)
+    is_tuned = search.method.is_tuned  # or else its defaults stand at every budget
+    yield from search.run(config.most_trials * is_tuned, is_spent=is_spent)
     points = []
     for budget in config.budgets:
-        seen = _within(budget, search.journal.trials, config)
+        seen = _within(budget, search.journal.trials, config) if is_tuned else []
         best, failures = search.best(seen), [t.outcome for t in seen if t.outcome.error]
-        if budget and best is None:
+        if budget and is_tuned and best is None:
             cause = (
                 failures[0] if failures else TrialResult("FAIL", error="Every trial was pruned.")
             )
@@ -176,10 +177,10 @@ def summary_of(
         }
     folds = f"{config.folds} folds" if config.folds > 1 else "one validation part"
     tuning = (
-        f" Tuning gives every method {config.budget_in_words}, chosen by {config.sampler_name}"
+        f" Tuning gives a method {config.budget_in_words}, chosen by {config.sampler_name}"
         f"{config.pruned_by}, and scored on {folds} of the other rows; the best setting is "
         "refitted on all of those. Neither tuning nor early stopping sees a test row."
-        f"{_own_metrics(cells)}"
+        f"{_own_metrics(cells)}{_untuned(cells)}"
     )
     is_tuned = bool(config.most_trials)
     cap = (
@@ -232,6 +233,13 @@ def _own_metrics(cells: list[Cell]) -> str:
         f" {method} has several outputs, so it is stopped and chosen by its {metric}."
         for method, metric in apart.items()
     )
+
+
+def _untuned(cells: list[Cell]) -> str:
+    tuned = {c.method for c in cells if c.sampler and c.sampler.method.is_tuned}
+    names = dict.fromkeys(c.method for c in cells if c.method not in tuned)
+    told = f" These are not tuned, and meet the tuned ones at their defaults: {', '.join(names)}."
+    return told * bool(names)
 
 
 def _listed(settings: dict[str, Any]) -> str:

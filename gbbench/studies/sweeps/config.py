@@ -35,6 +35,7 @@ class SweepConfig(StudyConfig):
     space: Dimensions | None = None  # None: that of the booster's shipped sweep
     trials: Annotated[int, Field(ge=1)] | None = None
     timeout: Annotated[float, Field(gt=0)] | None = None  # seconds, summed over restarts
+    auto: bool = True  # the report has the booster `auto` too, on the same test rows
 
     @model_validator(mode="before")
     @classmethod

@@ -28,7 +28,7 @@ from gbbench.studies.tuning.objective import (
 from gbbench.studies.tuning.sampling import Sampler
 
 # Changing one of these changes no trial.
-FREE_TO_CHANGE = {"name", "trials", "timeout", "dataset", "test", "plugins"}
+FREE_TO_CHANGE = {"name", "trials", "timeout", "dataset", "test", "plugins", "auto"}
 _SHIPPED_ROUNDS = ("n_estimators", "early_stopping_rounds")  # they come with a shipped space
 
 

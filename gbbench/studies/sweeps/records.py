@@ -89,6 +89,7 @@ class Records:
                 "best_score": result.best_score,
                 "test_score": result.test_score,
                 "default_test_score": result.default_score,
+                "auto_test_score": result.auto_score,
                 "constant_test_score": result.constant_score,
                 "trials": len(result.trials),
             }

@@ -13,13 +13,14 @@ import polars as pl
 
 from gbbench.estimators import load
 from gbbench.files import replacing
-from gbbench.report.sweep_report import SweepSummary, write_sweep_report
+from gbbench.report.sweep_report import Rival, SweepSummary, write_sweep_report
 from gbbench.report.tables import write_table
 from gbbench.studies.config import as_yaml
+from gbbench.studies.sweeps.auto import stored_auto
 from gbbench.studies.sweeps.constant import constant_score
 from gbbench.studies.sweeps.importance import parameter_importance
 from gbbench.studies.sweeps.plan import SweepPlan
-from gbbench.studies.sweeps.uncertainty import tied_with, tuned_less_default
+from gbbench.studies.sweeps.uncertainty import difference, tied_with
 from gbbench.studies.tuning.fitting import SECONDS, TrialResult
 from gbbench.studies.tuning.objective import Objectives
 from gbbench.studies.tuning.sampling import Trial
@@ -38,6 +39,7 @@ class SweepResult:
     best_score: float  # the mean over folds, which tuning flatters
     test_score: float
     default_score: float | None  # of the untuned defaults on the same test rows
+    auto_score: float | None  # of the booster `auto` on those rows, where a report was written
     constant_score: float | None  # of the best constant prediction, on those rows too
     importance: dict[str, float]
     folder: Path | None
@@ -77,7 +79,7 @@ class Writer:
         assert best and best.outcome.score is not None
         tuned, untuned = search.tested(best), search.tested(None)
         assert tuned and tuned.score is not None and untuned
-        trials = self.write_trials()
+        trials, auto = self.write_trials(), stored_auto(search)
         # A worker has the kernels loaded already.
         importance = search.executor.submit(parameter_importance, trials, self.plan.method.keys)
         constant = search.executor.submit(constant_score, search.problem, search.parameters(None))
@@ -93,6 +95,7 @@ class Writer:
             best_score=best.outcome.score,
             test_score=tuned.score,
             default_score=untuned.score,
+            auto_score=auto.score if auto else None,
             constant_score=constant.result(),
             importance=importance.result(),
             folder=self.folder,
@@ -111,13 +114,14 @@ class Writer:
         untuned: TrialResult,
     ) -> None:
         config, splits = self.plan.config, self.plan.problem.splits
-        objectives = self.plan.sampler.objectives
+        objectives, auto = self.plan.sampler.objectives, stored_auto(self.search)
         best = {
             "trial": result.best_trial,
             "metric": result.metric,
             "score": result.best_score,
             "test_score": result.test_score,
             "default_test_score": result.default_score,
+            "auto_test_score": result.auto_score,
             "constant_test_score": result.constant_score,
             "params": deepcopy(result.best_params),  # or `model` would get YAML aliases to it
             "model": result.best_model,
@@ -125,6 +129,10 @@ class Writer:
         for name, content in (("best.yaml", best), ("config.yaml", config.plain())):
             with replacing(folder / name) as draft:
                 draft.write_text(as_yaml(content), encoding="utf-8")
+
+        def rival(other: TrialResult) -> Rival:
+            return Rival(difference(tuned, other), other.error, other.seconds)
+
         summary = SweepSummary(
             name=config.name,
             method=_in_words(self.plan, result.trials),
@@ -137,8 +145,8 @@ class Writer:
             },
             importance=result.importance,
             best=best,
-            default_error=untuned.error,
-            difference=tuned_less_default(tuned, untuned),
+            defaults=rival(untuned),
+            auto=rival(auto) if auto else None,
             tied=tied_with(trial, self.search.journal.trials, splits),
             objectives={
                 "score" if name == objectives.main else name: greater_is_better

@@ -11,6 +11,7 @@ from gbbench.data.readers.summary import describe
 from gbbench.errors import InputError
 from gbbench.files import replacing
 from gbbench.studies.progress import Meter
+from gbbench.studies.sweeps.auto import score_auto
 from gbbench.studies.sweeps.config import SweepConfig
 from gbbench.studies.sweeps.plan import SweepPlan, plan_sweep
 from gbbench.studies.sweeps.records import Records
@@ -49,7 +50,7 @@ def run_sweep(
             fresh = None
             if is_current:
                 _search(plan, search, records, mirror, shown)
-                fresh = _test(search, folder)
+                fresh = _test(search, folder, with_auto=plan.config.auto and folder is not None)
             result = writer.finish(fresh)
         except BaseException as error:
             mirror.send(parent.stopped_by(error))
@@ -87,8 +88,8 @@ def _search(plan: SweepPlan, search: Search, records: Records, mirror: Mirror, s
         search.executor.drive([search.run(total, config.timeout or math.inf, report)])
 
 
-def _test(search: Search, folder: Path | None) -> bytes | None:
-    """Score the best trial and the defaults on the test rows, unless that has been done.
+def _test(search: Search, folder: Path | None, with_auto: bool) -> bytes | None:
+    """Score the best trial, the defaults and `auto` on the test rows, unless that has been done.
 
     Returns the model's file, if it was fitted now.
     """
@@ -117,6 +118,8 @@ def _test(search: Search, folder: Path | None) -> bytes | None:
         raise InputError(f"{folder / MODEL_FILE} is not this sweep's model. Move it elsewhere.")
     if not search.passed(None):
         jobs.append(search.test(None))
+    if with_auto:
+        jobs.append(score_auto(search))
     search.executor.drive(jobs)
     if (refit := search.tested(best)) and refit.error:
         raise InputError(f"The refit of the best trial, {best.number}, failed: {refit.error}")

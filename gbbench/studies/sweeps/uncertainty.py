@@ -23,11 +23,11 @@ def tied_with(best: Trial, trials: Sequence[Trial], splits: Splits) -> list[int]
     ]
 
 
-def tuned_less_default(tuned: TrialResult, default: TrialResult) -> Interval | None:
-    """The difference of two test scores, with its interval if that can be had."""
-    if tuned.score is None or default.score is None:
+def difference(tuned: TrialResult, other: TrialResult) -> Interval | None:
+    """The tuned model's test score less another's, with its interval if that can be had."""
+    if tuned.score is None or other.score is None:
         return None
-    difference = tuned.score - default.score
-    if not len(tuned.left_out) == len(default.left_out) > 1:
-        return Interval(difference, -math.inf, math.inf)
-    return jackknife_interval(difference, np.subtract(tuned.left_out, default.left_out))
+    gap = tuned.score - other.score
+    if not len(tuned.left_out) == len(other.left_out) > 1:
+        return Interval(gap, -math.inf, math.inf)
+    return jackknife_interval(gap, np.subtract(tuned.left_out, other.left_out))

@@ -25,7 +25,6 @@ from gbbench.studies.models import (
     Predictions,
     build_model,
     count_leaves,
-    fit_arguments,
     fitted,
     prepared,
 )
@@ -205,9 +204,9 @@ def fit_and_test(
     try:
         _warm_up(problem, library, parameters)
         model, watch = model_for(problem, library, parameters), _stopwatch(problem, parameters)
-        rows, started = fit_arguments(problem.data.take(problem.splits.tuning)), time.time()
+        rows, started = problem.data.take(problem.splits.tuning), time.time()
         with watch.running():
-            model.fit(**rows)
+            fitted(model, rows)
         test = Predictions(model, test_rows := problem.test_rows())
         masks = blocks(test_rows, problem.splits.kind) if problem.jackknife else []
         left_out = [_if_defined(test, problem.test_metric, ~mask) for mask in masks]

@@ -15,7 +15,14 @@ from gbbench.files import bundled
 from gbbench.losses.base import Loss
 from gbbench.settings import PARAMETER_TYPES, PARTS, Settings
 from gbbench.studies.config import read_yaml
-from gbbench.studies.models import OURS, Library, build_model, refit_parameters, usual_loss
+from gbbench.studies.models import (
+    OURS,
+    Library,
+    build_model,
+    is_recipe,
+    refit_parameters,
+    usual_loss,
+)
 from gbbench.studies.tuning.settings import Range
 
 # In the order of drawing, which stored sweeps depend on.
@@ -35,6 +42,11 @@ class Method:
     @property
     def defaults(self) -> dict[str, Any]:
         return self._usable({"random_state": self.seed, **self.model})
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether trials could lead to another fit than that of the defaults."""
+        return bool(self.space or self.tuning or self.model.get("early_stopping_rounds"))
 
     def parameters(self, point: Mapping[str, Any]) -> dict[str, Any]:
         """Everything that is set for one point of the space."""
@@ -130,6 +142,8 @@ class Method:
         if not isinstance(self.library, str):
             return self
         booster = _name(self.model.get("booster") or _DEFAULT_PARTS["booster"])
+        if is_recipe(self.model.get("booster")):  # it has trials of its own
+            return self
         shipped = {file.stem: file for file in (bundled("configs") / "sweeps").glob("*.yaml")}
         config = read_yaml(shipped.get(booster, shipped["gbtree"]))
         config["model"].pop("booster")

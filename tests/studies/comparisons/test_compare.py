@@ -199,7 +199,8 @@ def test_a_bad_config_is_refused_before_any_work(changes, message, tmp_path):
 def test_a_shipped_comparison_suits_every_one_of_its_tasks(file):
     config = read_study(file, ComparisonConfig, {"repeats": 1})
     if file.stem == "peers":
-        for library in ("xgboost", "lightgbm", "catboost"):
+        for library in ("xgboost", "lightgbm", "catboost", "chimeraboost"):
             pytest.importorskip(library)
         assert sorted(config.datasets) == sorted(REAL_TABLES)
-    assert all(cell.sampler.distributions for cell in plan_cells(config, []))
+    for cell in plan_cells(config, []):
+        assert bool(cell.sampler.distributions) == (config.methods[cell.method].space != {})

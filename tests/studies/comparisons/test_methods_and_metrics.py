@@ -71,6 +71,15 @@ def test_estimators_score_in_every_metric_as_in_a_plain_script(tmp_path):
     assert "Tuned, in mae, by dataset" in (tmp_path / "c/README.md").read_text("utf-8")
 
 
+def test_a_method_that_is_not_tuned_stands_among_the_tuned_at_its_defaults(out):
+    auto = {"model": {"booster": "auto", "n_estimators": 5}}
+    result = run(NUMBERS, out=out, methods={"ours": SMALL, "auto": auto}, trials=2)
+    own = result.scores.filter(method="auto")
+    assert own["stage"].to_list() == ["default", "tuned"]
+    assert own.select("score", "seconds", "trials").unique()["trials"].to_list() == [0]
+    assert set(result.standings["tuned"].leaderboard["method"]) == {"ours", "auto"}
+
+
 def test_text_and_gaps_are_encoded_unless_the_pipeline_reads_the_columns_itself():
     rng = np.random.default_rng(0)
     kind, code = rng.integers(0, 3, 600), rng.integers(0, 40, 600)

@@ -18,6 +18,7 @@ from gbbench.studies.sweeps.config import SweepConfig
 
 DATA = load_dataset({"name": "friedman", "rows": 200, "columns": 5})
 CONFIG = {
+    "auto": False,
     "name": "s",
     "model": {"n_estimators": 27, "early_stopping_rounds": 2},
     "space": {"max_depth": {"low": 1, "high": 4}, "learning_rate": {"low": 0.05, "high": 1}},

@@ -22,6 +22,7 @@ from gbbench.studies.sweeps.plan import plan_sweep
 WHOLE = load_dataset("diabetes")
 DATA, TEST = WHOLE.take(slice(300)), WHOLE.take(slice(300, None))
 CONFIG = {"name": "s", "model": {"n_estimators": 5}, "space": {"max_depth": [2]}, "trials": 1}
+CONFIG |= {"auto": False}
 FOLD = np.arange(300) % 4 - 1
 
 

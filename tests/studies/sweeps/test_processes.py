@@ -43,6 +43,7 @@ class Gated(Loss):
 """
 WITH_A_NEIGHBOUR = "from gated_power import POWER" + PLUGIN.replace("** 2", "** POWER")
 CONFIG = """
+auto: false
 dataset: diabetes
 model: {loss: gated, n_estimators: 5}
 space: {loss.scale: {low: 1e-2, high: 1, log: true}}

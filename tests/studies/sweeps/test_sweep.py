@@ -21,6 +21,7 @@ from gbbench.studies.tuning.fitting import cross_validate
 from gbbench.studies.tuning.settings import read_study
 
 CONFIG = {
+    "auto": False,
     "name": "small",
     "model": {"n_estimators": 30, "early_stopping_rounds": 3},
     "space": {"max_depth": {"low": 1, "high": 4}, "learning_rate": {"low": 0.1, "high": 1}},

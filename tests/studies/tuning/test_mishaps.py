@@ -20,7 +20,7 @@ METHOD = {"model": {"n_estimators": 60}, "space": {"learning_rate": {"low": 0.1,
 QUIET = {"name": "study", "folds": 1, "sampler": "random", "trials": 6}
 QUIET |= {"workers": 1, "track": False, "progress": False}
 STUDIES = {
-    "sweep": lambda out: sweep(METHOD, data=DATA, out=out, **QUIET).trials,
+    "sweep": lambda out: sweep(METHOD, data=DATA, out=out, auto=False, **QUIET).trials,
     "compare": lambda out: (
         compare(methods={"a": METHOD}, data=[DATA], out=out, repeats=1, **QUIET).scores
     ),

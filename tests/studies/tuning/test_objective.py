@@ -45,7 +45,7 @@ def gaussian_loss(model, data):
 def test_a_saved_gaussian_model_is_stopped_and_chosen_by_its_likelihood(tmp_path, monkeypatch):
     monkeypatch.setattr(sweep_result.Writer, "_write_up", lambda *_: None)
     config = {"model": {"loss": "gaussian", **ROUNDS}, "space": DEPTHS, "sampler": "grid"}
-    result = sweep(config, data=DATA, out=tmp_path, folds=2, **QUIET)
+    result = sweep(config, data=DATA, out=tmp_path, folds=2, auto=False, **QUIET)
     splits = split_rows(DATA, SweepConfig(folds=2))
     for depth, found in result.trials.select("max_depth", "score").rows():
         expected = []

@@ -26,7 +26,7 @@ DEPTHS = {"max_depth": [1, 2, 3]}
 def sweep(out, model, space=DEPTHS, data=DATA, trials=3, **more):
     model = {"n_estimators": 6, **model}
     config = {"model": model, "space": space, "trials": trials, **GRID, **more}
-    return gbbench.sweep(config, data=data, out=out and out / "sweep", **QUIET)
+    return gbbench.sweep(config, data=data, out=out and out / "sweep", auto=False, **QUIET)
 
 
 def compare(out, model, space=DEPTHS, data=DATA, trials=3, **more):
