@@ -80,7 +80,9 @@ class CompiledRounds:
         else:
             threads = min(setup.threads, n_outputs) if work > _LEAST_WORK_FOR_THREADS else 1
             self._growers = [setup.grower(1, 1, False) for _ in range(threads)]
-        chunk = min(n_rows, max(_CELLS_A_CHUNK // n_outputs, _FEWEST_ROWS_A_CHUNK))
+        chunk = min(
+            n_rows, max(_CELLS_A_CHUNK >> (n_outputs - 1).bit_length(), _FEWEST_ROWS_A_CHUNK)
+        )
         self._rounds = Rounds(
             derivatives=address_of(objective.loss),
             route=0,

@@ -129,6 +129,17 @@ def add_unordered(total: float, term: float) -> float:
     return total + term
 
 
+def _emit_multiply_add(call: CallSite) -> ir.Value:
+    product = call.builder.fmul(*call.arguments[:2], flags=["contract"])
+    return call.builder.fadd(product, call.arguments[2], flags=["contract"])
+
+
+@native(types.float64, _emit_multiply_add)
+def multiply_add(one: float, other: float, term: float) -> float:
+    """Of float64s, in one instruction where there is one."""
+    return one * other + term
+
+
 def _emit_add_pair(call: CallSite) -> None:
     builder, pair = call.builder, ir.VectorType(ir.DoubleType(), 2)
     target, shares = builder.bitcast(address(call), pair.as_pointer()), pair(None)

@@ -11,6 +11,7 @@ from typing import Generic, TypeVar, cast, overload
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import get_or_insert_function
 from numba.core.datamodel import DataModelManager
 from numba.extending import models, register_model, type_callable
 
@@ -167,6 +168,59 @@ def _emit_store(call: CallSite) -> None:
 @native(types.none, _emit_store)
 def store(array: Pointer[N], start: int, vector: Vector[N]) -> None:
     np.put(np.asarray(array), start + np.arange(WIDTH), np.asarray(vector))
+
+
+def _emit_look_up(call: CallSite) -> ir.Value:
+    builder, (table, indices), found = call.builder, call.arguments, _INTEGERS(None)
+    for k in range(WIDTH):  # as quick as a gather instruction, and it reads no byte too many
+        index = builder.zext(
+            builder.trunc(builder.load(builder.gep(indices, [INT64(k)])), INT32), INT64
+        )
+        entry = builder.zext(builder.load(builder.gep(table, [index])), INT32)
+        found = builder.insert_element(found, entry, INT32(k))
+    return found
+
+
+@native(_VectorType(types.int32), _emit_look_up)
+def look_up(table: Pointer[int], indices: Pointer[int]) -> Vector[int]:
+    """Small unsigned entries, by the low 32 bits of the first sixteen indices."""
+    places = np.asarray(load(indices, 0)) & 0xFFFFFFFF
+    return cast("Vector[int]", np.asarray(table)[places].astype(np.int32))
+
+
+def _has_compress(call: CallSite) -> bool:
+    return (
+        call.signature.args[0].dtype.bitwidth == 32
+        and "+avx512f" in call.context.codegen().magic_tuple()[2]
+    )
+
+
+@native(types.boolean, lambda call: ir.IntType(1)(_has_compress(call)))
+def can_divide(items: Pointer[int]) -> bool:
+    """Whether the processor has an instruction for `divide`. It is a constant."""
+    return True
+
+
+def _emit_divide(call: CallSite) -> ir.Value:
+    builder, (vector, tests) = call.builder, call.arguments
+    sides = [vector, vector]
+    if _has_compress(call):
+        kind = ir.FunctionType(vector.type, [vector.type, vector.type, tests.type])
+        compress = get_or_insert_function(
+            builder.module, kind, "llvm.x86.avx512.mask.compress.v16i32"
+        )
+        sides = [
+            builder.call(compress, [vector, vector, own]) for own in (tests, builder.not_(tests))
+        ]
+    return call.context.make_tuple(builder, call.signature.return_type, sides)
+
+
+@native(lambda vector, tests: types.UniTuple(vector, 2), _emit_divide)
+def divide(vector: Vector[int], tests: Mask) -> tuple[Vector[int], Vector[int]]:
+    """One vector that starts with the lanes that pass, and one with those that fail."""
+    numbers, passes = np.asarray(vector), np.asarray(tests)
+    sides = (numbers[np.argsort(later, kind="stable")] for later in (~passes, passes))
+    return cast("tuple[Vector[int], Vector[int]]", tuple(sides))
 
 
 def _emit_running_sum(call: CallSite) -> ir.Value:

@@ -90,6 +90,7 @@ def predictions_with_all_work_shared():
     assert JIT_IS_OFF
     threads.CORES, tree_grower._LEAST_WORK_TO_SHARE, tree_grower._FIRST_SET_WORDS = 3, 0, 2
     parallel._STEPS_A_PART, storage._PANEL, layout.GROUP_CELLS = 100, 16, 200
+    storage._UNROLLED, storage._TILE_ROWS = 4, 200
     bundles._ROWS_A_CODE, filling._STEPS_TO_MERGE = 4, 1
     parallel._SPINS_BEFORE_GIVING_WAY, parallel._SPINS_BEFORE_LEAVING = 0, np.inf
     predict._NODES_A_FEATURE_TO_BIN = 1  # so that each second batch is binned

@@ -4,12 +4,14 @@ from gbbench.engine.growing.parallel import part_of, parts_for, run_job
 from gbbench.engine.growing.split_finder import SplitFinder, Task
 from gbbench.engine.growing.state import GrowerState, GrowingNode
 from gbbench.jit import inlined, routine
-from gbbench.jit.arrays import Array, Pointer, int64
-from gbbench.jit.intrinsics import flat
+from gbbench.jit.arrays import Array, Pointer, int32, int64
+from gbbench.jit.intrinsics import count_ones, flat
+from gbbench.jit.simd import WIDTH, as_bits, can_divide, divide, load, look_up, repeat, store
 from gbbench.trees.tree import in_set
 
 SEPARATE, JOIN = range(2)  # a finder numbers its other jobs after these
 ROW_MASK = 0xFFFFFFFF
+NOT_A_RUN = 1, 0
 
 
 @inlined
@@ -44,20 +46,30 @@ def separate(
     spare: Pointer[int],
     keys: Pointer[int],
     goes_left: Pointer[int],
+    left_keys: tuple[int, int],
     task: Task,
 ) -> None:
-    """Put one part's left items at the front of its spare room, and the rest, reversed, behind.
+    """Put one part's right items in its spare room, and its left ones behind them.
 
-    An item's low 32 bits are a row, which has a key.
+    An item's low 32 bits are a row, which has a key. `left_keys` are the first and last that go
+    left, unless they are not a run. A job's only part keeps its left items where they belong.
     """
-    (first, last), source = part_of(0, len(items), task), flat(items, 0)
-    left = first
-    for k in range(first, last):
-        item = source[k]
-        is_left = int64(goes_left[int64(keys[item & ROW_MASK])])
-        spare[left + ((last - 1 - k) & (is_left - 1))] = item  # one store, and no branch
-        left += is_left
-    state.scratch.n_left[task.part] = left - first
+    first, last = part_of(0, len(items), task)
+    own, rights, n, n_left = flat(items, first), flat(spare, first), last - first, 0
+    lowest, highest = repeat(int32(left_keys[0])), repeat(int32(left_keys[1]))
+    n_whole = n - n % WIDTH if can_divide(own) and left_keys[0] <= left_keys[1] else 0
+    for k in range(0, n_whole, WIDTH):
+        found = look_up(keys, flat(own, k))
+        are_left = (found >= lowest) & (highest >= found)
+        left, right = divide(load(own, k), are_left)
+        store(own, n_left, left)
+        store(rights, k - n_left, right)
+        n_left += count_ones(as_bits(are_left))
+    for k in range(n_whole, n):
+        own[n_left] = rights[k - n_left] = item = own[k]  # no branch
+        n_left += int64(goes_left[int64(keys[item & ROW_MASK])])
+    _copy(own, flat(rights, n - n_left), n_left if task.parts > 1 else 0)
+    state.scratch.n_left[task.part] = n_left
 
 
 @routine
@@ -65,12 +77,15 @@ def join(state: GrowerState, items: Array[int], spare: Pointer[int], task: Task)
     """Move one separated part to its final places."""
     first, last = part_of(0, len(items), task)
     before, n_left = _count_left(state, task.part), state.scratch.n_left[task.part]
-    source, target = flat(spare, first), flat(items, before)
-    for k in range(n_left):
+    rights = flat(items, first + _count_left(state, task.parts) - before)
+    _copy(flat(spare, first), rights, last - first - n_left)
+    _copy(flat(spare, last - n_left), flat(items, before), n_left if task.parts > 1 else 0)
+
+
+@inlined
+def _copy(source: Pointer[int], target: Pointer[int], n: int) -> None:
+    for k in range(n):
         target[k] = source[k]
-    target = flat(items, first + _count_left(state, task.parts) - before)
-    for k in range(last - first - n_left):
-        target[k] = spare[last - 1 - k]
 
 
 @inlined

@@ -136,7 +136,8 @@ class HistogramFinder(NamedTuple):
         rows, spare = state.tree.rows[node.start : node.stop], flat(scratch.spare_rows, node.start)
         if task.job == partition.SEPARATE:
             keys = self.bins.column(node.feature)
-            partition.separate(state, rows, spare, keys, flat(self.goes_left, 0), task)
+            run = partition.NOT_A_RUN if node.set_size else (1 - node.missing_left, int64(node.cut))
+            partition.separate(state, rows, spare, keys, flat(self.goes_left, 0), run, task)
         elif task.job == partition.JOIN:
             partition.join(state, rows, spare, task)
         elif task.job == ASSIGN_LEAVES:

@@ -14,7 +14,8 @@ from gbbench.jit.simd import WIDTH, repeat, store
 
 _AHEAD = 64  # rows: enough to hide a read from main memory
 _PANEL = 64  # bundles filled in one pass over the rows: a cache line of codes
-_UNROLLED = 8
+_UNROLLED = 16  # bundles, whose cells together fit the first cache
+_TILE_ROWS = 4096
 _CACHED_BYTES = 1 << 19
 
 
@@ -125,10 +126,17 @@ def _add_panel(
     span, width = int64(rows[-1]) - rows[0] if len(rows) > _AHEAD else 0, by_row.shape[1]
     scattered = span * (width + 8) > _CACHED_BYTES and (span > 3 * len(rows) // 2 or width > _PANEL)
     if panel[-1] - panel[0] >= len(panel):
-        return _add_rows(cells, by_row, panel, rows, quantised, False, scattered)
+        return _add_rows(cells, by_row, panel, rows, quantised, False, scattered, True)
     if scattered:
-        return _add_rows(cells, by_row, panel, rows, quantised, True, True)
-    return _add_rows(cells, by_row, panel, rows, quantised, True, False)
+        return _add_rows(cells, by_row, panel, rows, quantised, True, True, True)
+    n, passes, total, magnitude = len(panel), (len(panel) - 1) // _UNROLLED + 1, 0, 0
+    for first in range(0, len(rows), _TILE_ROWS):
+        tile, sums = rows[first : first + _TILE_ROWS], (0, 0)
+        for k in range(passes):
+            some = panel[k * n // passes : (k + 1) * n // passes]
+            sums = _add_rows(cells, by_row, some, tile, quantised, True, False, False)
+        total, magnitude = total + sums[0], magnitude + sums[1]
+    return total, magnitude
 
 
 @inlined
@@ -140,6 +148,7 @@ def _add_rows(
     quantised: Pointer[int],
     all_: bool,
     scattered: bool,
+    is_wide: bool,
 ) -> tuple[int, int]:
     width, n, total, magnitude = by_row.shape[1], len(rows), 0, 0
     row_at, bundle_at, first, span = (
@@ -158,26 +167,33 @@ def _add_rows(
         row = int64(row_at[k])
         cell = quantised[row]
         total, magnitude = total + cell, magnitude + abs(cell >> 32)
-        _add_row(cells, flat(origin, row * width), bundle_at, len(panel), cell, all_)
+        _add_row(cells, flat(origin, row * width), bundle_at, len(panel), cell, all_, is_wide)
     return total, magnitude
 
 
 @inlined
 def _add_row(
-    cells: Pointer[int], codes: Pointer[int], bundle_at: Pointer[int], n: int, cell: int, all_: bool
+    cells: Pointer[int],
+    codes: Pointer[int],
+    bundle_at: Pointer[int],
+    n: int,
+    cell: int,
+    all_: bool,
+    is_wide: bool,
 ) -> None:
     """With `all_`, the bundles follow each other from `codes` and `cells` on."""
-    first = 0
-    while first + _UNROLLED <= n:
-        for j in range(_UNROLLED):
-            b = first + j if all_ else bundle_at[first + j]
+    step = _UNROLLED // 2
+    while is_wide and n > _UNROLLED:
+        for j in range(step):
+            b = j if all_ else bundle_at[j]
             flat(cells, b * STRIDE)[int64(codes[b])] += cell
-        first += _UNROLLED
-    for j in range(_UNROLLED - 1):
-        if first + j >= n:
-            break
-        b = first + j if all_ else bundle_at[first + j]
+        cells, codes = flat(cells, all_ * step * STRIDE), flat(codes, all_ * step)
+        bundle_at, n = flat(bundle_at, step), n - step
+    for j in range(_UNROLLED):
+        b = j if all_ else bundle_at[j]
         flat(cells, b * STRIDE)[int64(codes[b])] += cell
+        if j + 1 >= n:
+            break
 
 
 class SparseBins(NamedTuple):

@@ -104,7 +104,9 @@ class PresortedFinder(NamedTuple):
         first, last = _run_of(self, node, int64(node.feature), node.entry_start)
         for k in range(first, last):
             goes_left[entries[k] & ROW_MASK] = key_goes_left(node, sets, (entries[k] >> 32) - base)
-        partition.separate(state, rows, spare, goes_left, flat(self.identity, 0), WHOLE)
+        partition.separate(
+            state, rows, spare, goes_left, flat(self.identity, 0), partition.NOT_A_RUN, WHOLE
+        )
         partition.join(state, rows, spare, WHOLE)
         middle = node.start + state.scratch.n_left[0]
         n_left = partition.run_jobs(self, state, index, node.entry_stop - node.entry_start)
@@ -122,7 +124,7 @@ class PresortedFinder(NamedTuple):
         spare = flat(self.spare, node.entry_start)
         if task.job == SEPARATE:
             sides, same = flat(self.goes_left, 0), flat(self.identity, 0)
-            partition.separate(state, entries, spare, sides, same, task)
+            partition.separate(state, entries, spare, sides, same, partition.NOT_A_RUN, task)
         elif task.job == JOIN:
             partition.join(state, entries, spare, task)
         elif task.job == COPY:
