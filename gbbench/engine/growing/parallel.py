@@ -21,8 +21,8 @@ WHOLE = Task(job=0, node=0, part=0, parts=1, worker=0)
 # Places in `Scratch.jobs`. The counters that threads fight over have a cache line each.
 UNCLAIMED, DONE, DISMISSED, OWN_WORK, OWN_WORK_DONE = range(0, 40, 8)
 JOB, NODE, PARTS, LAST_UNCLAIMED, JOBS_SIZE = range(40, 45)
-_STEPS_A_PART = 20_000
-_SPINS_BEFORE_GIVING_WAY, _SPINS_BEFORE_LEAVING = 60_000, 75_000  # tens of µs, and a few ms
+_STEPS_A_PART = 10_000
+_SPINS_BEFORE_GIVING_WAY, _SPINS_BEFORE_LEAVING = 60_000, 62_000  # tens of µs, and a few ms
 
 
 class Board(Protocol):
