@@ -146,7 +146,7 @@ class GBEstimator(_Parameters, BaseEstimator):
         blank = np.zeros(0), np.zeros(data.schema.n_features)
         model = Model(data.schema, made.task, data.classes, made.loss, combine, *blank)
         model.n_targets = data.train.y.size // len(data.train.y)
-        check_targets(model)
+        check_targets(model, data.label_order)
         if self._continues:
             model = self._resumed(model, made.settings.n_estimators)
         model.needs_margin |= data.train.margin is not None

@@ -110,7 +110,7 @@ def plan(booster: Booster, given: dict[str, Any], task: Task) -> FitPlan:
     return FitPlan(settings, task, own_copy(loss))
 
 
-def check_targets(model: Model) -> None:
+def check_targets(model: Model, label_order: list[Any] | None) -> None:
     """Refuse a y whose width or labels do not suit the loss."""
     loss, width, classes = model.loss, model.n_targets, model.classes
     if width == 1 and classes is None and loss.task == "multiclass":
@@ -118,23 +118,19 @@ def check_targets(model: Model) -> None:
             f"In GBRegressor, the loss {loss.label} is for soft labels, with a column of y for "
             "each class. For labels, use GBClassifier."
         )
-    if (
-        classes is not None
-        and loss.defines("class_probabilities")
-        and classes.dtype.kind in "OUT"
-        and isinstance(classes[0], str)
-    ):
+    reasons = {
+        "has several outputs for it": loss.n_outputs > 1 and is_built_in(type(loss)),
+        "learns parameters from its target": model.is_by_target and loss.defines("update"),
+        "chooses one class among several": model.task == "multiclass",
+        "ranks by one grade": model.task == "ranking",
+    }
+    for reason in [reason for reason, applies in reasons.items() if applies and width > 1]:
         raise InputError(
-            f"The loss {loss.label} needs labels in order, but y is text. Number them."
+            f"The loss {loss.label} takes one target here, since it {reason}, but y has {width} "
+            "columns. Fit a model for each column."
         )
-    if width > 1:
-        has_outputs = loss.n_outputs > 1 and is_built_in(type(loss))
-        learns = model.is_by_target and loss.defines("update")
-        if has_outputs or learns or model.task in ("multiclass", "ranking"):
-            raise InputError(
-                f"The loss {loss.label} takes one target here, but y has {width} columns. "
-                "Fit a model for each."
-            )
+    if classes is not None and loss.defines("class_probabilities"):
+        loss.order_labels(classes.tolist(), label_order)
 
 
 def loss_defaults(spec: Any, booster: Booster) -> dict[str, Any]:

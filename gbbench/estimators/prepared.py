@@ -81,12 +81,13 @@ class Prepared:
     held_out: bool  # "valid" was cut from the training rows
     offset: Offset | None = None  # where the margin came from
     categorical: Sequence[int | str] = ()  # the categorical_features that it was read with
+    label_order: list[Any] | None = None  # if y was an ordered categorical
     _shared: dict[Any, Any] = field(default_factory=dict, init=False)
     _lock: Any = field(default_factory=threading.RLock, init=False)
 
     def __reduce__(self) -> Any:
         data = self.family, self.schema, self.classes, self.train, self.evaluations, self.held_out
-        return Prepared, (*data, self.offset, self.categorical)
+        return Prepared, (*data, self.offset, self.categorical, self.label_order)
 
     def shared(self, key: Any, make: Callable[[], Any]) -> Any:
         with self._lock:
@@ -169,7 +170,8 @@ def prepare(
     }
     rows = encoded(train, matrix, classes)
     validation.check_scale(rows.y, rows.weight)
-    return Prepared(family, schema, classes, rows, evaluations, bool(hold_out), offset, categorical)
+    read_with = offset, categorical, validation.declared_order(data["y"])
+    return Prepared(family, schema, classes, rows, evaluations, bool(hold_out), *read_with)
 
 
 def with_validation(eval_set: Sequence[Any] | None, **given: Any) -> Sequence[Any] | None:

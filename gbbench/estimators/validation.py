@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from gbbench.data.encoding.columns import factorize
-from gbbench.data.encoding.matrix import is_sparse
+from gbbench.data.encoding.matrix import is_instance, is_sparse
 from gbbench.data.encoding.values import sorted_labels
 from gbbench.data.offsets import Offset
 from gbbench.errors import InputError
@@ -65,7 +65,8 @@ def as_numbers(name: str, values: np.ndarray, limit: float = LARGEST_NUMBER) -> 
     try:
         numbers = np.require(values, np.float64, ["C", "W", "A"])
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}.") from None
+        advice = " For labels, ordered ones too, use GBClassifier." * (name == "y")
+        raise InputError(f"{name} must hold numbers: {error}.{advice}") from None
     if numbers.size and not max(numbers.max(), -numbers.min()) <= limit:
         bad = numbers[~(np.abs(numbers) <= limit)][0]
         raise InputError(f"{name} contains NaN, infinity or a value too large: {bad:g}.")
@@ -186,6 +187,13 @@ def find_classes(y: np.ndarray) -> np.ndarray:
     if len(classes) > MAX_CLASSES:
         raise InputError(f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}.")
     return classes
+
+
+def declared_order(y: Any) -> list[Any] | None:
+    """The categories of an ordered categorical of pandas, or of an Enum of Polars."""
+    kind: Any = getattr(y, "dtype", None)
+    is_ordered = getattr(kind, "ordered", False) or is_instance(kind, "polars", "Enum")
+    return list(kind.categories) if is_ordered else None
 
 
 def class_codes(y: np.ndarray, classes: np.ndarray) -> np.ndarray:

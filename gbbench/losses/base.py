@@ -118,6 +118,13 @@ class Loss(Component):
         """Optional, for a regression on ordered classes, which GBClassifier then takes too."""
         raise NotImplementedError
 
+    def order_labels(self, labels: list[Any], order: list[Any] | None) -> None:
+        """Optional, with `class_probabilities`: take in the sorted labels that y's codes stand for,
+        and the categories of a y that was an ordered categorical."""
+        declared = labels if order is None else [label for label in order if label in labels]
+        if declared != labels or (order is None and isinstance(labels[0], str)):
+            raise InputError(f"The loss {self.label} needs labels that sort in order. Number them.")
+
     def distribution(self, prediction: Array) -> Any:
         """Optional: each row's frozen distribution of scipy.stats, for `crps` and `coverage`."""
         return None

@@ -1,5 +1,7 @@
 """Ordered grades: the proportional odds model (McCullagh 1980)."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import logit
 
@@ -16,6 +18,9 @@ _ROUNDS_A_STEP = 4  # the thresholds move slowly, and each move has the loss jud
 class Ordinal(Loss):
     """P(y ≤ grade k) = sigmoid(θₖ - raw), with learnt thresholds θ. It predicts the mean grade."""
 
+    # A classifier's, from the lowest. By default those of an ordered categorical, or else sorted.
+    labels: list[bool | int | float | str] | None = None
+
     curvature_growth = 1.0
 
     def __init__(self, **parameters: object) -> None:
@@ -23,6 +28,22 @@ class Ordinal(Loss):
         # Learnt. Until then the thresholds are taken to lie half a unit from each y.
         self.grades: Array | None = None
         self.thresholds = np.zeros(0)
+        self.ranks: Array | None = None  # each class's place, where that is not its code
+
+    def order_labels(self, labels: list[Any], order: list[Any] | None) -> None:
+        order = self.labels or order
+        if order is None and isinstance(labels[0], str):
+            raise InputError(
+                f"The loss {self.label} needs labels in order, but y is text, which has none. List "
+                "them from the lowest, as in loss.labels=[low, mid, high], or in Python make y an "
+                "ordered categorical or an Enum."
+            )
+        if order is not None:
+            # On a command line, the label "1" of a text column is read as a number.
+            places = {name: at for at, label in enumerate(order) for name in (label, str(label))}
+            for label in [label for label in labels if label not in places]:
+                raise InputError(f"y holds the label {label!r}, which loss.labels does not list.")
+            self.ranks = np.argsort(np.argsort([places[label] for label in labels]))
 
     def value(self, y: Array, raw: Array) -> Array:
         low, high = self._bounds(y)
@@ -36,7 +57,11 @@ class Ordinal(Loss):
 
     def update(self, y: Array, raw: Array, index: int, weight: Array) -> None:
         if self.grades is None:
-            self.grades, codes = np.unique(y, return_inverse=True)
+            if self.labels and self.ranks is None:
+                raise InputError(
+                    "loss.labels orders classes: use GBClassifier, or --task classification."
+                )
+            self.grades, codes = np.unique(self._ranked(y), return_inverse=True)
             if not 2 <= len(self.grades) <= MOST_GRADES:
                 raise InputError(
                     f"The loss {self.label} takes 2 to {MOST_GRADES} grades, but y has "
@@ -63,10 +88,17 @@ class Ordinal(Loss):
         return step / max(1.0, np.abs(step).max(), (-2 * np.diff(step) / gaps).max(initial=0))
 
     def class_probabilities(self, raw: Array) -> Array:
-        return np.diff(sigmoid(self._edges() - raw[:, None]), axis=1)
+        shares = self._shares(raw)
+        return shares if self.ranks is None else shares[:, self.ranks]
 
     def inverse_link(self, raw: Array) -> Array:
-        return raw if self.grades is None else self.class_probabilities(raw) @ self.grades
+        return raw if self.grades is None else self._shares(raw) @ self.grades
+
+    def _shares(self, raw: Array) -> Array:
+        return np.diff(sigmoid(self._edges() - raw[:, None]), axis=1)
+
+    def _ranked(self, y: Array) -> Array:
+        return y if self.ranks is None else self.ranks[y.astype(np.intp)]
 
     def _edges(self) -> Array:
         return np.concatenate([[-np.inf], self.thresholds, [np.inf]])
@@ -74,10 +106,10 @@ class Ordinal(Loss):
     def _codes(self, y: Array) -> Array:
         """A grade that training did not have counts as the nearest that it did."""
         grades = np.asarray(self.grades)
-        return np.searchsorted((grades[:-1] + grades[1:]) / 2, y)
+        return np.searchsorted((grades[:-1] + grades[1:]) / 2, self._ranked(y))
 
     def _bounds(self, y: Array) -> tuple[Array, Array]:
         if self.grades is None:
-            return y - 0.5, y + 0.5
+            return self._ranked(y) - 0.5, self._ranked(y) + 0.5
         edges, codes = self._edges(), self._codes(y)
         return edges[codes], edges[codes + 1]

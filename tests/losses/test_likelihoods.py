@@ -1,6 +1,8 @@
 """Survival, distributions, grades and lists of quantiles, against independent formulas."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from scipy import optimize, sparse, special, stats
 
@@ -155,8 +157,26 @@ def test_ordinal_reaches_the_maximum_likelihood(tmp_path):
     np.testing.assert_allclose(load(tmp_path / "m.gbb").predict_proba(x), expected, atol=1e-4)
     means = GBRegressor(**settings).fit(x, grades[codes]).predict(x)
     np.testing.assert_allclose(means, expected @ grades, atol=1e-3)
-    with pytest.raises(InputError, match="y is text"):
-        GBClassifier(**settings).fit(x, np.array(["low", "mid", "high", "top"])[codes])
+
+
+def test_ordinal_follows_the_order_that_labels_are_given(tmp_path):
+    names, codes = ["low", "mid", "high", "top"], np.digitize(X[:, 0] + NOISE, [-1, 0, 1])
+    text, settings = np.array(names)[codes], {"loss": "ordinal", "n_estimators": 5}
+    numbered = GBClassifier(**settings).fit(X, codes).predict_proba(X)
+    for y, more in (
+        (pd.Series(pd.Categorical(text, ["unused", *names], ordered=True)), {}),
+        (pl.Series(text, dtype=pl.Enum(names)), {}),
+        (text, {"loss.labels": names}),
+    ):
+        GBClassifier(**settings).set_params(**more).fit(X, y).save(tmp_path / "m.gbb")
+        model = load(tmp_path / "m.gbb")
+        assert model.classes_.tolist() == sorted(names)  # which scikit-learn's scorers rely on
+        np.testing.assert_allclose(model.predict_proba(X), numbered[:, np.argsort(names)])
+    for y in (text, pd.Categorical(text), pl.Series(text, dtype=pl.Categorical)):
+        with pytest.raises(InputError, match=r"y is text.*loss\.labels"):
+            GBClassifier(**settings).fit(X, y)
+    with pytest.raises(InputError, match="the label 'top'"):
+        GBClassifier(loss={"name": "ordinal", "labels": names[:3]}).fit(X, text)
 
 
 def test_a_list_of_quantiles_is_the_separate_models_sorted_at_order_1(tmp_path):

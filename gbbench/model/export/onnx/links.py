@@ -40,7 +40,9 @@ def _grades(graph: Graph, raw: Tensor, model: Model) -> Tensor:
     loss: Any = model.loss
     at_most = _sigmoid(graph, graph("Sub", np.array([-np.inf, *loss.thresholds, np.inf]), raw))
     shares = graph("MatMul", at_most, np.diff(np.eye(len(loss.grades) + 1), axis=1))
-    return graph("MatMul", shares, loss.grades[:, None]) if model.classes is None else shares
+    if model.classes is None:
+        return graph("MatMul", shares, loss.grades[:, None])
+    return shares if loss.ranks is None else graph.columns(shares, loss.ranks)
 
 
 _OWN: dict[object, Callable[[Graph, Tensor, Model], Tensor]] = {
