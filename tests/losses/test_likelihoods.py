@@ -113,6 +113,11 @@ def test_student_t_learns_its_tails_unless_they_are_given(df, least, most, tmp_p
     assert given.settings_["loss.df"] == 5
 
 
+def test_a_blend_holds_students_tails_still():
+    model = GBRegressor(booster="auto", loss="student_t").fit(X[:14, :1], X[:14, 0])
+    assert model.settings_["loss.df"] == 4
+
+
 def test_update_gets_out_of_fold_scores_under_a_scale():
     class Watching(type(resolve("loss", "gaussian"))):
         def update(self, y, raw, index):

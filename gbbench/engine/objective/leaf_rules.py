@@ -20,6 +20,7 @@ LONGEST_STEP = 3.0  # in an output's natural lengths
 # Gains are in units of the noise, gradient² / Hessian. A split made at random gains a half.
 LIGHT_ROWS, LIGHT_GAIN = 40.0, 2.5
 SCALE_ROWS, SCALE_GAIN = 30.0, 4.0  # a scale's λ, and the least gain of any of its splits
+FOLD_GAIN = 1.75  # for a location in folds, whose chance splits partly average out
 FEW_ROWS = 100.0  # a smaller table, or a class with the Hessian of one, cannot gain that much
 _EVEN_ODDS = 0.25  # a log loss's Hessian there
 
@@ -78,7 +79,7 @@ class LeafRules(NamedTuple):
             penalty, light_weight = min(penalty, row), math.inf
             if length == math.inf:  # or else a far group would be left to its scale
                 penalty = min(penalty, row * _harmonic_mean(self.pairs[output], self.weight))
-            least_gain = LIGHT_GAIN if out_of_fold else SCALE_GAIN
+            least_gain = FOLD_GAIN if out_of_fold else SCALE_GAIN
         elif even_noise or not newton:
             penalty = even_noise or row
         elif length < math.inf:

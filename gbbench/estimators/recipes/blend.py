@@ -22,6 +22,7 @@ from gbbench.trees.tree import Tree
 def fit_recipe(
     recipe: Recipe, model: Model, data: Prepared, settings: Settings, every: int
 ) -> tuple[Model, TrainingRecord]:
+    model = replace(model, loss=model.loss.without_update())
     _refuse_what_cannot_blend(recipe, model, data, settings)
     n_rows, fitter = len(data.train.y), MemberFitter(recipe, model, data, settings)
     trials = FoldTrials(fitter, data.train, recipe)
