@@ -58,8 +58,8 @@ PLANS = {
     },
     3: {
         "regression": Plan([SHALLOW, SYMMETRIC, DEEP, GREEDY], 0.2, 0.08, more_rounds=1.8),
-        "binary": Plan([SYMMETRIC, SMOOTH, PLAIN, LIGHT, RANDOM], 0.2, 0.06),
-        "multiclass": Plan([SHARED, SHARED_RANDOM, PLAIN, GREEDY, RANDOM], 0.2, 0.08),
+        "binary": Plan([SYMMETRIC, SMOOTH, PLAIN, LIGHT, RANDOM], 0.25, 0.07),
+        "multiclass": Plan([SHARED, SHARED_RANDOM, PLAIN, GREEDY, RANDOM], 0.25, 0.09),
         "many classes": Plan([SHARED, SHARED_SHALLOW, SHARED_RANDOM], 0.2, 0.08),
     },
 }
@@ -68,7 +68,7 @@ _HELD_ROWS = {1: 0, 2: 500, 3: 2000}  # further folds are tried until so many ha
 _TRIAL_ROWS = {1: 100_000, 2: 200_000, 3: 400_000}
 _LARGE_TABLE_ROUNDS = {1: 200, 2: 600, 3: 1500}  # at a million rows or more
 _SMALL, _MEDIUM, _LARGE, _LARGE_CELLS = 2000, 30_000, 200_000, 20_000_000
-_FOLDS, _PATIENCE = 5, 2.5  # patience is in rounds x rate
+_FOLDS, _MOST_FOLDS, _PATIENCE = 5, 4, 2.5  # patience is in rounds x rate
 _TOLERANCE, _LEAST_WEIGHT = 0.04, 0.2
 _ROWS_TO_CALIBRATE = 1000  # with so many held out, half of the best change of scale is made
 
@@ -93,7 +93,7 @@ class Auto(Recipe):
 
     def folds(self, n_rows: int) -> tuple[int, int]:
         count = max(_FOLDS, min(20, n_rows // 20_000))
-        return count, min(count, 1 + _HELD_ROWS[self.effort] * count // n_rows)
+        return count, min(_MOST_FOLDS, 1 + _HELD_ROWS[self.effort] * count // n_rows)
 
     def blend(self, model: Model, n_rows: int, trials: Trials) -> list[Member]:
         plan = PLANS[self.effort][_kind(model)]
@@ -165,6 +165,8 @@ def _weights(tried: list[Trial], power: int) -> np.ndarray:
 
 def _calibration(moves: np.ndarray, trials: Trials) -> float:
     """The factor on the scores that suits held-out rows, drawn towards 1."""
-    factors, n_held = [1, 0.95, 1.05, 0.9, 1.1, 0.8, 1.2], moves.shape[1]
+    factors, (n_outputs, n_held) = [1, 0.95, 1.05, 0.9, 1.1, 0.8, 1.2], moves.shape
+    if n_outputs >= _MANY_CLASSES:  # a row says more, and shared trees are slow to grow sure
+        factors, n_held = [*factors, 1.3, 1.45], n_held * n_outputs
     best = min(factors, key=lambda factor: trials.error(factor * moves))
     return 1 + (best - 1) * n_held / (n_held + _ROWS_TO_CALIBRATE)
