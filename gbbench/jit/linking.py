@@ -4,7 +4,9 @@ This rests on Numba's internals, and tests/jit checks that they are still called
 the public `@overload` fits as fast, but takes three times as long to compile.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import gc
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
@@ -95,6 +97,18 @@ class _Fragment(JITCodeLibrary):
         self._finalized = True
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """It would look through Numba's live objects again and again, for a tenth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @cache
 def _compile(function: Function, kinds: tuple[types.Type, ...], inline: bool) -> CompileResult:
     flags, context = Flags(), cpu_target.target_context
@@ -102,7 +116,7 @@ def _compile(function: Function, kinds: tuple[types.Type, ...], inline: bool) ->
     flags.nrt = flags.no_rewrites = False
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     library = _Fragment(context.codegen(), function.__qualname__)
-    with ConfigStack().enter(flags.copy()):
+    with ConfigStack().enter(flags.copy()), _collector_paused():
         return compile_extra(
             cpu_target.typing_context, context, function, kinds, None, flags, {}, library
         )
