@@ -16,7 +16,7 @@ from gbbench.jit.arrays import Array
 from gbbench.jit.intrinsics import atomic_add, atomic_read, atomic_write, give_way
 from gbbench.threads import dismiss, in_background
 
-MAX_PARTS = 128
+MAX_PARTS = 512
 WHOLE = Task(job=0, node=0, part=0, parts=1, worker=0)
 # Places in `Scratch.jobs`. The counters that threads fight over have a cache line each.
 UNCLAIMED, DONE, DISMISSED, OWN_WORK, OWN_WORK_DONE = range(0, 40, 8)
@@ -47,7 +47,7 @@ def parts_for(state: GrowerState, steps: int, most: int) -> int:
     """Into how many parts to cut a job of so many cheap steps."""
     if state.scratch.threads == 1:
         return 1
-    return max(1, min(steps // _STEPS_A_PART, 8 * state.scratch.threads, MAX_PARTS, most))
+    return max(1, min(steps // _STEPS_A_PART, 32 * state.scratch.threads, MAX_PARTS, most))
 
 
 @inlined

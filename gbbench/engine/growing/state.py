@@ -61,8 +61,8 @@ class GrowingNode(Node):
     weight_scale: float  # and in a weight of 1
     total: int  # the sum of its rows' cells, in those units
     magnitude: int  # and that of their absolute gradients
-    lightest: int  # the least weight of a row, likewise; set only if rows must be counted
-    heaviest: int  # the greatest
+    lightest: int  # no row weighs less, likewise; set only if rows must be counted
+    heaviest: int  # or more
 
 
 class GrowingTree(NamedTuple):

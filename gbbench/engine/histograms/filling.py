@@ -26,6 +26,7 @@ from gbbench.jit.simd import WIDTH, lane, load, repeat, running_sum, store
 QUANTISE, BY_COLUMNS, BY_ROWS, MERGE, CUMULATE, NEXT_JOB = range(JOIN + 1, JOIN + 7)
 _FEWEST_UNITS_A_ROW = 8
 _STEPS_TO_MERGE = 4  # a cell: with fewer, a buffer for each thread costs more than it saves
+_FEW_ROWS = 512
 _FEW_BINS = 6  # are summed sooner one by one than as a vector
 
 
@@ -58,20 +59,24 @@ def fill(
                 )
         node.sibling = -1
         _fill_from_rows(finder, bins, histograms, state, index)
-    if state.rules.min_rows > 1 and (
-        index == ROOT or _weights_may_differ(tree.nodes[node.parent], node)
-    ):
-        quantised, node.lightest, node.heaviest = flat(histograms.quantised, 0), LOW, 0
-        for k in range(len(rows)):
-            weight = quantised[int64(rows[k])] & LOW
-            node.lightest, node.heaviest = min(node.lightest, weight), max(node.heaviest, weight)
-    elif state.rules.min_rows > 1:
-        node.lightest = node.heaviest = histograms.quantised[rows[0]] & LOW
+    if state.rules.min_rows > 1:
+        _bound_weights(histograms, state, index)
 
 
 @inlined
-def _weights_may_differ(parent: GrowingNode, node: GrowingNode) -> bool:
-    return parent.lightest < parent.heaviest or parent.weight_scale != node.weight_scale
+def _bound_weights(histograms: Histograms, state: GrowerState, index: int) -> None:
+    """A parent's bounds hold too. Closer ones repay a pass over the rows only in a small node."""
+    node, parent = state.tree.nodes[index], state.tree.nodes[max(state.tree.nodes[index].parent, 0)]
+    is_close_enough = parent.lightest == parent.heaviest or node.stop - node.start > _FEW_ROWS
+    if index != ROOT and parent.weight_scale == node.weight_scale and is_close_enough:
+        node.lightest, node.heaviest = parent.lightest, parent.heaviest
+        return
+    rows, quantised = flat(state.tree.rows, 0), flat(histograms.quantised, 0)
+    lightest, heaviest = LOW, 0
+    for k in range(node.start, node.stop):
+        weight = quantised[int64(rows[k])] & LOW
+        lightest, heaviest = min(lightest, weight), max(heaviest, weight)
+    node.lightest, node.heaviest = lightest, heaviest
 
 
 @inlined
