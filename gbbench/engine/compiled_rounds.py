@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbbench.criteria.base import PLUG_IN
+from gbbench.derivatives.compiled import address_of
 from gbbench.engine.growing.parallel import JOBS_SIZE, Helpers
 from gbbench.engine.objective.base import Objective, Totals
 from gbbench.engine.objective.leaf_rules import LeafRules
@@ -18,6 +19,7 @@ from gbbench.engine.round_kernel import (
     DECLINED,
     DONE,
     OUT_OF_ROOM,
+    STEPS_IN_DOUBT,
     Current,
     Place,
     Rounds,
@@ -30,7 +32,7 @@ from gbbench.engine.round_kernel import (
 from gbbench.engine.tree_setup import TreeSetup
 from gbbench.jit import JIT_IS_OFF, address_for, resolved
 from gbbench.jit.references import addresses, pinned
-from gbbench.losses.compiled import address_of
+from gbbench.losses.base import read_only
 from gbbench.threads import ROWS_TO_SHARE
 from gbbench.trees import routing
 from gbbench.trees.blocks import Columns
@@ -39,7 +41,7 @@ from gbbench.trees.tree import NODE, Tree, copied
 _MOST_ROUNDS, _WORK_A_CALL = 128, 30_000_000  # in steps of a histogram; Ctrl-C waits for a call
 _LEAST_WORK_FOR_THREADS = 20_000
 _CELLS_A_CHUNK, _FEWEST_ROWS_A_CHUNK = 2048, 256
-_FIRST_ROOM = 8192  # nodes, and words of their sets
+_FEWEST, _MOST_AT_FIRST = 8192, 1 << 20  # nodes, or words of sets, that there is room for
 
 
 class Grown(NamedTuple):
@@ -80,19 +82,18 @@ class CompiledRounds:
         else:
             threads = min(setup.threads, n_outputs) if work > _LEAST_WORK_FOR_THREADS else 1
             self._growers = [setup.grower(1, 1, False) for _ in range(threads)]
-        chunk = min(
-            n_rows, max(_CELLS_A_CHUNK >> (n_outputs - 1).bit_length(), _FEWEST_ROWS_A_CHUNK)
-        )
+        whole_vectors = _CELLS_A_CHUNK >> (n_outputs - 1).bit_length()
+        chunk, first = min(n_rows, max(whole_vectors, _FEWEST_ROWS_A_CHUNK)), self._growers[0]
         self._rounds = Rounds(
-            derivatives=address_of(objective.loss),
+            derivatives=address_of(objective.loss.gradient_hessian),
             route=0,
             rules=rules,
             reg_alpha=float(setup.settings.reg_alpha),
             curvature_growth=float(objective.loss.curvature_growth),
             overlap=float(objective.overlap),
             longest_step=objective.longest_step,
-            y=np.require(rows.y, float, ["C", "W"]),
-            weight=rules.weight,
+            y=read_only(np.asarray(rows.y, float)),
+            weight=rules.weight if len(rules.weight) else np.ones(chunk),
             groups=groups,
             raw=raw,
             rows_a_chunk=chunk,
@@ -100,8 +101,8 @@ class CompiledRounds:
             pairs=objective.pairs,
             totals=np.empty((-(-n_rows // chunk), n_outputs, len(Totals._fields))),
             sampled=np.empty(n_rows, bool),
-            leaves=np.empty(raw.shape, np.uint32),
-            sums=np.empty((n_outputs, n_rows + 2 * self._growers[0].most_nodes)),
+            leaves=first.spare_rows[None] if n_outputs == 1 else np.empty(raw.shape, np.uint32),
+            sums=np.empty((n_outputs, n_rows + 2 * first.most_nodes)),
             places=np.empty((self._most_rounds, n_outputs), Place.dtype),
             used=np.zeros(2, np.int64),
             nodes=np.empty(0, NODE),
@@ -109,7 +110,7 @@ class CompiledRounds:
             categories=np.empty(0, np.uint32),
         )
         self._is_usable = True
-        self._bind(_FIRST_ROOM, _FIRST_ROOM)
+        self._bind(min(max(4 * n_outputs * first.most_nodes, _FEWEST), _MOST_AT_FIRST), _FEWEST)
 
     def run(self, seeds: Callable[[int], tuple[int, int]], indices: range, rate: float) -> Grown:
         """The first few of these rounds, which may be none. `seeds` gives a round's two."""
@@ -123,12 +124,12 @@ class CompiledRounds:
             self._helpers.dismiss()
             for grower in self._growers:
                 grower.make_room()
-            self._bind(*np.maximum(4 * self._rounds.used, _FIRST_ROOM))
+            self._bind(*np.maximum(4 * self._rounds.used, _FEWEST))
         self._is_usable = end != DECLINED
-        made = self._trees(n - (end in (OUT_OF_ROOM, DECLINED)))
-        if end in (DONE, OUT_OF_ROOM, DECLINED):
-            return Grown(made)
-        return Grown(made[:-1], list(zip(made[-1], self._rounds.leaves, strict=True)))
+        if end != STEPS_IN_DOUBT:
+            return Grown(self._trees(n - (end != DONE)))
+        *made, last = self._trees(n)
+        return Grown(made, list(zip(last, self._rounds.leaves, strict=True)))
 
     def _call(self, seeds: np.ndarray, share: float, rate: float) -> tuple[int, int]:
         def work(number: int) -> tuple[int, int]:  # through `self`, a helper keeps all alive
@@ -146,11 +147,8 @@ class CompiledRounds:
     def _trees(self, n_rounds: int) -> list[list[Tree]]:
         rounds, columns = self._rounds, self._setup.table.columns
         n_nodes, n_words = rounds.used.tolist()
-        nodes, words = (
-            copied(np.asarray(rounds.nodes[:n_nodes])),
-            np.array(rounds.categories[:n_words]),
-        )
-        values = np.array(rounds.values[:n_nodes])[:, None]
+        nodes = copied(np.asarray(rounds.nodes[:n_nodes]))
+        words, values = np.array(rounds.categories[:n_words]), rounds.values[:n_nodes, None].copy()
         if columns is not None:
             nodes["feature"] = columns.take(nodes["feature"], mode="clip")
         return [

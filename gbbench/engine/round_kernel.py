@@ -55,7 +55,7 @@ class Current(Record):
 class Rounds(NamedTuple):
     """What all threads share. Arrays of rows are by output."""
 
-    derivatives: int  # the address of the loss's: see losses/compiled.py
+    derivatives: int  # the address of the loss's: see derivatives/compiled.py
     route: int  # and that of `route`, or 0
     rules: LeafRules
     reg_alpha: float
@@ -63,7 +63,7 @@ class Rounds(NamedTuple):
     overlap: float
     longest_step: float
     y: np.ndarray
-    weight: np.ndarray
+    weight: np.ndarray  # of all rows, or the ones of a chunk
     groups: np.ndarray
     raw: np.ndarray
     rows_a_chunk: int
@@ -195,7 +195,7 @@ def _take_gradients(rounds: Rounds, worker: Worker, chunk: int) -> None:
     given = flat(rounds.y, start), flat(rounds.raw, start), n_rows, n_outputs, n
     rooms = flat(own.gradient, 0), flat(own.hessian, 0), rounds.rows_a_chunk
     call_back(rounds.derivatives, (*given, *rooms))
-    terms = rounds.weight[start:], own.ones, own.zeros, own.never
+    terms = rounds.weight[start % len(rounds.weight) :], own.ones, own.zeros, own.never
     store(*results, *terms, start, n, rounds.pairs, rounds.totals[chunk])
 
 

@@ -5,11 +5,11 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Ge, Gt, Lt
 
+from gbbench.derivatives.compiled import Numbers, evaluate, row_by_row, same_as
 from gbbench.jit import addressable
 from gbbench.jit.functions import exp
 from gbbench.jit.intrinsics import flat
 from gbbench.losses.base import Array, Loss
-from gbbench.losses.compiled import Numbers, evaluate, row_by_row, same_as
 from gbbench.registry import register
 
 

@@ -5,8 +5,8 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Gt, Len, Lt
 
+from gbbench.derivatives.compiled import evaluate, row_by_row, same_as
 from gbbench.losses.base import Array, Loss
-from gbbench.losses.compiled import evaluate, row_by_row, same_as
 from gbbench.registry import register
 
 Level = Annotated[float, Gt(0), Lt(1)]

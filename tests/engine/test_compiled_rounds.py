@@ -7,7 +7,7 @@ from scipy import sparse
 
 from gbbench import GBClassifier, GBRegressor
 from gbbench.engine import compiled_rounds, fit
-from gbbench.engine.growing import tree_grower
+from gbbench.engine.growing import allocation
 from gbbench.engine.round_kernel import DECLINED, DONE, OUT_OF_ROOM, STEPS_IN_DOUBT
 from gbbench.losses.classification import Logistic
 
@@ -67,8 +67,9 @@ def test_long_steps_are_left_to_the_safeguard(monkeypatch, ends):
 
 
 def test_room_is_made_for_nodes_and_for_sets(monkeypatch, ends):
-    monkeypatch.setattr(compiled_rounds, "_FIRST_ROOM", 4)
-    monkeypatch.setattr(tree_grower, "_FIRST_SET_WORDS", 2)
+    monkeypatch.setattr(compiled_rounds, "_FEWEST", 4)
+    monkeypatch.setattr(compiled_rounds, "_MOST_AT_FIRST", 4)
+    monkeypatch.setattr(allocation, "_FIRST_SET_WORDS", 2)
     check_against_python(monkeypatch, "softmax")
     assert OUT_OF_ROOM in ends
 

@@ -14,7 +14,7 @@ from scipy import sparse
 import gbbench
 from gbbench import GBClassifier, GBRegressor, threads
 from gbbench.engine import compiled_rounds, round_kernel
-from gbbench.engine.growing import growth, parallel, tree_grower
+from gbbench.engine.growing import allocation, growth, parallel, tree_grower
 from gbbench.engine.histograms import bundles, filling, layout, storage
 from gbbench.engine.histograms import finder as histogram
 from gbbench.engine.presorted import finder as presorted
@@ -88,13 +88,13 @@ def predictions():
 def predictions_with_all_work_shared():
     """Small tables stand in for large ones, and the grower lets a helper go first in every job."""
     assert JIT_IS_OFF
-    threads.CORES, tree_grower._LEAST_WORK_TO_SHARE, tree_grower._FIRST_SET_WORDS = 3, 0, 2
+    threads.CORES, tree_grower._LEAST_WORK_TO_SHARE, allocation._FIRST_SET_WORDS = 3, 0, 2
     parallel._STEPS_A_PART, storage._PANEL, layout.GROUP_CELLS = 100, 16, 200
     storage._UNROLLED, storage._TILE_ROWS = 4, 200
     bundles._ROWS_A_CODE, filling._STEPS_TO_MERGE = 4, 1
     parallel._SPINS_BEFORE_GIVING_WAY, parallel._SPINS_BEFORE_LEAVING = 0, np.inf
     predict._NODES_A_FEATURE_TO_BIN = 1  # so that each second batch is binned
-    compiled_rounds._LEAST_WORK_FOR_THREADS, compiled_rounds._FIRST_ROOM = 0, 8
+    compiled_rounds._LEAST_WORK_FOR_THREADS, compiled_rounds._FEWEST = 0, 8
     compiled_rounds._CELLS_A_CHUNK, round_kernel._FEWEST_ROWS_TO_SUM = 0, 100
     helped = defaultdict(set)
 

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gbbench.criteria.base import PLUG_IN, Criterion
+from gbbench.engine.growing.allocation import ONE_OUTPUT, empty_state
 from gbbench.engine.growing.bound_grower import BoundGrower
 from gbbench.engine.growing.constraints import Constraints
 from gbbench.engine.growing.growth import grow, uncompiled_grow
-from gbbench.engine.growing.parallel import JOBS_SIZE, MAX_PARTS, Helpers
+from gbbench.engine.growing.parallel import Helpers
 from gbbench.engine.growing.plug_in_gain import CompiledGain, PythonGain
 from gbbench.engine.growing.rules import most_leaves, rules_for
 from gbbench.engine.growing.split_finder import TrainingTable
@@ -22,16 +23,9 @@ from gbbench.engine.growing.state import (
     DEPTH_FIRST,
     GRADIENT,
     LARGEST_FIRST,
-    N_COUNTS,
     N_SET_WORDS,
     Candidate,
-    Cursors,
-    FinishedTree,
-    GrowerState,
-    GrowingNode,
     GrowingTree,
-    Scratch,
-    TreeParameters,
 )
 from gbbench.engine.growing.symmetric import grow_symmetric
 from gbbench.errors import InputError
@@ -40,15 +34,12 @@ from gbbench.jit.references import addresses, pinned
 from gbbench.settings import Settings
 from gbbench.threads import ROWS_TO_SHARE
 from gbbench.trees.predict import find_leaves
-from gbbench.trees.sorting import SPARE_WORDS
-from gbbench.trees.tree import NODE, Tree, copied
+from gbbench.trees.tree import Tree, copied
 
 MAX_ROWS = 2**30 - 1
 # In steps of a histogram. Below this, waking a helper costs more than it saves.
 _LEAST_WORK_TO_SHARE = 30_000
 _MOST_BYTES_FOR_SUBTREES = 64 << 20  # a wider table has enough to share in every node
-_FIRST_SET_WORDS = 4096
-_ONE_OUTPUT = np.zeros(0, np.uint16)
 _NO_WORDS, _NO_VALUES = np.zeros(0, np.uint32), np.zeros((0, 1))
 
 
@@ -93,7 +84,7 @@ class TreeGrower:
         n_rows, n_features = table.routing.shape
         if n_rows > MAX_ROWS:
             raise InputError(f"X has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
-        self._source, self._settings = table, settings
+        self._source = table
         rules = rules_for(
             settings, constraints, criterion, copies, n_rows, n_outputs, cart, table.at_random
         )
@@ -122,59 +113,29 @@ class TreeGrower:
             order, waiting = LARGEST_FIRST, max(waiting, 4 * threads)
         self._most_slots = min(waiting, n_leaves) + 3
 
-        self._parameters = np.zeros(1, TreeParameters.dtype)
-        self._parameters["reg_lambda"] = settings.reg_lambda
-        # Partitioning is over before leaves are written, so by default one buffer serves both.
-        self._spare_rows = np.empty(n_rows, np.uint32)
-        nodes, n_levels = np.zeros(2 * n_leaves, NODE), constraints.features["n_levels"]
-        self.most_nodes, self._nodes, n_sums = len(nodes), nodes, GRADIENT + n_outputs
-        self._sampled, self._counts = np.empty(n_rows, bool), np.zeros(N_COUNTS, np.int64)
-        tree = GrowingTree(
-            statistics=np.empty((0, 2)),
-            sampled=self._sampled,
-            outputs=_ONE_OUTPUT,
-            features=np.empty(n_features, np.int32),
-            rows=np.empty(n_rows, np.uint32),
-            nodes=np.empty(2 * n_leaves, GrowingNode.dtype),
-            sets=np.empty(_FIRST_SET_WORDS, np.uint32),
-            counts=self._counts,
-            cancelled=cancelled,
+        self._state = state = empty_state(
+            rules, n_rows, threads, order, self._most_slots, cancelled
         )
-        scratch = Scratch(
-            threads=threads,
-            order=order,
-            cursors=np.zeros(1, Cursors.dtype),
-            queue=np.empty(2 * n_leaves, np.int32),
-            free_slots=np.empty(self._most_slots + 1, np.int32),  # a subtree brings its root's
-            jobs=np.zeros(JOBS_SIZE, np.int64),
-            chosen=np.empty(n_features, np.int32),
-            weighted_gains=np.empty(n_features),
-            candidates=np.zeros(n_features, Candidate.dtype),
-            offered=np.empty(n_features, np.int32),
-            n_offered=np.zeros(1, np.int64),
-            levels=np.empty(n_levels.sum(), np.uint32),
-            means=np.empty(n_outputs),
-            spare_rows=self._spare_rows,
-            n_left=np.empty(MAX_PARTS, np.int64),
-            keys=np.empty((threads, 0), np.int64),
-            sums=np.empty((threads, n_sums, 0)),
-            gains=np.empty((threads, 0)),
-            level_sums=np.empty((threads, n_sums, n_levels.max() + 8)),
-            level_order=np.empty((threads, 2 * (n_levels.max() + 8 + SPARE_WORDS)), np.int64),
+        state.parameters[0].reg_lambda = float(settings.reg_lambda)
+        # Partitioning is over before leaves are written, so one buffer can serve both.
+        self.spare_rows, self.most_nodes = (
+            np.asarray(state.scratch.spare_rows),
+            len(state.tree.nodes),
         )
-        origins = np.empty(2 * n_leaves, np.int32)
-        finished = FinishedTree(nodes, np.empty_like(tree.sets), origins, self._spare_rows)
-        self._state = GrowerState(rules, self._parameters, tree, finished, scratch)
+        self._parameters, self._sampled, self._counts, self._nodes = map(
+            np.asarray,
+            (state.parameters, state.tree.sampled, state.tree.counts, state.finished.nodes),
+        )
         self._table: TrainingTable | None = None  # that the finder was made for
         self._mode: tuple[bool, int] | None = None
         self._calls: dict[int, _Call] = {}  # by output
-        self._helpers = Helpers(threads, scratch.jobs)
+        self._helpers = Helpers(threads, state.scratch.jobs)
         self._kernel: Callable[..., None] = grow_symmetric if order == BY_LAYER else grow
 
     def grow(self, target: TreeTarget, seed: int) -> tuple[Tree, np.ndarray]:
         """A tree's splits, with no values yet, and every training row's leaf."""
         statistics, penalties, scale, output, _, sampled, leaves = target
-        leaves = self._spare_rows if leaves is None else leaves
+        leaves = self.spare_rows if leaves is None else leaves
         table = self._source.for_tree(statistics)
         if table is not self._table or (scale is None, len(statistics)) != self._mode:
             self._use(table, scale is None, len(statistics))
@@ -232,7 +193,7 @@ class TreeGrower:
             self._state.scratch,
             max(table.most_groups, 512) // 8 * 8 + 24,
         )
-        rules = rules._replace(float_sums=unscaled, n_planes=n_pairs // len(self._spare_rows))
+        rules = rules._replace(float_sums=unscaled, n_planes=n_pairs // len(self.spare_rows))
         scratch = scratch._replace(
             keys=np.empty((scratch.threads, groups), np.int64),
             sums=np.empty((scratch.threads, GRADIENT + rules.n_outputs, groups)),
@@ -260,7 +221,7 @@ class TreeGrower:
 
     def _call_for(self, target: TreeTarget, leaves: np.ndarray) -> _Call:
         self._helpers.dismiss()  # they hold the last one's arguments
-        outputs = _ONE_OUTPUT if target.outputs is None else target.outputs
+        outputs = ONE_OUTPUT if target.outputs is None else target.outputs
         tree = self._state.tree._replace(statistics=target.statistics, outputs=outputs)
         arguments = self._arguments(tree, leaves)
         run: Callable[..., None] = uncompiled_grow

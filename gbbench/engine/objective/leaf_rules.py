@@ -50,7 +50,7 @@ class LeafRules(NamedTuple):
     shares: np.ndarray  # of the least gain, which so few rows can reach
     longest: np.ndarray  # step
     trusted: np.ndarray  # the longest step that is taken without a search
-    weight: np.ndarray  # by row
+    weight: np.ndarray  # by row; empty if all are 1
     pairs: np.ndarray
 
     def for_tree(self, output: int, totals: Totals, out_of_fold: bool) -> LeafRule:
@@ -101,6 +101,7 @@ def leaf_rules(
 ) -> LeafRules:
     curvature, is_regression = objective.curvature, objective.loss.task == "regression"
     is_set, sizes = "reg_lambda" not in automatic, np.ones(objective.n_outputs)
+    weight = objective.rows.weight
     if curvature.noise:
         sizes = curvature.typical / (_EVEN_ODDS * curvature.noise)
     longest, trusted = np.full((2, objective.n_outputs), math.inf)
@@ -125,7 +126,7 @@ def leaf_rules(
         shares=np.minimum(1.0, sizes * row.n_rows / FEW_ROWS),
         longest=longest,
         trusted=trusted,
-        weight=np.require(objective.rows.weight_or_ones, float, ["C", "W"]),
+        weight=np.require([] if weight is None else weight, float, ["C", "W"]),
         pairs=objective.pairs,
     )
 
@@ -134,7 +135,8 @@ def leaf_rules(
 def _harmonic_mean(pairs: np.ndarray, weight: np.ndarray) -> float:
     """Of the rows' Hessians: the precision of their mean variance."""
     total = variance = 0.0
-    for row in range(len(weight)):
-        total = add_unordered(total, weight[row])
-        variance = add_unordered(variance, weight[row] * (weight[row] / max(pairs[row, 1], 1e-200)))
+    for row in range(len(pairs)):
+        share = weight[row] if len(weight) else 1.0
+        total = add_unordered(total, share)
+        variance = add_unordered(variance, share * (share / max(pairs[row, 1], 1e-200)))
     return total / variance

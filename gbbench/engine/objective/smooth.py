@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gbbench.derivatives.compiled import is_compiled
 from gbbench.engine.objective.base import Leaves
 from gbbench.engine.objective.curvature import central_hessian, judge_curvature
 from gbbench.engine.objective.evaluation import LeafLosses, LossOnRows
@@ -10,7 +11,6 @@ from gbbench.engine.objective.passes import sum_terms
 from gbbench.engine.objective.rowwise import RowwiseObjective
 from gbbench.engine.objective.start import best_start
 from gbbench.losses.base import Array
-from gbbench.losses.compiled import is_compiled
 from gbbench.registry import is_built_in
 
 
@@ -32,7 +32,7 @@ class SmoothObjective(RowwiseObjective):
             self._floor = self.newton / self._factor
             self._floor[self.curvature.location] = 0.0
         is_newton = order == 2 and all(self.by_newton) and self.rows.y.ndim == 1
-        self.is_plain_newton = is_newton and is_compiled(loss)
+        self.is_plain_newton = is_newton and is_compiled(loss.gradient_hessian)
 
     def derivatives(self, raw: Array, chunk: slice) -> tuple[Array, Array]:
         raw = raw[:, chunk]

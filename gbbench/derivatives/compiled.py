@@ -7,8 +7,9 @@ import numpy as np
 
 from gbbench.jit import address_for, addressable, inlined
 from gbbench.jit.arrays import Pointer
-from gbbench.losses.base import Array, Loss
+from gbbench.jit.intrinsics import flat
 
+Array = np.ndarray
 Numbers = Pointer[float]
 # y; raw scores and their stride; how many outputs and rows; gradient, Hessian and their stride.
 Derivatives = Callable[[Numbers, Numbers, int, int, int, Numbers, Numbers, int], None]
@@ -17,15 +18,24 @@ _kernels: dict[object, Derivatives] = {}  # by the `gradient_hessian` that is no
 
 
 def row_by_row(formula: Callable[[float, float], tuple[float, float]]) -> Derivatives:
-    """For one output, from a row's (y, raw) to its (gradient, Hessian)."""
+    """From a row's (y, raw) to its (gradient, Hessian)."""
     of_row = inlined(formula)
 
     @addressable
     def derivatives(
-        y: Numbers, raw: Numbers, _: int, __: int, n: int, slopes: Numbers, bends: Numbers, ___: int
+        y: Numbers,
+        raw: Numbers,
+        raw_stride: int,
+        n_outputs: int,
+        n: int,
+        gradient: Numbers,
+        hessian: Numbers,
+        stride: int,
     ) -> None:
-        for row in range(n):
-            slopes[row], bends[row] = of_row(y[row], raw[row])
+        for k in range(n_outputs):
+            scores, at = flat(raw, k * raw_stride), k * stride
+            for row in range(n):
+                gradient[at + row], hessian[at + row] = of_row(y[row], scores[row])
 
     return derivatives
 
@@ -52,11 +62,11 @@ def same_as(derivatives: Derivatives) -> Callable[[Method], Method]:
     return mark
 
 
-def is_compiled(loss: Loss) -> bool:
-    return getattr(loss.gradient_hessian, "__func__", None) in _kernels
+def is_compiled(method: object) -> bool:
+    return getattr(method, "__func__", None) in _kernels
 
 
-def address_of(loss: Loss) -> int:
-    numbers = np.empty(0)
-    derivatives = _kernels[type(loss).gradient_hessian]
+def address_of(method: object) -> int:
+    """That of a loss's bound `gradient_hessian`, if it `is_compiled`."""
+    derivatives, numbers = _kernels[getattr(method, "__func__", None)], np.empty(0)
     return address_for(derivatives, numbers, numbers, 0, 0, 0, numbers, numbers, 0)
