@@ -21,6 +21,7 @@ _RANDOM = {"splitter": "random", "max_bin": 64}
 
 # Unlike in their trees, leaves and columns, so that they err on different rows.
 PLAIN = Member("plain", _GREEDY)
+SMALL = Member("small", {"max_depth": 3, "subsample": 0.8})
 GREEDY = Member("greedy", _GREEDY, _ALL)
 LIGHT = Member("light", _LIGHT, _ALL)
 RANDOM = Member("random", _LIGHT | _RANDOM | {"max_depth": 4, "max_bin": 32}, _ALL)
@@ -63,11 +64,13 @@ PLANS = {
         "many classes": Plan([SHARED, SHARED_SHALLOW, SHARED_RANDOM], 0.2, 0.08),
     },
 }
+# Trials on so few rows cannot tell bold members from lucky ones.
+FOR_FEW_ROWS = Plan([SMALL, SHALLOW], 0.2, 0.1, more_rounds=1)
 _MANY_CLASSES = 13  # from here on, a tree for each is too slow and too large
-_HELD_ROWS = {1: 0, 2: 500, 3: 2000}  # further folds are tried until so many have been held out
+_HELD_ROWS = {1: 90, 2: 500, 3: 2000}  # further folds are tried until so many have been held out
 _TRIAL_ROWS = {1: 100_000, 2: 200_000, 3: 400_000}
 _LARGE_TABLE_ROUNDS = {1: 200, 2: 600, 3: 1500}  # at a million rows or more
-_SMALL, _MEDIUM, _LARGE, _LARGE_CELLS = 2000, 30_000, 200_000, 20_000_000
+_FEW, _SMALL, _MEDIUM, _LARGE, _LARGE_CELLS = 200, 2000, 30_000, 200_000, 20_000_000
 _FOLDS, _MOST_FOLDS, _PATIENCE = 5, 4, 2.5  # patience is in rounds x rate
 _TOLERANCE, _LEAST_WEIGHT = 0.04, 0.2
 _ROWS_TO_CALIBRATE = 1000  # with so many held out, half of the best change of scale is made
@@ -96,7 +99,8 @@ class Auto(Recipe):
         return count, min(_MOST_FOLDS, 1 + _HELD_ROWS[self.effort] * count // n_rows)
 
     def blend(self, model: Model, n_rows: int, trials: Trials) -> list[Member]:
-        plan = PLANS[self.effort][_kind(model)]
+        is_tiny = n_rows < _FEW and model.task != "multiclass"
+        plan = FOR_FEW_ROWS if is_tiny else PLANS[self.effort][_kind(model)]
         members = [self._sized(each, model, n_rows) for each in plan.members]
 
         # Long steps find the number of rounds quickly, and it carries over to short ones.
@@ -105,6 +109,8 @@ class Auto(Recipe):
             "early_stopping_rounds": round(_PATIENCE / plan.trial_rate),
             "n_estimators": round(7 / (plan.trial_rate * plan.rate)),
         }
+        if is_tiny and model.task == "binary":  # its classes may part by chance
+            quick["n_estimators"] = 1 + n_rows // 2
         tried = trials.run([_with(each, **quick) for each in members])
 
         weights = _weights(tried, 2 if model.task == "regression" else 1)

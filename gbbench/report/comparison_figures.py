@@ -1,11 +1,15 @@
 """The panels of a comparison's report."""
 
+import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from gbbench.report.comparison_statistics import Standing
-from gbbench.report.style import COLOURS, DASHES, GREY, MARKERS, Panel
+from gbbench.report.style import COLOURS, DASHES, GREY, MARKERS, Look, Panel
+
+_COLOURS = *COLOURS, GREY
 
 
 def rank_diagram(standing: Standing, title: str) -> Panel:
@@ -36,11 +40,11 @@ def error_against(curves: pl.DataFrame, x: str, unit: str = "tuning trials") -> 
     def draw(axes: Axes) -> None:
         handles = {}
         for index, ((method,), part) in enumerate(curves.group_by("method", maintain_order=True)):
-            colour, marker = COLOURS[index % len(COLOURS)], MARKERS[index % len(MARKERS)]
+            colour, marker = _COLOURS[index % len(_COLOURS)], MARKERS[index % len(MARKERS)]
             default, tuned = part.filter(budget=0), part.filter(pl.col("budget") > 0)
             covered, most = part["datasets"].to_numpy().min(), curves["datasets"].max()
             label = method if covered == most else f"{method} ({covered} of {most!s} datasets)"
-            if len(part.unique([y, "seconds"])) > 1 or not len(default):
+            if not (len(default) and np.allclose(part["seconds"], default["seconds"][0], 1e-9, 0)):
                 (handles[label],) = axes.plot(tuned[x], tuned[y], marker=marker, color=colour)
                 axes.plot(default[x], default[y], marker, color=colour, fillstyle="none", ms=7)
             elif x == "budget":
@@ -62,11 +66,15 @@ def error_against(curves: pl.DataFrame, x: str, unit: str = "tuning trials") -> 
             axes.minorticks_off()
         else:
             axes.margins(0.08)
+            if curves["budget"].max():
+                look: Look = {"color": GREY, "marker": "o"}
+                handles["at its defaults"] = Line2D([], [], linestyle="", fillstyle="none", **look)
+                handles["as tuning goes on"] = Line2D([], [], **look)
             axes.set(xscale="log", xlabel="CPU seconds for one split of every dataset")
         if y == "gap":
             axes.yaxis.set_major_formatter(PercentFormatter(1))
             axes.axhline(0, color=GREY, linewidth=0.8, zorder=1)
-        axes.set_ylabel("gap to the best" if y == "gap" else "mean test error")
+        axes.set_ylabel("error above the best" if y == "gap" else "mean test error")
         axes.legend(handles.values(), handles.keys(), loc="upper left", bbox_to_anchor=(1, 1))
 
     return draw
