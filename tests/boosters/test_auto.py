@@ -96,7 +96,7 @@ def test_a_large_table_is_tried_on_a_sample_and_fitted_whole(monkeypatch):
     given = problem("multiclass")[0]
     given["y"][0] = 3  # a class that the sample may lack
     model = GBClassifier(booster="auto", n_estimators=10).fit(**given)
-    assert model.held_out_["rows"] in range(18, 23)
+    assert model.held_out_["rows"] == 80  # four fifths of the sample
     assert model.score(given["X"], given["y"]) > 0.8
 
 
