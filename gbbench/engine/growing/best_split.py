@@ -181,7 +181,8 @@ def _measure_noise(state: GrowerState, node: GrowingNode) -> None:
         mean = means[outputs[rows[k]] if several else 0]
         square = (g - mean * h) * (g - mean * h) + (mean_squares - mean * mean) * h * h
         squares += square / copies[rows[k]] if len(copies) else square
-        sizes, n = sizes + math.sqrt(square), n + count_of(copies, rows[k])
+        size = math.sqrt(square) if several else abs(g - mean * h)
+        sizes, n = sizes + size, n + count_of(copies, rows[k])
     node.chance_gain = squares / weight / np.pi if weight > 0 else 0.0
     node.lumpiness = squares / sizes * n / sizes if sizes > 0 else 1.0
 
