@@ -10,7 +10,7 @@ from gbbench.jit.intrinsics import flat
 from gbbench.jit.simd import WIDTH, lane, load, repeat, where
 
 PLACE = (1 << 24) - 1  # the bits of a word that say where its number came from
-SPARE_WORDS = 256  # both of `sort`'s arrays need so many beyond their numbers
+SPARE_WORDS = 1024  # both of `sort`'s arrays need so many beyond their numbers
 _FEW_TO_SORT = 200
 _LARGEST = (1 << 63) - 1
 Words = TypeVar("Words", int, np.ndarray)
@@ -35,17 +35,24 @@ def sort(words: Pointer[int], n: int, ordered: Pointer[int]) -> None:
             for j in range(min(WIDTH, n - first)):
                 ordered[lane(places, j)] = words[first + j]
         return
-    counts = flat(ordered, n)
-    for shift in range(24, 64, 8):  # a radix sort, whose five passes end in `ordered`
-        sign, total = 128 if shift == 56 else 0, 0
-        for digit in range(256):
+    counts, varying, width = flat(ordered, n), 0, 8 if n < SPARE_WORDS else 10
+    for k in range(n):
+        varying |= words[k] ^ words[0]
+    source, target, mask, is_home = words, ordered, (1 << width) - 1, False
+    for shift in range(24, 64, width):  # a radix sort, which passes over digits that all share
+        if varying >> shift & mask == 0:
+            continue
+        sign, total = (mask + 1) // 2 if shift + width == 64 else 0, 0
+        for digit in range(mask + 1):
             counts[digit] = 0
         for k in range(n):
-            counts[(words[k] >> shift) & 255 ^ sign] += 1
-        for digit in range(256):
+            counts[(source[k] >> shift) & mask ^ sign] += 1
+        for digit in range(mask + 1):
             counts[digit], total = total, total + counts[digit]
         for k in range(n):
-            digit = (words[k] >> shift) & 255 ^ sign
-            ordered[counts[digit]] = words[k]
+            digit = (source[k] >> shift) & mask ^ sign
+            target[counts[digit]] = source[k]
             counts[digit] += 1
-        words, ordered = ordered, words
+        source, target, is_home = target, source, not is_home
+    for k in range(0 if is_home else n):
+        ordered[k] = words[k]

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from gbbench import GBClassifier, GBRegressor
-from gbbench.engine.binning.dense import SAMPLE_ROWS
+from gbbench.engine.binning.dense import SAMPLE_ROWS, _distinct
 from gbbench.engine.binning.sparse import SparseKeys
 from gbbench.splitters import hist
 from gbbench.splitters.hist import Hist
@@ -121,3 +121,16 @@ def test_weights_too_small_to_divide_stay_within_the_values():
     values, cuts = np.arange(999.0), np.empty(254)
     n_cuts = cut_evenly(values, np.full(999, 5e-324), cuts, 2.0)
     assert n_cuts > 200 and (np.diff(cuts[:n_cuts]) > 0).all() and cuts[n_cuts - 1] < 998
+
+
+@pytest.mark.parametrize("n", [1, 150, 700, 5000])
+@pytest.mark.parametrize("centre, step", [(0, 0), (0, 1), (0, 0.137), (1.7e9, 1e-3)])
+def test_distinct_values_and_their_weights_are_numpys(n, centre, step):
+    rng = np.random.default_rng(n)
+    column, weight = centre + step * rng.integers(-60, 60, n), rng.random(n)
+    column[1::7], column[2::29], column[3::50] = np.nan, -np.nan, -np.inf
+    known = ~np.isnan(column)
+    expected, places = np.unique(column[known], return_inverse=True)
+    values, weights = _distinct(column, weight)
+    assert_array_equal(values, expected)
+    assert_allclose(weights, np.bincount(places, weight[known]))

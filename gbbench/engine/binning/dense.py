@@ -8,15 +8,16 @@ import numpy as np
 from gbbench.data.encoding.matrix import Matrix
 from gbbench.data.rows import take_rows
 from gbbench.jit import kernel
-from gbbench.jit.arrays import Array, Array2D
+from gbbench.jit.arrays import Array
 from gbbench.jit.intrinsics import bits, flat
+from gbbench.jit.simd import where
 from gbbench.threads import thread_map
 from gbbench.trees.bins import Cuts, Ragged
 from gbbench.trees.blocks import for_each_block, in_memory_parts
+from gbbench.trees.sorting import PLACE, SPARE_WORDS, sort, sortable
 
 SAMPLE_ROWS = 32_768  # a dense table's cuts are proposed from at most this many rows
-NO_CUTS = _NO_WEIGHTS = np.zeros(0)
-_HEAD, _MOST_TO_TALLY = 128, 4096
+NO_CUTS = np.zeros(0)
 Distinct = tuple[np.ndarray, np.ndarray]  # a column's values, and the total weight of each
 
 
@@ -55,60 +56,43 @@ def dense_cuts(
 
 
 def _distinct(column: np.ndarray, weight: np.ndarray | None) -> Distinct:
-    """Sorting is slow on repeats, so a column of few values is tallied first."""
-    repeats = len(column) <= _HEAD or _tallied(column[:_HEAD], None, 2 * _HEAD) is not None
-    room = 1 << min(len(column) // 2, _MOST_TO_TALLY).bit_length()
-    if repeats and (tally := _tallied(column, weight, room)) is not None:
-        column, weight = tally[tally[:, 1] > 0].T
-    if weight is None:
-        values, weights = np.sort(column), np.ones(len(column))
-    else:
-        order = np.argsort(column)
-        values, weights = column[order], weight[order]
-    values = values.astype(np.float64, copy=False)
-    n = _merge_runs(values, weights)
+    """NumPy's sort takes five times as long on some processors, and its argsort on most."""
+    column, (words, order) = np.array(column, float), np.empty((2, len(column) + SPARE_WORDS), int)
+    order = order[: _order_roughly(column, words, order)]
+    values = column.take(order)
+    weights = np.ones(len(order)) if weight is None else weight.take(order).astype(float)
+    if (n := _merge_runs(values, weights)) < 0:
+        order = values.argsort(kind="stable")
+        n = _merge_runs(values := values[order], weights := weights[order])
     return values[:n], weights[:n]
 
 
-def _tallied(column: np.ndarray, weight: np.ndarray | None, room: int) -> np.ndarray | None:
-    tally, masses = np.zeros((room, 2)), _NO_WEIGHTS if weight is None else np.array(weight, float)
-    return tally if _tally(np.array(column, float), masses, tally) else None
-
-
 @kernel
-def _tally(column: Array[float], masses: Array[float], tally: Array2D[float]) -> bool:
-    """Total each value's weight in a hash table, unless that gets half full."""
-    cells, mask, n = flat(tally, 0), len(tally) - 1, 0
+def _order_roughly(column: Array[float], words: Array[int], order: Array[int]) -> int:
+    """List the places of the known values, by their first eight digits, and count them."""
+    listed, ordered, n = flat(words, 0), flat(order, 0), 0
     for k in range(len(column)):
-        value = column[k]
-        word = bits(value)
-        word = (word ^ (word >> 31) ^ (word >> 47)) & 0x7FFFFFFF
-        at = (word * 0x9E3779B1 >> 18) & mask
-        while cells[2 * at + 1] != 0 and bits(cells[2 * at]) != bits(value):
-            at = (at + 1) & mask
-        n += cells[2 * at + 1] == 0
-        if 2 * n > mask:
-            return False
-        cells[2 * at], cells[2 * at + 1] = (
-            value,
-            cells[2 * at + 1] + (masses[k] if len(masses) else 1.0),
-        )
-    return True
+        listed[n] = sortable(bits(column[k]), k, PLACE)
+        n += column[k] == column[k]
+    sort(listed, n, ordered)
+    for k in range(n):
+        ordered[k] &= PLACE
+    return n
 
 
 @kernel
 def _merge_runs(ordered: Array[float], masses: Array[float]) -> int:
-    """Leave one of each value at the front, with the weight of its run. NaNs, last, are dropped."""
-    values, weights = flat(ordered, 0), flat(masses, 0)
+    """Leave one of each value at the front, with the weight of its run. -1 if not in order."""
+    values, weights, is_ordered = flat(ordered, 0), flat(masses, 0), True
+    for k in range(1, len(ordered)):
+        is_ordered &= values[k - 1] <= values[k]
     n, previous, total = 0, np.nan, 0.0
-    for k in range(len(ordered)):
+    for k in range(len(ordered) if is_ordered else 0):
         value = values[k]
-        if value != value:
-            break
-        total = weights[k] + total * (value == previous)
+        total = weights[k] + where(value == previous, total, 0.0)
         n, previous = n + (value != previous), value
         values[n - 1], weights[n - 1] = value, total
-    return n
+    return n if is_ordered else -1
 
 
 def _with_unsampled_values(
