@@ -124,7 +124,7 @@ def test_weights_too_small_to_divide_stay_within_the_values():
 
 
 @pytest.mark.parametrize("n", [1, 150, 700, 5000])
-@pytest.mark.parametrize("centre, step", [(0, 0), (0, 1), (0, 0.137), (1.7e9, 1e-3)])
+@pytest.mark.parametrize("centre, step", [(0, 0.0), (0, 1.0), (0, 0.137), (1.7e9, 1e-3)])
 def test_distinct_values_and_their_weights_are_numpys(n, centre, step):
     rng = np.random.default_rng(n)
     column, weight = centre + step * rng.integers(-60, 60, n), rng.random(n)
