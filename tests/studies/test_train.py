@@ -111,7 +111,7 @@ def test_by_default_a_large_table_is_fitted_once_by_auto(tmp_path, capsys, monke
     assert all(f"{member['name']}, of weight" in said for member in direct.blend_)
     for stage in ("trying", "fitting"):
         steps = [(done, total) for title, done, total in bars if stage in title]
-        assert len(steps) > 10
+        assert 0 < steps[0][0] < steps[0][1]
         assert steps == sorted(steps)
         assert steps[-1][0] == steps[-1][1]
 

@@ -24,6 +24,7 @@ from gbbench.threads import thread_count, thread_map
 from gbbench.training.loop import TrainingRecord, train
 
 _ROWS_FOR_ALL_THREADS = 100_000  # from here on, one fit at a time keeps the cores busy
+_ROUNDS_A_REPORT = 32
 
 
 class MemberFitter:
@@ -111,8 +112,7 @@ class MemberFitter:
         is_by_target = fit.model.is_by_target and not fit.shares_trees
         booster.count_in(tally, 1 / fit.model.n_targets if is_by_target else 1)
         record = train(booster, fit, data.evaluations, TrainingRecord())
-        made = max((len(c) for each in record.history.values() for c in each.values()), default=0)
-        tally.add(settings.n_estimators - made if made else 0)  # those that early stopping spared
+        booster.finish_count(settings.n_estimators)
         if self._recipe.verbose:
             stage, rounds = "tried" if data.evaluations else "fitted", len(fit.model.rounds)
             score = "" if record.best_score is None else f", scoring {record.best_score:.5g}"
@@ -141,16 +141,23 @@ class _Tally:
 
 
 class _Counted(GBTree):
-    """Callbacks would count as well, but the loop then checks each round for a changed loss."""
+    """A callback could count too, but under one the loop makes a single round at a time."""
 
     def count_in(self, tally: _Tally, step: float) -> None:
         self._tally, self._step = tally, step
+        self._counts: list[float] = []  # shared with its copies, one for each of several targets
 
-    def round(self, fit: Fit, index: int) -> Round:
+    def rounds(self, fit: Fit, indices: range) -> list[Round]:
         if self._tally.is_abandoned:
             raise _Abandoned
-        self._tally.add(self._step)
-        return super().round(fit, index)
+        made = super().rounds(fit, indices[:_ROUNDS_A_REPORT])
+        self._counts.append(self._step * len(made))
+        self._tally.add(self._counts[-1])
+        return made
+
+    def finish_count(self, n_rounds: int) -> None:
+        """Add those that early stopping spared."""
+        self._tally.add(n_rounds - sum(self._counts))
 
 
 def _on_columns(settings: Settings, columns: np.ndarray) -> Settings:
