@@ -75,8 +75,8 @@ class Feature:
         if (exact := self._codes.get(name, self._codes.get(name.strip()))) is not None:
             return exact
         if isinstance(value, str):
-            is_respelt = (plain := plain_name(name)) != name and self._plain
-            return self._plain_codes.get(plain, math.nan) if is_respelt else math.nan
+            plain = plain_name(name) if self._plain else name
+            return math.nan if plain == name else self._plain_codes.get(plain, math.nan)
         if not self._plain_codes and measure(value)[0] in ("number", "boolean"):
             raise InputError(
                 f"It holds {value!r}, but held text such as {self.levels[0]!r} in training."
