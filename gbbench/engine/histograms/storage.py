@@ -121,14 +121,17 @@ def _add_panel(
     rows: Array[int],
     quantised: Pointer[int],
 ) -> tuple[int, int]:
-    """The usual cases have a loop each: a test in it would cost a narrow table a third more."""
+    """The usual cases have a loop each: a test in it would cost a narrow table a third more.
+
+    A wide table takes one pass: in short ones, a column that is mostly one bin waits on itself.
+    """
     # The processor looks ahead by itself where rows are close together, or all in its cache.
     span, width = int64(rows[-1]) - rows[0] if len(rows) > _AHEAD else 0, by_row.shape[1]
     scattered = span * (width + 8) > _CACHED_BYTES and (span > 3 * len(rows) // 2 or width > _PANEL)
     if panel[-1] - panel[0] >= len(panel):
         return _add_rows(cells, by_row, panel, rows, quantised, False, scattered, True)
-    if scattered:
-        return _add_rows(cells, by_row, panel, rows, quantised, True, True, True)
+    if scattered or len(panel) > 2 * _UNROLLED:
+        return _add_rows(cells, by_row, panel, rows, quantised, True, scattered, True)
     n, passes, total, magnitude = len(panel), (len(panel) - 1) // _UNROLLED + 1, 0, 0
     for first in range(0, len(rows), _TILE_ROWS):
         tile, sums = rows[first : first + _TILE_ROWS], (0, 0)
@@ -183,13 +186,13 @@ def _add_row(
 ) -> None:
     """With `all_`, the bundles follow each other from `codes` and `cells` on."""
     step = _UNROLLED // 2
-    while is_wide and n > _UNROLLED:
+    while is_wide and n > step:
         for j in range(step):
             b = j if all_ else bundle_at[j]
             flat(cells, b * STRIDE)[int64(codes[b])] += cell
         cells, codes = flat(cells, all_ * step * STRIDE), flat(codes, all_ * step)
         bundle_at, n = flat(bundle_at, step), n - step
-    for j in range(_UNROLLED):
+    for j in range(step if is_wide else _UNROLLED):
         b = j if all_ else bundle_at[j]
         flat(cells, b * STRIDE)[int64(codes[b])] += cell
         if j + 1 >= n:
