@@ -20,6 +20,7 @@ from gbbench.errors import InputError
 from gbbench.estimators.encoding import with_encoders
 from gbbench.estimators.other_names import naming_ours, refuse_in_fit, unknown_parameter
 from gbbench.estimators.parameters import (
+    check_exposure,
     check_targets,
     checked_parameters,
     draw_seed,
@@ -147,6 +148,7 @@ class GBEstimator(_Parameters, BaseEstimator):
         model = Model(data.schema, made.task, data.classes, made.loss, combine, *blank)
         model.n_targets = data.train.y.size // len(data.train.y)
         check_targets(model, data.label_order)
+        check_exposure(model, data.offset)
         if self._continues:
             model = self._resumed(model, made.settings.n_estimators)
         model.needs_margin |= data.train.margin is not None

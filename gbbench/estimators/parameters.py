@@ -133,6 +133,16 @@ def check_targets(model: Model, label_order: list[Any] | None) -> None:
         loss.order_labels(classes.tolist(), label_order)
 
 
+def check_exposure(model: Model, offset: Offset | None) -> None:
+    """Without a link, its logarithm would be added to the count itself."""
+    if offset and offset.is_exposure and model.combine == "sum" and model.loss.in_target_units():
+        raise InputError(
+            f"The loss {model.loss.label} has no log link, so {offset} cannot scale its "
+            "predictions. Use a loss such as poisson or tweedie, or fit the rate with the exposure "
+            "as its weight."
+        )
+
+
 def loss_defaults(spec: Any, booster: Booster) -> dict[str, Any]:
     """The defaults that a loss brings, of the parameters that this booster uses."""
     if not spec or not (loss := resolve("loss", spec)).defaults:

@@ -18,6 +18,12 @@ def test_an_exposure_scales_the_prediction_with_no_loss_named():
     assert_allclose(model.predict(X.assign(years=2 * X["years"])), 2 * model.predict(X))
 
 
+@pytest.mark.parametrize("loss", ["squared", "gaussian", {"name": "quantile", "alpha": [0.1, 0.9]}])
+def test_an_exposure_is_refused_without_a_link(loss):
+    with pytest.raises(InputError, match="no log link, so the exposure column 'years'"):
+        GBRegressor(loss=loss).fit(X, DAYS, exposure="years")
+
+
 @pytest.mark.parametrize("loss", [None, "aft"])
 def test_a_survival_model_is_scored_by_concordance(loss):
     model = GBRegressor(loss=loss, n_estimators=20, max_depth=2).fit(X, DAYS, columns=EVENT)
