@@ -222,8 +222,8 @@ def test_another_source_of_gbbench_that_computes_the_same_goes_on(tmp_path, monk
 
 
 def test_the_checks_grow_few_of_a_sweeps_trees(tmp_path, monkeypatch):
-    grown, real = [], GBTree.round
-    monkeypatch.setattr(GBTree, "round", lambda *call: grown.append(1) or real(*call))
+    grown, real = [], GBTree.rounds
+    monkeypatch.setattr(GBTree, "rounds", lambda *call: grown.extend(made := real(*call)) or made)
     study = {"n_estimators": 100}, {"reg_lambda": list(range(20))}, DATA, 20
     sweep(tmp_path, *study)
     whole = len(grown)
