@@ -6,7 +6,8 @@ from gbbench.data.encoding.matrix import Matrix
 from gbbench.data.rows import Rows
 from gbbench.trees.blocks import in_memory_parts
 
-_LARGEST_SHARE = 1 / 200  # more equal rows than this are a cell of a table with few values
+# A larger set of equal rows is a cell of a table with few values.
+MOST_COPIES, LARGEST_SHARE = 10, 1 / 200
 
 
 def originals(rows: Rows) -> np.ndarray:
@@ -15,12 +16,19 @@ def originals(rows: Rows) -> np.ndarray:
     Rows with the same features are copies if they are few and all have the same target.
     """
     y, own = rows.y.reshape(len(rows.y), -1), np.arange(len(rows.y))
-    if np.diff(np.sort(y[:, 0])).all():
+    if y.dtype.kind == "f" and np.diff(np.sort(y[:, 0])).all():
         return own
     _, firsts, group, sizes = np.unique(_hashes(rows.X), True, True, True)
     differing = np.bincount(group, (y != y[firsts[group]]).any(axis=1))
-    are_copies = (differing == 0) & (sizes <= max(5, _LARGEST_SHARE * len(y)))
+    are_copies = (differing == 0) & (sizes <= max(MOST_COPIES, LARGEST_SHARE * len(y)))
     return np.where(are_copies[group], firsts[group], own)
+
+
+def without_copies(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are no copies, and each row's original among them. Groups hold their own."""
+    if rows.groups is not None:
+        return (own := np.arange(len(rows.y))), own
+    return np.unique(originals(rows), return_inverse=True)
 
 
 def _hashes(X: Matrix) -> np.ndarray:

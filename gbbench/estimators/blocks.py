@@ -2,8 +2,8 @@
 
 import numpy as np
 
-# A larger set of equal rows is a cell of a table with few values.
-_MOST_COPIES, _LARGEST_SHARE = 10, 1 / 200
+from gbbench.engine.copies import LARGEST_SHARE, MOST_COPIES
+
 _MOST_MIXED = 0.2  # of the sets of equal rows; if more have several targets, rows agree by nature
 _BY_CHANCE = 0.05
 _CELLS_IN_CACHE = 8192
@@ -48,7 +48,7 @@ def _first_copies(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
     if np.diff(np.sort(features)).all():
         return own
     first, size = _first_of(features)
-    is_small = (size > 1) & (size <= max(_MOST_COPIES, _LARGEST_SHARE * len(own)))
+    is_small = (size > 1) & (size <= max(MOST_COPIES, LARGEST_SHARE * len(own)))
     is_mixed = np.bincount(first, targets != targets[first], len(own)) > 0
     is_head = is_small & (first == own)
     if is_mixed[is_head].sum() > _MOST_MIXED * is_head.sum():
@@ -56,6 +56,6 @@ def _first_copies(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
     # Among rows that agree by nature, only a rare target marks a copy.
     twin, n_twins = _first_of(features + 3 * targets)
     elsewhere = _first_of(targets)[1] - n_twins
-    is_rare = (elsewhere * size < _BY_CHANCE * len(own)) & (n_twins <= _MOST_COPIES)
+    is_rare = (elsewhere * size < _BY_CHANCE * len(own)) & (n_twins <= MOST_COPIES)
     is_rare &= _BY_CHANCE * len(np.unique(targets)) > 1  # a rare class is no mark
     return np.where(is_small, first, np.where(is_rare, twin, own))

@@ -14,6 +14,7 @@ from gbbench.data.encoding.schema import Schema, check_size
 from gbbench.data.offsets import Offset
 from gbbench.data.rows import Rows
 from gbbench.data.splits import held_out
+from gbbench.engine.copies import without_copies
 from gbbench.errors import InputError, unknown
 from gbbench.estimators import validation
 
@@ -143,7 +144,7 @@ def prepare(
     else:
         classes = validation.find_classes(train.y) if family == "classification" else None
     if hold_out:
-        held = _held_out(train, family, *hold_out)
+        held = _held_out(train, family, categorical, *hold_out)
         train, others["valid"] = train.take(~held), train.take(held)
     for item in eval_set:
         named = _named(family, item)
@@ -194,9 +195,13 @@ def _named(family: Family, item: Any) -> Mapping[str, Any]:
     )
 
 
-def _held_out(given: Rows, family: Family, share: float, seed: int) -> np.ndarray:
-    y, has_classes = given.y, family == "classification" and given.y.ndim == 1
-    held = held_out(y, has_classes, validation.query_codes(given.groups), share, seed)
+def _held_out(
+    given: Rows, family: Family, categorical: Sequence[int | str], share: float, seed: int
+) -> np.ndarray:
+    """Copies of a row stay together: one that was trained on would put off stopping."""
+    kept, places = without_copies(replace(given, X=Schema.learn(given.X, None, 1, categorical)[1]))
+    y, has_classes = given.y[kept], family == "classification" and given.y.ndim == 1
+    held = held_out(y, has_classes, validation.query_codes(given.groups), share, seed)[places]
     if not held.any():
         raise InputError("There are too few rows or queries to hold some out for early stopping.")
     return held

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbbench.data.dataset import Dataset
+from gbbench.data.encoding.schema import Schema
+from gbbench.data.rows import Rows
 from gbbench.data.splits import folds, held_out, strata_of
+from gbbench.engine.copies import without_copies
 from gbbench.estimators import estimator_for
 from gbbench.metrics.base import Metric
 from gbbench.registry import resolve
@@ -62,23 +65,29 @@ def leaves_rounds_open(settings: Parameters) -> bool:
 
 
 def splits_of(dataset: Dataset, settings: Parameters, holdout: float | None) -> list[Split]:
-    """Folds of a small table, or else one hold-out. Empty if none is possible, or needed."""
+    """Folds of a small table, or else one hold-out. Empty if none is possible, or needed.
+
+    Copies of a row stay together.
+    """
     if dataset.weight is not None and not dataset.weight.all():
         dataset = dataset.take(dataset.weight > 0)
     share, n_rows = settings.get("validation_fraction", holdout), len(dataset.y)
     if share == 0 or n_rows < FEWEST_TO_SPLIT:
         return []
     strata = strata_of(dataset)
-    rows = dataset.y if strata is None else strata, strata is not None, dataset.groups
     seed, masks = settings.get("random_state") or 0, []
     is_small = n_rows <= MOST_FOR_FOLDS and dataset.queries is None
     has_trials = is_recipe(settings.get("booster"))
     if share is None and has_trials and not is_small:
         return []  # its trials hold rows out anyway, and their score will do
+    matrix = Schema.learn(dataset.X, None, 1, settings.get("categorical_features") or ())[1]
+    kept, places = without_copies(Rows(matrix, dataset.y, groups=dataset.groups))
+    rows = (dataset.y if strata is None else strata)[kept], strata is not None, dataset.groups
     if share is None and is_small and (has_trials or leaves_rounds_open(settings)):
-        masks = folds(*rows, _fold_count(strata), seed)
+        masks = folds(*rows, _fold_count(strata if strata is None else strata[kept]), seed)
     masks = masks or [held_out(*rows, min(share or HOLDOUT, MOST_HELD_OUT / n_rows), seed)]
-    return [Split(dataset.take(~held), dataset.take(held)) for held in masks if held.any()]
+    masks = [held[places] for held in masks if held.any()]
+    return [Split(dataset.take(~held), dataset.take(held)) for held in masks]
 
 
 def _fold_count(strata: np.ndarray | None) -> int:
