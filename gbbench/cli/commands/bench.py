@@ -40,6 +40,7 @@ def command(
     plugin: Plugins = None,
 ) -> None:
     """Time fits and predictions beside XGBoost, LightGBM, CatBoost and scikit-learn."""
+    from gbbench.errors import InputError
     from gbbench.files import bundled
     from gbbench.studies.bench.cases import Bench
     from gbbench.studies.bench.runner import Runner
@@ -49,21 +50,23 @@ def command(
 
     config = config or bundled("configs") / "bench.yaml"
     bench = read_config(config, Bench)
-    if show:
-        for title, group in bench.groups.items():
-            typer.echo(f"{title}: {' '.join(group.cases)}")
-        return
     plugins = [*bench.plugins, *(str(path.resolve()) for path in plugin or [])]
     bench = bench.model_copy(update={"plugins": plugins})
     known = {name for case in bench.cases for name in (case.name, case.group)}
-    folders, built_in = (
-        [n for n in names or [] if n not in known and Path(n).is_dir()],
-        bench.groups,
-    )
+    folders, built_in = [name for name in names or [] if Path(name).is_dir()], bench.groups
+    for name in known.intersection(folders):
+        raise InputError(
+            f"{name!r} names both built-in cases and a folder. Write {name}/ for the folder, or "
+            "run the built-in ones from elsewhere."
+        )
     for folder in folders:
         bench = bench.with_folder(
             Path(folder), target, [each.value for each in frame or [Frame.pandas]]
         )
+    if show:
+        for title, group in bench.groups.items():
+            typer.echo(f"{title}: {' '.join(group.cases)}")
+        return
     added = bench.groups.keys() - built_in.keys()
     cases = bench.select([*(name for name in names or [] if name not in folders), *added])
     chosen = None if peers is None else [name for name in peers.split(",") if name != "none"]

@@ -18,6 +18,8 @@ from gbbench.settings import Settings
 from gbbench.training.loop import TrainingRecord, train
 from gbbench.trees.tree import Tree
 
+_TOO_HEAVY = 2.0  # as two members at the default weight; calibration stays below it
+
 
 def fit_recipe(
     recipe: Recipe, model: Model, data: Prepared, settings: Settings, every: int
@@ -29,6 +31,11 @@ def fit_recipe(
     members = recipe.blend(model, n_rows, trials)
     if not members or not all(0 < each.weight < np.inf for each in members):
         raise InputError(f"The booster {recipe.label} must blend some members, of weights above 0.")
+    if (total := sum(each.weight for each in members)) >= _TOO_HEAVY:
+        raise InputError(
+            f"The weights of the booster {recipe.label}'s members sum to {total:.3g}, which would "
+            "multiply the fit. They should sum to about 1."
+        )
     tried = [
         {"name": each.member.name, "rounds": each.rounds, "error": each.error}
         for each in trials.done
