@@ -23,7 +23,9 @@ ui: .venv/.core  ## browse the runs in MLflow
 bench: .venv/.peers  ## time gbbench beside the other libraries
 	$(BIN)/gbbench bench
 
+# Many tests start processes, which would each compile the source where Python writes no bytecode.
 test: .venv/.dev
+	$(BIN)/python -m compileall -q gbbench
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.dev
