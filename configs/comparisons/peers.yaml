@@ -8,8 +8,8 @@ repeats: 3
 trials: 30
 folds: 1
 
-# Every tuned library gets the same rounds, patience and rates, and trees of up to 128 leaves. It searches
-# its own way of sizing trees, sampling and regularising.
+# Every tuned library gets the same rounds, patience and rates, and trees of up to 128 leaves. It
+# searches its own way of sizing trees, sampling and regularising.
 methods:
   gbtree:
     tuning: &rounds {n_estimators: 500, early_stopping_rounds: 20}

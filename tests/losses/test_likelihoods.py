@@ -141,10 +141,10 @@ def test_copies_of_a_row_do_not_shrink_the_scale():
 
 
 def test_only_rare_rows_that_agree_are_copies():
-    features = np.array([[1.0, 0], [2, 0], [1, 0], [2, 0], [0, 1], [2, 0], *[[3, 3]] * 6])
-    y = np.array([5.0, 6, 5, 6, 5, 7, *[8] * 6])
+    features = np.array([[1.0, 0], [2, 0], [1, 0], [2, 0], [0, 1], [2, 0], *[[3, 3]] * 11])
+    y = np.array([5.0, 6, 5, 6, 5, 7, *[8] * 11])
     for table in (features, sparse.csr_array(features)):
-        assert originals(Rows(table, y)).tolist() == [0, 1, 0, *range(3, 12)]
+        assert originals(Rows(table, y)).tolist() == [0, 1, 0, *range(3, 17)]
 
 
 def test_ordinal_reaches_the_maximum_likelihood(tmp_path):
