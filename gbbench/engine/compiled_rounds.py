@@ -30,10 +30,9 @@ from gbbench.engine.round_kernel import (
     run_rounds,
 )
 from gbbench.engine.tree_setup import TreeSetup
-from gbbench.jit import JIT_IS_OFF, address_for, resolved
+from gbbench.jit import address_for, resolved
 from gbbench.jit.references import addresses, pinned
 from gbbench.losses.base import read_only
-from gbbench.threads import ROWS_TO_SHARE
 from gbbench.trees import routing
 from gbbench.trees.blocks import Columns
 from gbbench.trees.tree import NODE, Tree, copied
@@ -116,7 +115,8 @@ class CompiledRounds:
         """The first few of these rounds, which may be none. `seeds` gives a round's two."""
         if not self._is_usable:
             return Grown([])
-        given = np.array([*map(seeds, indices[: self._most_rounds])]), self._share, float(rate)
+        keys = np.array([*map(seeds, indices[: self._most_rounds])])
+        given = keys, float(self._setup.settings.subsample), float(rate)
         while True:
             n, end = self._call(*given)
             if end != OUT_OF_ROOM or n > 1:
@@ -135,11 +135,7 @@ class CompiledRounds:
         def work(number: int) -> tuple[int, int]:  # through `self`, a helper keeps all alive
             return self._workers[number](seeds, share, rate * self.objective.damping, number)
 
-        self._helpers.call(work)
-        result = work(0)
-        # Python's own passes over the rows want the cores or, with the JIT off, the interpreter.
-        if self.raw.size > ROWS_TO_SHARE or JIT_IS_OFF:
-            self._helpers.dismiss()
+        result = self._helpers.run(work, self.raw.size)
         if self._setup.cancelled[0]:
             raise CancelledError
         return result
@@ -184,5 +180,5 @@ class CompiledRounds:
             worker = pinned(Worker(scratch, grower, router))
             run = resolved(run_rounds, shared, worker, np.zeros((0, 2), np.int64), 0.0, 0.0, 0)
             self._workers.append(partial(run, shared, worker))
-        self._rounds, self._routers, self._share = rounds, routers, float(settings.subsample)
+        self._rounds, self._routers = rounds, routers
         self._helpers = Helpers(len(growers), jobs)

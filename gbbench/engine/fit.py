@@ -85,6 +85,7 @@ class Fit:
         self._updates = model.loss.defines("update")
         self.changes_by_round = self._updates or bool(self._schedule)
         self.shares_trees = settings.multi_strategy == "multi_output_tree" and model.n_outputs > 1
+        self.boosts_targets_apart = model.is_by_target and not self.shares_trees
         self._sampler: RowSampler = resolve("row_sampler", settings.row_sampler)
         self._splits_by_round: list[np.ndarray] = []
         self._order, self._independent = order, independent

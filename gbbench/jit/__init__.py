@@ -1,6 +1,6 @@
 """How kernels are compiled. Only this folder uses Numba and LLVM."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import ParamSpec, TypeVar, cast
 
 import numba
@@ -25,14 +25,16 @@ _entry_points: dict[tuple[object, ...], Function] = {}
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    compiled._cache = KernelCache(function)
-    return compiled
+    return _cached(function, _OPTIONS)
 
 
 def addressable(function: Callable[P, R]) -> Callable[P, R]:
     """A kernel that other kernels can also call by its address, and so need not compile again."""
-    compiled = numba.njit(nogil=True, **_OPTIONS | {"no_cfunc_wrapper": False})(function)
+    return _cached(function, _OPTIONS | {"no_cfunc_wrapper": False})
+
+
+def _cached(function: Callable[P, R], options: Mapping[str, object]) -> Callable[P, R]:
+    compiled = numba.njit(nogil=True, **options)(function)
     compiled._cache = KernelCache(function)
     return compiled
 

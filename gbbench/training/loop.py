@@ -90,7 +90,7 @@ def train(
         for scorer in scorers.values():
             scorer.metric.require_columns(rows.columns)
     check_resumed(booster, fit)
-    if has_own_trees := model.is_by_target and not fit.shares_trees:
+    if fit.boosts_targets_apart:
         booster = EachTarget(booster, fit)
     if not model.rounds:
         model.start = np.atleast_1d(np.asarray(booster.start(fit), np.float64))
@@ -103,7 +103,9 @@ def train(
     watched, on = next(iter(scorers)), watched_set(evaluations, fit.rows)
 
     # Only rounds that are plain sums of trees can be taken from one target and left to another.
-    by_target = has_own_trees and adds_trees and isinstance(fit.settings.eval_metric, str | None)
+    by_target = (
+        fit.boosts_targets_apart and adds_trees and isinstance(fit.settings.eval_metric, str | None)
+    )
 
     def measure() -> dict[str, dict[str, float]]:
         """Record the model's scores as it stands. Rounds that were not measured hold NaN."""

@@ -11,10 +11,10 @@ from typing import Protocol, TypeVar
 
 from gbbench.engine.growing.split_finder import Task
 from gbbench.engine.growing.state import GrowerState
-from gbbench.jit import inlined, routine
+from gbbench.jit import JIT_IS_OFF, inlined, routine
 from gbbench.jit.arrays import Array
 from gbbench.jit.intrinsics import atomic_add, atomic_read, atomic_write, give_way
-from gbbench.threads import dismiss, in_background
+from gbbench.threads import ROWS_TO_SHARE, Result, dismiss, in_background
 
 MAX_PARTS = 512
 WHOLE = Task(job=0, node=0, part=0, parts=1, worker=0)
@@ -117,10 +117,15 @@ class Helpers:
         self._threads, self._jobs = threads, jobs
         self._helpers: dict[int, Future[None]] = {}
 
-    def call(self, serve: Callable[[int], object]) -> None:
+    def run(self, work: Callable[[int], Result], n_cells: int) -> Result:
+        """`work(0)`, with the others helping. Python goes on to pass over so many cells."""
         for worker in range(1, self._threads):
             if worker not in self._helpers or self._helpers[worker].done():
-                self._helpers[worker] = in_background(self._serve, serve, worker)
+                self._helpers[worker] = in_background(self._serve, work, worker)
+        result = work(0)
+        if n_cells > ROWS_TO_SHARE or JIT_IS_OFF:  # it needs the cores, or the interpreter
+            self.dismiss()
+        return result
 
     def _serve(self, serve: Callable[[int], object], worker: int) -> None:
         try:

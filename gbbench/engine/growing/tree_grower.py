@@ -22,17 +22,19 @@ from gbbench.engine.growing.state import (
     BY_LAYER,
     DEPTH_FIRST,
     GRADIENT,
+    HAS_LEAVES,
     LARGEST_FIRST,
+    N_FINISHED,
+    N_FINISHED_WORDS,
     N_SET_WORDS,
     Candidate,
     GrowingTree,
 )
 from gbbench.engine.growing.symmetric import grow_symmetric
 from gbbench.errors import InputError
-from gbbench.jit import JIT_IS_OFF, address_for, resolved
+from gbbench.jit import address_for, resolved
 from gbbench.jit.references import addresses, pinned
 from gbbench.settings import Settings
-from gbbench.threads import ROWS_TO_SHARE
 from gbbench.trees.predict import find_leaves
 from gbbench.trees.tree import Tree, copied
 
@@ -148,14 +150,14 @@ class TreeGrower:
             if call is None or call.statistics is not statistics or call.leaves is not leaves:
                 call = self._calls[output] = self._call_for(target, leaves)
             self._run(call)
-            _, _, n_nodes, n_words, has_leaves, _ = self._counts.tolist()
-            if n_nodes:
+            counts = self._counts.tolist()
+            if counts[N_FINISHED]:
                 break
             self.make_room()
-        nodes = copied(self._nodes[:n_nodes])
+        nodes, n_words = copied(self._nodes[: counts[N_FINISHED]]), counts[N_FINISHED_WORDS]
         words = np.array(self._state.finished.categories[:n_words]) if n_words else _NO_WORDS
         tree = Tree(nodes, words, _NO_VALUES, output)
-        if not has_leaves:
+        if not counts[HAS_LEAVES]:
             find_leaves(tree, table.routing, self._state.scratch.threads, leaves)
         if self._source.columns is not None:
             nodes["feature"] = self._source.columns[nodes["feature"]]
@@ -230,14 +232,7 @@ class TreeGrower:
         return _Call(target.statistics, leaves, [partial(run, *each) for each in arguments])
 
     def _run(self, call: _Call) -> None:
-        if len(call.workers) == 1:
-            call.workers[0](0)
-        else:
-            self._helpers.call(lambda worker: call.workers[worker](worker))
-            call.workers[0](0)
-            # The gradients need the cores or, with the JIT off, the interpreter.
-            if len(call.leaves) > ROWS_TO_SHARE or JIT_IS_OFF:
-                self._helpers.dismiss()
+        self._helpers.run(lambda worker: call.workers[worker](worker), len(call.leaves))
         if self._plug_in and self._plug_in.failure:
             raise self._plug_in.failure
         if self._state.tree.cancelled[0]:

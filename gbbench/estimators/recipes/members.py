@@ -109,8 +109,7 @@ class MemberFitter:
         settings = _on_columns(self.settings, columns) if self._encoding else self.settings
         settings = replace(settings, **own, callbacks=None, eval_metric=None, n_jobs=threads)
         fit = Fit(self.blank(data), data.train, settings, data, False, booster.derivative_order())
-        is_by_target = fit.model.is_by_target and not fit.shares_trees
-        booster.count_in(tally, 1 / fit.model.n_targets if is_by_target else 1)
+        booster.count_in(tally, 1 / fit.model.n_targets if fit.boosts_targets_apart else 1)
         record = train(booster, fit, data.evaluations, TrainingRecord())
         booster.finish_count(settings.n_estimators)
         if self._recipe.verbose:

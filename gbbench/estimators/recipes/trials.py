@@ -71,7 +71,7 @@ class FoldTrials:
                 raws.append(fit.model.raw(held.X, held.margin))
                 rounds.append(len(fit.model.rounds))
                 outputs += [tree.output for each in fit.model.rounds for tree in each.trees]
-            if fit.model.is_by_target and not fit.shares_trees:
+            if fit.boosts_targets_apart:
                 self.lengths[member.name] = np.bincount(outputs) / sum(rounds)
             self._start, (self._scorer,) = np.hstack(starts), scorers_for(fit, True).values()
             moves = np.hstack(raws) - self._start
