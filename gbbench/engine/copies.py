@@ -1,8 +1,11 @@
 """Telling copies of a row from rows that are equal by chance."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gbbench.data.encoding.matrix import Matrix
+from gbbench.data.encoding.schema import Schema
 from gbbench.data.rows import Rows
 from gbbench.trees.blocks import in_memory_parts
 
@@ -16,7 +19,7 @@ def originals(rows: Rows) -> np.ndarray:
     Rows with the same features are copies if they are few and all have the same target.
     """
     y, own = rows.y.reshape(len(rows.y), -1), np.arange(len(rows.y))
-    if y.dtype.kind == "f" and np.diff(np.sort(y[:, 0])).all():
+    if _targets_differ(rows):
         return own
     _, firsts, group, sizes = np.unique(_hashes(rows.X), True, True, True)
     differing = np.bincount(group, (y != y[firsts[group]]).any(axis=1))
@@ -24,11 +27,21 @@ def originals(rows: Rows) -> np.ndarray:
     return np.where(are_copies[group], firsts[group], own)
 
 
-def without_copies(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that are no copies, and each row's original among them. Groups hold their own."""
-    if rows.groups is not None:
+def without_copies(rows: Rows, categorical: Sequence[int | str]) -> tuple[np.ndarray, np.ndarray]:
+    """Of a table as it was given: the rows that are no copies, and each row's original among them.
+
+    Groups hold their own copies.
+    """
+    if rows.groups is not None or _targets_differ(rows):
         return (own := np.arange(len(rows.y))), own
-    return np.unique(originals(rows), return_inverse=True)
+    encoded = Rows(Schema.learn(rows.X, None, 1, categorical)[1], rows.y)
+    return np.unique(originals(encoded), return_inverse=True)
+
+
+def _targets_differ(rows: Rows) -> bool:
+    """Then no row is a copy, and the features need no look."""
+    first = rows.y.reshape(len(rows.y), -1)[:, 0]
+    return first.dtype.kind == "f" and bool(np.diff(np.sort(first)).all())
 
 
 def _hashes(X: Matrix) -> np.ndarray:

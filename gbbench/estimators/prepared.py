@@ -199,7 +199,7 @@ def _held_out(
     given: Rows, family: Family, categorical: Sequence[int | str], share: float, seed: int
 ) -> np.ndarray:
     """Copies of a row stay together: one that was trained on would put off stopping."""
-    kept, places = without_copies(replace(given, X=Schema.learn(given.X, None, 1, categorical)[1]))
+    kept, places = without_copies(given, categorical)
     y, has_classes = given.y[kept], family == "classification" and given.y.ndim == 1
     held = held_out(y, has_classes, validation.query_codes(given.groups), share, seed)[places]
     if not held.any():

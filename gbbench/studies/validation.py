@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbbench.data.dataset import Dataset
-from gbbench.data.encoding.schema import Schema
-from gbbench.data.rows import Rows
 from gbbench.data.splits import folds, held_out, strata_of
 from gbbench.engine.copies import without_copies
 from gbbench.estimators import estimator_for
@@ -80,8 +78,7 @@ def splits_of(dataset: Dataset, settings: Parameters, holdout: float | None) -> 
     has_trials = is_recipe(settings.get("booster"))
     if share is None and has_trials and not is_small:
         return []  # its trials hold rows out anyway, and their score will do
-    matrix = Schema.learn(dataset.X, None, 1, settings.get("categorical_features") or ())[1]
-    kept, places = without_copies(Rows(matrix, dataset.y, groups=dataset.groups))
+    kept, places = without_copies(dataset, settings.get("categorical_features") or ())
     rows = (dataset.y if strata is None else strata)[kept], strata is not None, dataset.groups
     if share is None and is_small and (has_trials or leaves_rounds_open(settings)):
         masks = folds(*rows, _fold_count(strata if strata is None else strata[kept]), seed)
