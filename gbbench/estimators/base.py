@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, make_dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Never, Self
 
@@ -13,7 +13,6 @@ from sklearn.exceptions import NotFittedError
 from gbbench.boosters.base import Booster
 from gbbench.boosters.recipe import Recipe
 from gbbench.data.dataset import Task
-from gbbench.data.encoding.schema import Schema
 from gbbench.data.offsets import Offset
 from gbbench.engine.fit import Fit
 from gbbench.errors import InputError
@@ -28,6 +27,7 @@ from gbbench.estimators.parameters import (
     parts_of,
     plan,
     storable,
+    stored,
     used_parameters,
     usual_loss,
     with_parameter,
@@ -35,10 +35,11 @@ from gbbench.estimators.parameters import (
 from gbbench.estimators.prepared import Family, Prepared, prepare, with_validation
 from gbbench.estimators.recipes.blend import fit_recipe
 from gbbench.estimators.validation import as_margin, as_offset
-from gbbench.losses.base import by_row, own_copy
+from gbbench.estimators.warm_start import resumed
+from gbbench.losses.base import by_row
 from gbbench.model import insight
 from gbbench.model.ensemble import Model
-from gbbench.registry import KINDS, Component, offered, resolve
+from gbbench.registry import KINDS, offered, resolve
 from gbbench.settings import PARAMETER_TYPES, PARTS, Settings
 from gbbench.threads import thread_count
 from gbbench.training.loop import TrainingRecord, train
@@ -150,7 +151,8 @@ class GBEstimator(_Parameters, BaseEstimator):
         check_targets(model, data.label_order)
         check_exposure(model, data.offset)
         if self._continues:
-            model = self._resumed(model, made.settings.n_estimators)
+            old = self.model_, self._fitted_with
+            model = resumed(*old, model, self._parameters(), made.settings.n_estimators)
         model.needs_margin |= data.train.margin is not None
         model.offset = data.offset
         if isinstance(booster, Recipe):
@@ -215,35 +217,6 @@ class GBEstimator(_Parameters, BaseEstimator):
     @property
     def _continues(self) -> bool:
         return bool(self.warm_start) and "model_" in vars(self)
-
-    def _resumed(self, fresh: Model, n_estimators: int) -> Model:
-        old = self.model_
-        if n_estimators < len(old.rounds):
-            raise InputError(
-                f"With warm_start, n_estimators={n_estimators} is the total, and the model "
-                f"already has {len(old.rounds)} rounds."
-            )
-        if fresh.loss.defines("update") and storable(self.loss) == storable(
-            self._fitted_with["loss"]
-        ):
-            fresh.loss = own_copy(old.loss)  # with what it has learnt
-        probe = old.start[:, None] + 0.5
-        before, now = ((m.task, m.combine, m.n_outputs) for m in (old, fresh))
-        same_link = before == now and np.array_equal(old.response(probe), fresh.response(probe))
-        if not (same_link and _extends(fresh.schema, old.schema)):
-            raise InputError("warm_start cannot change the features, link or kind of booster.")
-        marked = self.categorical_features, self._fitted_with["categorical_features"]
-        if storable(marked[0]) != storable(marked[1]):
-            raise InputError("warm_start cannot change categorical_features.")
-        asked = [encoder.spec for encoder in parts_of("encoders", self.encoders or [])]
-        learnt = old.encoding.encoders if old.encoding else []
-        if storable(asked) != storable([fitted.encoder for fitted in learnt]):
-            raise InputError(
-                "warm_start cannot change the encoders, whose columns the rounds read."
-            )
-        model = old.with_levels(fresh.schema)  # a copy, so that a failed fit loses nothing
-        model.loss = fresh.loss
-        return model
 
     def _adopt(self, model: Model, record: TrainingRecord, fitted_with: dict[str, Any]) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -361,8 +334,8 @@ class GBEstimator(_Parameters, BaseEstimator):
         from gbbench.model.file import save_model
 
         model = self._fitted
-        about = {"parameters": _stored(self._parameters(), len(model.rounds))}
-        if (fitted_with := _stored(self._fitted_with, len(model.rounds))) != about["parameters"]:
+        about = {"parameters": stored(self._parameters(), len(model.rounds))}
+        if (fitted_with := stored(self._fitted_with, len(model.rounds))) != about["parameters"]:
             about["fitted_with"] = fitted_with
         record = {**asdict(self._record), "extras": storable(self._record.extras)}
         save_model(path, model, about | record)
@@ -395,33 +368,3 @@ class GBEstimator(_Parameters, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         tags.target_tags.multi_output = self._family != "ranking"
         return tags
-
-
-def _stored(parameters: dict[str, Any], n_rounds: int) -> dict[str, Any]:
-    if callable(rate := parameters["learning_rate"]):
-        rounds = range(parameters["n_estimators"] or n_rounds)
-        parameters = parameters | {"learning_rate": [float(rate(index)) for index in rounds]}
-    # A function cannot be stored, and a loaded model must not ask for it by its description.
-    metrics = parameters["eval_metric"]
-    if isinstance(metrics, list | tuple):
-        parameters = parameters | {"eval_metric": list(filter(_is_component, metrics)) or None}
-    elif not _is_component(metrics):
-        parameters = parameters | {"eval_metric": None}
-    return {
-        key: storable(value)
-        for key, value in parameters.items()
-        if value is not None and key not in ("callbacks", "n_jobs")
-    }
-
-
-def _is_component(spec: object) -> bool:
-    return isinstance(spec, str | Mapping | Component | type)
-
-
-def _extends(new: Schema, old: Schema) -> bool:
-    """Whether two schemas differ only in levels that `new` has appended."""
-    cut = {
-        at: replace(feature, levels=feature.levels[: len(old.feature(at).levels)])
-        for at, feature in new.typed.items()
-    }
-    return replace(new, typed=cut) == old

@@ -196,3 +196,25 @@ def restored(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: restored(item) for key, item in value["pairs"]}
     return [restored(item) for item in value] if isinstance(value, list) else value
+
+
+def stored(parameters: dict[str, Any], n_rounds: int) -> dict[str, Any]:
+    """An estimator's parameters as its model file holds them."""
+    if callable(rate := parameters["learning_rate"]):
+        rounds = range(parameters["n_estimators"] or n_rounds)
+        parameters = parameters | {"learning_rate": [float(rate(index)) for index in rounds]}
+    # A function cannot be stored, and a loaded model must not ask for it by its description.
+    metrics = parameters["eval_metric"]
+    if isinstance(metrics, list | tuple):
+        parameters = parameters | {"eval_metric": list(filter(_is_component, metrics)) or None}
+    elif not _is_component(metrics):
+        parameters = parameters | {"eval_metric": None}
+    return {
+        key: storable(value)
+        for key, value in parameters.items()
+        if value is not None and key not in ("callbacks", "n_jobs")
+    }
+
+
+def _is_component(spec: object) -> bool:
+    return isinstance(spec, str | Mapping | Component | type)
